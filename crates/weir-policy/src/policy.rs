@@ -1,0 +1,147 @@
+//! A checked policy.
+
+use std::ops::RangeInclusive;
+
+use crate::{Amount, Kind, Match, Span};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    pub name: Option<String>,
+    pub exempt: Vec<Match>,
+    /// The built-in keys, then the named ones.
+    pub keys: Vec<Key>,
+    pub costs: Vec<Cost>,
+    pub limits: Vec<Limit>,
+    /// How many keys each limit remembers.
+    pub max_keys: u32,
+}
+
+/// An index into [`Policy::keys`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct KeyId(pub usize);
+
+/// An index into [`Policy::costs`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CostId(pub usize);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Key {
+    pub name: String,
+    pub source: KeySource,
+    /// Whether logs and reports may hold its values. True for built-in keys.
+    pub show: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum KeySource {
+    Ip,
+    Method,
+    Host,
+    Path,
+    Route,
+    Peer,
+    /// Lower case.
+    Header(String),
+    Query(String),
+    Cookie(String),
+    PathParam(String),
+    Jwt(String),
+    /// The segments of an Envoy attribute's path.
+    Attribute(Vec<String>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cost {
+    pub name: String,
+    pub estimate: Amount,
+    pub learn: bool,
+    /// Lower case.
+    pub request_header: Option<String>,
+    pub trusted: bool,
+    /// Where the real cost is read. Without one, the reservation stands.
+    pub source: Option<CostSource>,
+    pub missing: Option<Amount>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CostSource {
+    /// A header or trailer; lower case.
+    ResponseHeader(String),
+    /// Terms that are summed.
+    ResponseJson(Vec<JsonTerm>),
+    ResponseBytes,
+    Duration,
+}
+
+/// The last number seen at any of the paths, multiplied by `times`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JsonTerm {
+    /// Each path is its member names, from the top of the document.
+    pub any: Vec<Vec<String>>,
+    pub times: f64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limit {
+    /// ASCII letters, digits, `-` and `_`, so it is safe in a header or a stat's name.
+    pub name: String,
+    /// Any of these; if empty, every request.
+    pub matches: Vec<Match>,
+    pub except: Vec<Match>,
+    pub per: Vec<KeyId>,
+    pub kind: Kind,
+    pub overrides: Vec<Override>,
+    pub price: Price,
+    pub count: Option<Count>,
+    pub shadow: bool,
+    /// Always set for a leaky bucket.
+    pub queue: Option<Queue>,
+    /// The status of a refusal.
+    pub status: u16,
+    pub headers: HeaderStyle,
+    pub spread: Span,
+}
+
+/// What a limit's `cost` field says.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Price {
+    Fixed(Amount),
+    Named(CostId),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Override {
+    /// Any of these.
+    pub matches: Vec<Match>,
+    /// Of the limit's own kind and window.
+    pub kind: Option<Kind>,
+    pub price: Option<Price>,
+    pub unlimited: bool,
+}
+
+/// Which replies count; the others are refunded.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Count {
+    pub statuses: Vec<RangeInclusive<u16>>,
+    /// Whether `statuses` lists the replies that do not count.
+    pub except: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Queue {
+    pub wait: Span,
+    pub size: u32,
+    pub fair: Option<KeyId>,
+    /// Values of the `fair` key and their shares, above zero. Any other value has 1.
+    pub weights: Vec<(String, f64)>,
+    /// Highest first; a request that fits none comes last.
+    pub priority: Vec<Match>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum HeaderStyle {
+    #[default]
+    Draft10,
+    XRateLimit,
+    None,
+}
