@@ -1,0 +1,3 @@
+//! A seeded discrete-event simulator that drives the real limiter.
+
+pub mod outcome;
