@@ -1,0 +1,16 @@
+//! Runs real Envoy between a scripted upstream and plain clients, all on loopback.
+//!
+//! This is test equipment: whatever goes wrong panics with the cause.
+
+mod client;
+mod envoy;
+mod patience;
+mod reply;
+pub mod tools;
+mod upstream;
+
+pub use client::{Call, Connection};
+pub use envoy::{Envoy, Launch};
+pub use patience::{PATIENCE, eventually, patiently};
+pub use reply::{OpenReply, Reply};
+pub use upstream::{Gate, Script, Seen, Upstream};

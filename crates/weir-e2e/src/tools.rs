@@ -1,0 +1,43 @@
+//! Where `cargo xtask` leaves the programs and the filter.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+
+pub fn checkout() -> &'static Path {
+    let this_crate = Path::new(env!("CARGO_MANIFEST_DIR"));
+    this_crate.ancestors().nth(2).expect("a workspace")
+}
+
+pub fn envoy() -> PathBuf {
+    find("WEIR_ENVOY", ".tools/bin/envoy", "setup")
+}
+
+pub fn filter() -> PathBuf {
+    find(
+        "WEIR_FILTER",
+        "target/dist/weir_filter.wasm",
+        "build filter",
+    )
+}
+
+pub fn weir() -> PathBuf {
+    find("WEIR_BIN", "target/dist/weir", "build cli")
+}
+
+/// A Python with urllib3, the OpenAI SDK and gRPC.
+pub fn python() -> PathBuf {
+    find("WEIR_PYTHON", ".tools/venv/bin/python", "setup")
+}
+
+fn find(variable: &str, default: &str, task: &str) -> PathBuf {
+    let path = std::env::var_os(variable).map_or_else(|| checkout().join(default), PathBuf::from);
+    let name = path.display();
+    assert!(path.exists(), "{name} is missing: run `cargo xtask {task}`");
+    path
+}
+
+/// For a program that cannot be given port 0. Another process may take the port first.
+pub fn free_port() -> u16 {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port");
+    listener.local_addr().expect("a bound socket").port()
+}
