@@ -1,0 +1,28 @@
+//! Builds what the benchmarks measure, then becomes `weir-bench`.
+
+use std::os::unix::process::CommandExt;
+
+use anyhow::{Context, Result};
+
+use crate::build::{self, Part, Profile};
+use crate::setup::{self, Tool};
+use crate::workspace::{Run, Workspace};
+
+pub fn run(workspace: &Workspace, args: &[String]) -> Result<()> {
+    setup::ensure(
+        workspace,
+        &[Tool::Envoy, Tool::Wrk, Tool::H2load, Tool::Nginx],
+    )?;
+    build::parts(workspace, &[Part::Filter], Profile::Release)?;
+    let floor = build::wasm_module(workspace, "weir-floor")?;
+    workspace
+        .command("cargo")
+        .args(["build", "--profile", "driver", "--package", "weir-bench"])
+        .run()?;
+    let error = workspace
+        .command(workspace.target.join("driver/weir-bench"))
+        .env("WEIR_FLOOR", floor)
+        .args(args)
+        .exec();
+    Err(error).context("cannot start weir-bench")
+}

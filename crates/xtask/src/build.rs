@@ -1,0 +1,99 @@
+//! Builds the filter, the page, and the `weir` binary that carries both.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use crate::setup::{self, Tool};
+use crate::workspace::{Run, WASM_TARGET, Workspace};
+use crate::{files, imports};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Part {
+    /// target/dist/weir_filter.wasm
+    Filter,
+    /// target/dist/web/
+    Page,
+    /// target/dist/weir, with the other two inside it
+    Cli,
+}
+
+/// How the `weir` binary is built. The Wasm modules are always release builds.
+#[derive(Clone, Copy)]
+pub enum Profile {
+    Dev,
+    Release,
+}
+
+pub fn parts(workspace: &Workspace, parts: &[Part], profile: Profile) -> Result<()> {
+    let with_cli = parts.contains(&Part::Cli);
+    if with_cli || parts.contains(&Part::Filter) {
+        filter(workspace)?;
+    }
+    if with_cli || parts.contains(&Part::Page) {
+        page(workspace)?;
+    }
+    if with_cli {
+        cli(workspace, profile)?;
+    }
+    Ok(())
+}
+
+pub fn cli_path(workspace: &Workspace, profile: Profile) -> PathBuf {
+    match profile {
+        Profile::Dev => workspace.target.join("debug/weir"),
+        Profile::Release => workspace.dist().join("weir"),
+    }
+}
+
+/// One cargo command for each module: built together, the filter would gain the page's imports.
+pub fn wasm_module(workspace: &Workspace, package: &str) -> Result<PathBuf> {
+    setup::ensure(workspace, &[Tool::WasmTarget])?;
+    workspace
+        .wasm_command("cargo")
+        .args([
+            "build",
+            "--release",
+            "--target",
+            WASM_TARGET,
+            "--package",
+            package,
+        ])
+        .run()?;
+    let file = format!("{WASM_TARGET}/release/{}.wasm", package.replace('-', "_"));
+    Ok(workspace.target.join(file))
+}
+
+fn filter(workspace: &Workspace) -> Result<()> {
+    let module = wasm_module(workspace, "weir-filter")?;
+    imports::check(&fs::read(&module)?)?;
+    files::copy_file(&module, &workspace.filter())
+}
+
+fn page(workspace: &Workspace) -> Result<()> {
+    setup::ensure(workspace, &[Tool::WasmBindgen, Tool::NpmPackages])?;
+    let module = wasm_module(workspace, "weir-web")?;
+    workspace
+        .command("wasm-bindgen")
+        .args(["--target", "web", "--out-dir", "web/pkg"])
+        .args(["--remove-name-section", "--remove-producers-section"])
+        .arg(module)
+        .run()?;
+    workspace.npm(&["run", "--silent", "build"]).run()?;
+    files::copy_tree(&workspace.web().join("dist"), &workspace.dist().join("web"))
+}
+
+fn cli(workspace: &Workspace, profile: Profile) -> Result<()> {
+    let mut cargo = workspace.command("cargo");
+    cargo.args(["build", "--package", "weir-cli"]);
+    match profile {
+        Profile::Dev => cargo.run(),
+        Profile::Release => {
+            cargo.arg("--release").run()?;
+            let built = workspace.target.join("release/weir");
+            files::copy_file(&built, &cli_path(workspace, profile))
+        }
+    }
+}
