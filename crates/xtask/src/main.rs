@@ -3,6 +3,7 @@
 mod bench;
 mod build;
 mod demo;
+mod dist;
 mod files;
 mod imports;
 mod setup;
@@ -41,6 +42,8 @@ enum Task {
         /// Parts to build [default: all]
         parts: Vec<Part>,
     },
+    /// Build everything, with a release archive and an OCI image of the filter
+    Dist,
     /// Measure Weir beside its peers; `bench --help` lists the suites
     #[command(disable_help_flag = true)]
     Bench {
@@ -76,6 +79,7 @@ fn run(task: Task) -> Result<()> {
         Task::Build { parts } => {
             build::parts(&workspace, or_all(&parts, &[Part::Cli]), Profile::Release)
         }
+        Task::Dist => dist::run(&workspace),
         Task::Bench { args } => bench::run(&workspace, &args),
         Task::Setup { tools } => setup::ensure(&workspace, or_all(&tools, Tool::FOR_TESTS)),
     }
