@@ -5,7 +5,7 @@ use ipnet::IpNet;
 use crate::KeyId;
 
 /// Every list that is not empty must hold; within a list, any entry will do.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Match {
     /// Upper case.
     pub methods: Vec<String>,
@@ -23,12 +23,12 @@ pub struct Match {
 }
 
 /// What follows the leading `/`, split at each `/`: `/a/` is `a` and an empty segment.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PathPattern {
     pub segments: Vec<Segment>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Segment {
     /// As written: neither decoded nor folded.
     Literal(String),

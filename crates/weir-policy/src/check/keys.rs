@@ -1,0 +1,70 @@
+//! The built-in keys and the named ones.
+
+use super::at_most_one;
+use crate::yaml::{Errors, Name, Spanned};
+use crate::{Key, KeySource, syntax};
+
+const BUILT_IN: [(&str, KeySource); 6] = [
+    ("ip", KeySource::Ip),
+    ("method", KeySource::Method),
+    ("host", KeySource::Host),
+    ("path", KeySource::Path),
+    ("route", KeySource::Route),
+    ("peer", KeySource::Peer),
+];
+
+pub fn check(written: &[(Spanned<Name>, Option<syntax::Key>)], errors: &mut Errors) -> Vec<Key> {
+    let mut keys = Vec::from(BUILT_IN.map(|(name, source)| Key {
+        name: name.to_owned(),
+        source,
+        show: true,
+    }));
+    for (name, key) in written {
+        if BUILT_IN.iter().any(|(built_in, _)| *built_in == name.0) {
+            let error = errors.at(name.place, format!("`{}` is a built-in key", name.0));
+            error.help("use it without declaring it, or choose another name");
+            continue;
+        }
+        let source = key.as_ref().and_then(|key| source(key, errors));
+        keys.push(Key {
+            name: name.0.clone(),
+            source: source.unwrap_or(KeySource::Header(String::new())),
+            show: key.as_ref().is_some_and(|key| key.show.or(false)),
+        });
+    }
+    keys
+}
+
+fn source(key: &syntax::Key, errors: &mut Errors) -> Option<KeySource> {
+    let syntax::Key {
+        header,
+        query,
+        cookie,
+        path_param,
+        jwt,
+        attribute,
+        ..
+    } = key;
+    let given = [
+        header.given(),
+        query.given(),
+        cookie.given(),
+        path_param.given(),
+        jwt.given(),
+        attribute.given(),
+    ];
+    if at_most_one(&given, "a key has one source", errors).is_none() {
+        let error = errors.at(key.place, "this key has no source");
+        error.help("add one of `header`, `query`, `cookie`, `path_param`, `jwt`, `attribute`");
+    }
+    (header.get().map(|name| KeySource::Header(name.0.clone())))
+        .or_else(|| query.get().cloned().map(KeySource::Query))
+        .or_else(|| cookie.get().map(|name| KeySource::Cookie(name.0.clone())))
+        .or_else(|| path_param.get().cloned().map(KeySource::PathParam))
+        .or_else(|| jwt.get().cloned().map(KeySource::Jwt))
+        .or_else(|| {
+            attribute
+                .get()
+                .map(|path| KeySource::Attribute(path.0.clone()))
+        })
+}

@@ -1,0 +1,231 @@
+//! A limit, with its overrides and its queue.
+
+use std::collections::BTreeSet;
+
+use super::kinds::{self, Written};
+use super::matches::Scope;
+use super::{Names, at_most_one, useless};
+use crate::yaml::{Errors, Field};
+use crate::{
+    Amount, Count, HeaderStyle, Kind, Limit, Override, Price, Queue, Span, Window, syntax,
+};
+
+const DEFAULT_SPREAD: Span = Span::secs(30);
+const DAY: Span = Span::secs(86_400);
+const DEFAULT_QUEUE: Queue = Queue {
+    wait: Span::SECOND,
+    size: 1000,
+    fair: None,
+    weights: Vec::new(),
+    priority: Vec::new(),
+};
+
+pub fn check(
+    written: &syntax::Limit,
+    headers: HeaderStyle,
+    names: &Names,
+    errors: &mut Errors,
+) -> Option<Limit> {
+    let scope = Scope::new(names, written.r#match.items());
+    let kind = kinds::of_limit(written, errors);
+    fields_fit_kind(written, &kind, errors);
+    let matches = scope.check_matches(written.r#match.items(), errors);
+    let except = scope.check_matches(written.except.items(), errors);
+    let per = scope.keys(written.per.items(), errors);
+    let overrides = overrides(written.overrides.items(), &kind, &scope, errors);
+    let price = price(&written.cost, names, errors);
+    let count = written.count.get().map(|written| count(written, errors));
+    let queue = written
+        .queue
+        .get()
+        .map(|written| queue(written, &scope, errors));
+
+    let kind = kind.kind?;
+    let service_is_full = match kind {
+        Kind::Adaptive(_) | Kind::Breaker(_) => true,
+        Kind::Concurrency { .. } => per.is_empty(),
+        _ => false,
+    };
+    let default_status = if service_is_full { 503 } else { 429 };
+    Some(Limit {
+        name: written.name.get()?.0.clone(),
+        matches,
+        except,
+        per,
+        kind,
+        overrides,
+        price: price.unwrap_or(Price::Fixed(Amount::ONE)),
+        count,
+        shadow: written.shadow.or(false),
+        queue: queue.or_else(|| matches!(kind, Kind::LeakyBucket { .. }).then_some(DEFAULT_QUEUE)),
+        status: written
+            .status
+            .get()
+            .map_or(default_status, |status| status.0 as u16),
+        headers: written.headers.or(headers),
+        spread: written.spread.or(DEFAULT_SPREAD),
+    })
+}
+
+fn fields_fit_kind(limit: &syntax::Limit, written: &Written, errors: &mut Errors) {
+    let Some((name, place)) = written.field else {
+        errors.at(limit.place, "this limit has no kind").help(
+            "add one of `token_bucket`, `leaky_bucket`, `fixed_window`, `sliding_window`, \
+             `concurrency`, `adaptive`, `breaker`, `upstream_backoff`",
+        );
+        return;
+    };
+    let why = format!("on `{name}`");
+    if matches!(name, "adaptive" | "breaker" | "upstream_backoff") {
+        useless(limit.cost.given(), &why, errors);
+        for written in limit.overrides.items() {
+            useless(written.cost.given(), &why, errors);
+        }
+    }
+    if matches!(
+        name,
+        "concurrency" | "adaptive" | "breaker" | "upstream_backoff"
+    ) {
+        useless(limit.count.given(), &why, errors);
+    }
+    if name == "breaker" {
+        useless(limit.queue.given(), &why, errors);
+    }
+    let is_long = |window| !matches!(window, Window::Every(span) if span < DAY);
+    if written
+        .kind
+        .as_ref()
+        .and_then(kinds::window)
+        .is_some_and(is_long)
+        && limit.scope.key.is_none()
+    {
+        let error = errors.at(
+            place,
+            "a window of a day or more is forgotten when the proxy restarts",
+        );
+        error.help("add `scope: proxy` to the limit to accept that");
+    }
+}
+
+fn overrides(
+    written: &[syntax::Override],
+    base: &Written,
+    scope: &Scope<'_>,
+    errors: &mut Errors,
+) -> Vec<Override> {
+    let mut taken = BTreeSet::new();
+    let check = |written: &syntax::Override| {
+        let matches = scope.check_matches(written.r#match.items(), errors);
+        let fresh = matches
+            .iter()
+            .filter(|one| taken.insert((*one).clone()))
+            .count();
+        if fresh == 0 && errors.is_empty() {
+            let error = errors.at(written.place, "this override is never reached");
+            error.help("an earlier one has the same match, and the first wins");
+        }
+
+        let own = kinds::of_override(written, errors);
+        same_budget(&own, base, errors);
+        let unlimited = written.unlimited.or(false);
+        if unlimited {
+            for field in [own.field, written.cost.given()] {
+                useless(field, "beside `unlimited`", errors);
+            }
+        } else if own
+            .field
+            .or(written.cost.given())
+            .or(written.unlimited.given())
+            .is_none()
+        {
+            let kind = base.field.map_or("token_bucket", |(name, _)| name);
+            let error = errors.at(written.place, "this override changes nothing");
+            error.help(format!("add `{kind}`, `cost` or `unlimited: true`"));
+        }
+        Override {
+            matches,
+            kind: own.kind,
+            price: price(&written.cost, scope.names, errors),
+            unlimited,
+        }
+    };
+    written.iter().map(check).collect()
+}
+
+fn same_budget(own: &Written, base: &Written, errors: &mut Errors) {
+    let (Some((name, place)), Some((base_name, _))) = (own.field, base.field) else {
+        return;
+    };
+    let window = |written: &Written| written.kind.as_ref().and_then(kinds::window);
+    let message = match (window(own), window(base)) {
+        _ if name != base_name => format!("an override of `{base_name}` cannot be `{name}`"),
+        (Some(own), Some(base)) if own != base => {
+            format!("this override's window is {own}, but its limit's is {base}")
+        }
+        _ => return,
+    };
+    errors
+        .at(place, message)
+        .help("an override shares its limit's usage; for other terms, write another limit");
+}
+
+fn price(field: &Field<syntax::Price>, names: &Names, errors: &mut Errors) -> Option<Price> {
+    let written = field.value.as_ref()?;
+    match &written.value {
+        syntax::Price::Fixed(amount) => Some(Price::Fixed(*amount)),
+        syntax::Price::Named(name) => {
+            let id = names.cost_ids.get(name).copied();
+            if id.is_none() {
+                errors.unknown(
+                    written.place,
+                    "cost",
+                    name,
+                    names.cost_ids.keys().map(String::as_str),
+                );
+            }
+            id.map(Price::Named)
+        }
+    }
+}
+
+fn count(written: &syntax::Count, errors: &mut Errors) -> Count {
+    let given = [written.status.given(), written.except_status.given()];
+    if at_most_one(
+        &given,
+        "list the replies that count, or those that do not",
+        errors,
+    )
+    .is_none()
+    {
+        errors.at(written.place, "`count` needs `status` or `except_status`");
+    }
+    let statuses = written
+        .status
+        .items()
+        .iter()
+        .chain(written.except_status.items());
+    Count {
+        statuses: statuses.map(|statuses| statuses.0.clone()).collect(),
+        except: written.except_status.key.is_some(),
+    }
+}
+
+fn queue(written: &syntax::Queue, scope: &Scope<'_>, errors: &mut Errors) -> Queue {
+    if written.fair.key.is_none() {
+        useless(written.weights.given(), "without `fair`", errors);
+    }
+    let weights = written.weights.items().iter();
+    Queue {
+        wait: written.wait.get().map_or(DEFAULT_QUEUE.wait, |wait| wait.0),
+        size: written.size.get().map_or(DEFAULT_QUEUE.size, |size| size.0),
+        fair: written
+            .fair
+            .value
+            .as_ref()
+            .and_then(|name| scope.key(name, errors)),
+        weights: weights
+            .filter_map(|(value, weight)| Some((value.value.clone(), (*weight)?.0)))
+            .collect(),
+        priority: scope.check_matches(written.priority.items(), errors),
+    }
+}

@@ -1,0 +1,174 @@
+//! Matches, and the keys that they and limits refer to.
+
+use std::collections::BTreeSet;
+
+use super::Names;
+use crate::yaml::{Errors, Place, Spanned, quote};
+use crate::{KeyId, KeySource, Match, PathPattern, Segment, syntax};
+
+/// What one limit or exemption can refer to.
+pub struct Scope<'a> {
+    pub names: &'a Names,
+    /// The `{name}`s that every request it matches has.
+    params: BTreeSet<&'a str>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(names: &'a Names, matches: &'a [syntax::Match]) -> Self {
+        let params_of = |path: &'a syntax::Path| {
+            path.0.segments.iter().filter_map(|segment| match segment {
+                Segment::Param(name) => Some(name.as_str()),
+                Segment::Literal(_) => None,
+            })
+        };
+        let of_match = |written: &'a syntax::Match| {
+            let paths = written.path.items().iter().chain(written.prefix.items());
+            common(paths.map(|path| params_of(path).collect()))
+        };
+        Self {
+            names,
+            params: common(matches.iter().map(of_match)),
+        }
+    }
+
+    pub fn key(&self, name: &Spanned<String>, errors: &mut Errors) -> Option<KeyId> {
+        let Some(&id) = self.names.key_ids.get(name.as_str()) else {
+            errors.unknown(
+                name.place,
+                "key",
+                name,
+                self.names.keys.iter().map(|key| &*key.name),
+            );
+            return None;
+        };
+        if let KeySource::PathParam(param) = &self.names.keys[id.0].source
+            && !self.params.contains(param.as_str())
+        {
+            let template = quote(&format!("{{{param}}}"));
+            let error = errors.at(name.place, format!("{} has no value here", quote(name)));
+            error.help(format!(
+                "it comes from {template}, which every matched `path` and `prefix` must hold"
+            ));
+        }
+        Some(id)
+    }
+
+    pub fn keys(&self, names: &[Spanned<String>], errors: &mut Errors) -> Vec<KeyId> {
+        let mut seen = BTreeSet::new();
+        let resolve = |name: &Spanned<String>| {
+            let id = self.key(name, errors)?;
+            if !seen.insert(id) {
+                errors.at(name.place, format!("{} is listed twice", quote(name)));
+            }
+            Some(id)
+        };
+        names.iter().filter_map(resolve).collect()
+    }
+
+    pub fn check_matches(&self, written: &[syntax::Match], errors: &mut Errors) -> Vec<Match> {
+        written
+            .iter()
+            .map(|one| self.check_match(one, errors))
+            .collect()
+    }
+
+    pub fn check_match(&self, written: &syntax::Match, errors: &mut Errors) -> Match {
+        let checked = Match {
+            methods: written
+                .method
+                .items()
+                .iter()
+                .map(|method| method.0.clone())
+                .collect(),
+            hosts: written
+                .host
+                .items()
+                .iter()
+                .map(|host| host.0.clone())
+                .collect(),
+            paths: written
+                .path
+                .items()
+                .iter()
+                .map(|path| path.0.clone())
+                .collect(),
+            prefixes: written
+                .prefix
+                .items()
+                .iter()
+                .map(|path| prefix(&path.0))
+                .collect(),
+            routes: written.route.items().to_vec(),
+            ips: written.ip.items().iter().map(|network| network.0).collect(),
+            keys: self.key_values(written, errors),
+            present: self.keys(written.present.items(), errors),
+            absent: self.keys(written.absent.items(), errors),
+        };
+        // A bad field also leaves a match empty, and needs no second error.
+        if checked == Match::default() && errors.is_empty() {
+            let error = errors.at(
+                written.place,
+                "this match has no condition, so it fits every request",
+            );
+            error.help("add one; write `prefix: /` if every request is meant");
+        }
+        contradiction(&checked, written.place, errors);
+        checked
+    }
+
+    fn key_values(
+        &self,
+        written: &syntax::Match,
+        errors: &mut Errors,
+    ) -> Vec<(KeyId, Vec<String>)> {
+        let entries = written.keys.items().iter().filter_map(|(name, values)| {
+            let id = self.key(name, errors)?;
+            use KeySource::{Host, Ip, Method, Path, Route};
+            if matches!(
+                self.names.keys[id.0].source,
+                Ip | Method | Host | Path | Route
+            ) {
+                let error = errors.at(
+                    name.place,
+                    format!("{} has a field of its own", quote(name)),
+                );
+                error.help("move it out of `keys`, up into the match");
+            }
+            Some((
+                id,
+                values
+                    .as_ref()?
+                    .0
+                    .iter()
+                    .flat_map(|value| value.0.clone())
+                    .collect(),
+            ))
+        });
+        entries.collect()
+    }
+}
+
+fn common<'a>(sets: impl Iterator<Item = BTreeSet<&'a str>>) -> BTreeSet<&'a str> {
+    sets.reduce(|common, set| &common & &set)
+        .unwrap_or_default()
+}
+
+fn prefix(path: &PathPattern) -> PathPattern {
+    let mut segments = path.segments.clone();
+    segments.pop_if(|last| matches!(last, Segment::Literal(text) if text.is_empty()));
+    PathPattern { segments }
+}
+
+fn contradiction(checked: &Match, place: Place, errors: &mut Errors) {
+    let absent: BTreeSet<_> = checked.absent.iter().collect();
+    // A list needs only one of its entries, so only a lone entry binds.
+    let lone = |ids: &[KeyId]| ids.len() == 1;
+    let valued = checked.keys.iter().map(|(id, _)| id);
+    let present = checked.present.iter().filter(|_| lone(&checked.present));
+    if lone(&checked.absent) && valued.chain(present).any(|id| absent.contains(id)) {
+        errors.at(
+            place,
+            "this match needs a key to be both present and absent",
+        );
+    }
+}

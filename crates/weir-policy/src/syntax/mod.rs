@@ -1,0 +1,204 @@
+//! A policy as it is written. These doc comments are the descriptions in the JSON Schema.
+
+mod kinds;
+mod request;
+mod values;
+
+pub use kinds::*;
+pub use request::*;
+pub use values::*;
+
+use crate::yaml::{Name, Named, OneOrMany, Positive, Spanned, Whole};
+use crate::{Amount, HeaderStyle, Span, record};
+
+/// Names of keys, resolved once all keys are known.
+pub type KeyNames<const EMPTY: bool = false> = OneOrMany<Spanned<String>, EMPTY>;
+
+record! {
+    /// Limits on the requests that pass through a proxy.
+    pub struct Policy {
+        /// Names the policy's state and stats. Default: the plugin's name.
+        optional name: Name,
+        /// The limits. Every one that matches a request must admit it.
+        required limits: Vec<Limit>,
+        /// Who is calling: named values taken from a request. `ip`, `method`, `host`, `path`,
+        /// `route` and `peer` are built in.
+        optional keys: Named<Name, Key>,
+        /// What a request spends, by name.
+        optional costs: Named<Name, Cost>,
+        /// Requests that no limit applies to.
+        optional exempt: OneOrMany<Match, true>,
+        /// The rate-limit headers on replies. Default `draft-10`.
+        optional headers: HeaderStyle,
+        /// How many keys each limit remembers. Default 1000000.
+        optional max_keys: Whole<1, 50_000_000>,
+        /// Not available.
+        optional fleet: NeedsFleet,
+    }
+
+    /// A value taken from a request. It has exactly one source.
+    pub struct Key {
+        /// A request header.
+        optional header: HeaderName,
+        /// A parameter of the query string.
+        optional query: String,
+        /// A cookie.
+        optional cookie: CookieName,
+        /// A `{name}` in the path that the limit matched.
+        optional path_param: String,
+        /// A claim that Envoy's `jwt_authn` filter has verified.
+        optional jwt: String,
+        /// An Envoy attribute: a dotted path, or a list of its segments.
+        optional attribute: AttributePath,
+        /// Whether logs and reports hold its values, rather than digests. Default false.
+        optional show: bool,
+    }
+
+    /// An amount that is reserved on entry and settled from at most one part of the reply.
+    pub struct Cost {
+        /// Reserved on entry. Default 1.
+        optional estimate: Amount,
+        /// Whether the reservation rises to the budget's recent mean cost. Default true.
+        optional learn: bool,
+        /// A request header that states the cost. It can only raise the reservation.
+        optional request_header: HeaderName,
+        /// Whether `request_header` can also lower the reservation. Default false.
+        optional trusted: bool,
+        /// A response header or trailer that holds the real cost.
+        optional response_header: HeaderName,
+        /// Numbers in a JSON or SSE reply, which are summed.
+        optional response_json: OneOrMany<JsonEntry>,
+        /// Charge the bytes of the reply's body.
+        optional response_bytes: bool,
+        /// Charge the seconds that the request took.
+        optional duration: bool,
+        /// Charged when the reply holds no cost. Default: what was reserved.
+        optional missing: Amount,
+    }
+
+    /// The last number seen at any of some paths.
+    pub struct JsonTerm {
+        /// Member names joined by dots, such as `usage.total_tokens`.
+        required any: OneOrMany<JsonPath>,
+        /// Multiplies the number. Default 1.
+        optional times: Positive,
+    }
+
+    /// A limit. It has exactly one kind, such as `token_bucket`.
+    pub struct Limit {
+        /// Names the limit in replies, logs and stats. Renaming it forgets its usage.
+        required name: Name,
+        /// The requests that it applies to: any of these. Default: all.
+        optional r#match: OneOrMany<Match>,
+        /// The keys that split it into budgets. Default: one budget for all requests.
+        optional per: KeyNames<true>,
+        /// Requests that it does not apply to.
+        optional except: OneOrMany<Match, true>,
+        /// A steady rate with room for a burst.
+        optional token_bucket: TokenBucket,
+        /// Spaces requests evenly, holding the early ones.
+        optional leaky_bucket: LeakyBucket,
+        /// A quota for each window of the UTC clock or calendar.
+        optional fixed_window: FixedWindow,
+        /// A quota for any span of a given length.
+        optional sliding_window: SlidingWindow,
+        /// A bound on requests in flight.
+        optional concurrency: Concurrency,
+        /// A bound on requests in flight that follows the upstream's latency and failures.
+        optional adaptive: Adaptive,
+        /// Refuses while too many requests fail.
+        optional breaker: Breaker,
+        /// Refuses for as long as the upstream's own 429 or 503 asked.
+        optional upstream_backoff: UpstreamBackoff,
+        /// Other terms for some requests. The first that matches wins.
+        optional overrides: Vec<Override>,
+        /// What a request spends: a number, or a name from `costs`. Default 1.
+        optional cost: Price,
+        /// Which replies count. The others are refunded.
+        optional count: Count,
+        /// Count and report, but never refuse or hold. Default false.
+        optional shadow: bool,
+        /// Hold requests that are over the limit, rather than refuse them at once.
+        optional queue: Queue,
+        /// The status of a refusal. Default 429, or 503 where the limit means that the service is full.
+        optional status: Whole<400, 599>,
+        /// The rate-limit headers for this limit. Default: the policy's.
+        optional headers: HeaderStyle,
+        /// The most that is added to a retry time to keep refused callers apart. Default `30s`.
+        optional spread: Span,
+        /// Where usage is counted. A window of a day or more must state it.
+        optional scope: Scope,
+        /// Not available.
+        optional on_failure: NeedsFleet,
+    }
+
+    /// Other terms for some of a limit's requests. They share its usage.
+    pub struct Override {
+        /// The requests that it applies to: any of these.
+        required r#match: OneOrMany<Match>,
+        /// Replaces the limit's `token_bucket`.
+        optional token_bucket: TokenBucket,
+        /// Replaces the limit's `leaky_bucket`.
+        optional leaky_bucket: LeakyBucket,
+        /// Replaces the limit's `fixed_window`. The window must be the same.
+        optional fixed_window: FixedWindow,
+        /// Replaces the limit's `sliding_window`. The window must be the same.
+        optional sliding_window: SlidingWindow,
+        /// Replaces the limit's `concurrency`.
+        optional concurrency: Concurrency,
+        /// Replaces the limit's `adaptive`.
+        optional adaptive: Adaptive,
+        /// Replaces the limit's `breaker`. The window must be the same.
+        optional breaker: Breaker,
+        /// Replaces the limit's `upstream_backoff`.
+        optional upstream_backoff: UpstreamBackoff,
+        /// Replaces the limit's `cost`.
+        optional cost: Price,
+        /// The limit does not apply to these requests.
+        optional unlimited: bool,
+    }
+
+    /// Which replies count, by exactly one of these fields.
+    pub struct Count {
+        /// Only these count: codes such as 401, or classes such as `2xx`.
+        optional status: OneOrMany<Statuses>,
+        /// All but these count.
+        optional except_status: OneOrMany<Statuses>,
+    }
+
+    /// Where requests wait for a limit.
+    pub struct Queue {
+        /// The longest wait. Default `1s`.
+        optional wait: Period,
+        /// The most requests that wait for this limit in one proxy. Default 1000.
+        optional size: Whole<1, 100_000>,
+        /// A key whose values take turns.
+        optional fair: String,
+        /// Shares for values of the `fair` key. Any other value has 1.
+        optional weights: Named<String, Positive>,
+        /// Matches, highest priority first. A request that fits none comes last.
+        optional priority: OneOrMany<Match, true>,
+    }
+
+    /// Conditions on a request. Every field must hold; in a list, any entry will do.
+    pub struct Match {
+        /// An HTTP method.
+        optional method: OneOrMany<Method>,
+        /// A whole path, or a template such as `/users/{id}`.
+        optional path: OneOrMany<Path>,
+        /// Whole segments at the start of the path.
+        optional prefix: OneOrMany<Path>,
+        /// A host name without a port. `*.example.com` stands for its subdomains.
+        optional host: OneOrMany<Host>,
+        /// The name of an Envoy route.
+        optional route: OneOrMany<String>,
+        /// The client's address, or a CIDR range.
+        optional ip: OneOrMany<Network>,
+        /// Keys and the values that they must have.
+        optional keys: Named<String, OneOrMany<KeyValue>>,
+        /// A key that has a value.
+        optional present: KeyNames,
+        /// A key that is missing or empty.
+        optional absent: KeyNames,
+    }
+}

@@ -1,0 +1,168 @@
+//! Values that only a policy has.
+
+use std::ops::RangeInclusive;
+
+use super::request::{fault, read_text};
+use super::{JsonPath, JsonTerm};
+use crate::notation::number;
+use crate::yaml::{Errors, FromYaml, Name, Node, Shape, Value, Whole};
+use crate::{Amount, HeaderStyle, Span, choice};
+
+choice!(HeaderStyle, "header style", {
+    "draft-10" => HeaderStyle::Draft10, "`RateLimit` and `RateLimit-Policy`.";
+    "x-ratelimit" => HeaderStyle::XRateLimit, "`X-RateLimit-Limit`, `-Remaining` and `-Reset`.";
+    "none" => HeaderStyle::None, "No rate-limit headers. A refusal still has `Retry-After`.";
+});
+
+/// A duration of at least a millisecond, the finest that Envoy's timers go.
+#[derive(Clone, Copy)]
+pub struct Period(pub Span);
+
+impl FromYaml for Period {
+    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
+        let span = Span::read(node, errors)?;
+        if span < Span::millis(1) {
+            errors.expected("a duration of at least 1ms", node);
+            return None;
+        }
+        Some(Self(span))
+    }
+
+    fn shape() -> Shape {
+        Span::shape()
+    }
+}
+
+pub enum Price {
+    Fixed(Amount),
+    Named(String),
+}
+
+impl FromYaml for Price {
+    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
+        match node.text() {
+            Some(text) if number(text).is_some() => Amount::read(node, errors).map(Self::Fixed),
+            Some(name) => Some(Self::Named(name.to_owned())),
+            None => {
+                errors.expected("a number, or a name from `costs`", node);
+                None
+            }
+        }
+    }
+
+    fn shape() -> Shape {
+        Shape::AnyOf(vec![Amount::shape(), Name::shape()])
+    }
+}
+
+pub enum JsonEntry {
+    Path(JsonPath),
+    Term(JsonTerm),
+}
+
+impl FromYaml for JsonEntry {
+    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
+        match node.value {
+            Value::Map(_) => JsonTerm::read(node, errors).map(Self::Term),
+            _ => JsonPath::read(node, errors).map(Self::Path),
+        }
+    }
+
+    fn shape() -> Shape {
+        Shape::AnyOf(vec![JsonPath::shape(), JsonTerm::shape()])
+    }
+}
+
+/// A status code, or a class such as `2xx`.
+pub struct Statuses(pub RangeInclusive<u16>);
+
+impl FromYaml for Statuses {
+    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
+        read_text(node, errors, |text| {
+            match (text.to_ascii_lowercase().as_bytes(), number(text)) {
+                (&[class @ b'1'..=b'5', b'x', b'x'], _) => {
+                    let first = u16::from(class - b'0') * 100;
+                    Ok(Self(first..=first + 99))
+                }
+                (_, Some(code @ 100.0..=599.0)) if code.fract() == 0.0 => {
+                    Ok(Self(code as u16..=code as u16))
+                }
+                _ => fault(
+                    "is not a status",
+                    "write a code from 100 to 599, or a class such as `4xx`",
+                ),
+            }
+        })
+    }
+
+    fn shape() -> Shape {
+        let class = Shape::Pattern {
+            regex: "^[1-5](xx|XX)$",
+            examples: &["2xx", "4xx", "5xx"],
+        };
+        Shape::AnyOf(vec![Whole::<100, 599>::shape(), class])
+    }
+}
+
+/// The spellings of a value that a key may have.
+pub struct KeyValue(pub Vec<String>);
+
+impl FromYaml for KeyValue {
+    /// A bare `2.0` is either a version or a 2 that went through protobuf, so it stands for both.
+    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
+        let mut spellings = vec![String::read(node, errors)?];
+        if let Value::Scalar {
+            text,
+            quoted: false,
+        } = &node.value
+            && let Some(whole) = text.strip_suffix(".0")
+            && whole.parse::<i64>().is_ok()
+        {
+            spellings.push(whole.to_owned());
+        }
+        Some(Self(spellings))
+    }
+
+    fn shape() -> Shape {
+        Shape::Text
+    }
+}
+
+pub enum Scope {
+    Proxy,
+}
+
+impl FromYaml for Scope {
+    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
+        match String::read(node, errors)?.as_str() {
+            "proxy" => return Some(Self::Proxy),
+            "fleet" => _ = NeedsFleet::read(node, errors),
+            other => _ = errors.unknown(node.place, "scope", other, ["proxy"].into_iter()),
+        }
+        None
+    }
+
+    fn shape() -> Shape {
+        Shape::Choice(&[(
+            "proxy",
+            "Each proxy counts on its own, and forgets on a restart.",
+        )])
+    }
+}
+
+pub enum NeedsFleet {}
+
+impl FromYaml for NeedsFleet {
+    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
+        let error = errors.at(
+            node.place,
+            "limits across a fleet are not available in this version",
+        );
+        error.help("remove this; each proxy then counts on its own");
+        None
+    }
+
+    fn shape() -> Shape {
+        Shape::Nothing
+    }
+}
