@@ -11,6 +11,7 @@ mod policy;
 mod render;
 mod syntax;
 mod units;
+mod uses;
 pub mod yaml;
 
 pub use diagnostic::Diagnostic;

@@ -35,3 +35,11 @@ pub enum Segment {
     /// `{name}`: any one segment that is not empty.
     Param(String),
 }
+
+impl Match {
+    /// The keys that it names in `keys`, `present` and `absent`.
+    pub(crate) fn key_ids(&self) -> impl Iterator<Item = KeyId> {
+        let valued = self.keys.iter().map(|(id, _)| id);
+        valued.chain(&self.present).chain(&self.absent).copied()
+    }
+}

@@ -1,0 +1,69 @@
+//! Reading the YAML files that commands are given.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use weir_policy::yaml::MAX_BYTES;
+use weir_policy::{Diagnostic, Policy};
+
+use crate::output::{self, Rendered};
+
+#[derive(Clone, PartialEq)]
+pub struct Source {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+/// Opens a file, or standard input for `-`.
+pub fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
+    if path == "-" {
+        return Ok(Box::new(io::stdin()));
+    }
+    Ok(Box::new(
+        File::open(path).with_context(|| cannot_read(path))?,
+    ))
+}
+
+pub fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}", path.display())
+}
+
+impl Source {
+    pub fn read(path: &Path) -> Result<Self> {
+        let name = path.display();
+        let mut bytes = Vec::new();
+        let read = open(path)?
+            .take(MAX_BYTES as u64 + 1)
+            .read_to_end(&mut bytes);
+        read.with_context(|| cannot_read(path))?;
+        ensure!(
+            bytes.len() <= MAX_BYTES,
+            "{name} is larger than {} MiB",
+            MAX_BYTES >> 20
+        );
+        let text = String::from_utf8(bytes).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = valid.split(|byte| *byte == b'\n').count();
+            anyhow!("{name} is not UTF-8 text (line {line}); save it as UTF-8")
+        })?;
+        Ok(Self {
+            path: path.to_owned(),
+            text,
+        })
+    }
+
+    /// Runs a parser on the text. Its diagnostics become an error that shows their lines.
+    pub fn parse<T>(&self, parser: impl FnOnce(&str) -> Result<T, Vec<Diagnostic>>) -> Result<T> {
+        parser(&self.text).map_err(|diagnostics| {
+            let path = self.path.display().to_string();
+            let colour = output::has_colour(&io::stderr());
+            Rendered(weir_policy::render(&diagnostics, &self.text, &path, colour)).into()
+        })
+    }
+}
+
+pub fn policy(path: &Path) -> Result<Policy> {
+    Source::read(path)?.parse(weir_policy::parse)
+}

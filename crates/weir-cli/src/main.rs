@@ -1,0 +1,56 @@
+//! The `weir` command. Each subcommand is a module with `Args` and `run`.
+
+mod check;
+mod export;
+mod http;
+mod input;
+mod output;
+mod play;
+mod proxy_args;
+mod run;
+mod schema;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+/// A load limiter that you rehearse in a browser and enforce in Envoy.
+#[derive(Parser)]
+#[command(name = "weir", version)]
+enum Command {
+    /// Report every error in a policy
+    Check(check::Args),
+    /// Run Envoy with a policy in front of an upstream, and reload the policy on save
+    Run(run::Args),
+    /// Serve the playground
+    Play(play::Args),
+    /// Print configuration to deploy
+    #[command(subcommand)]
+    Export(export::Target),
+    /// Print a JSON Schema, for completion in an editor
+    Schema(schema::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Check(args) => check::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Play(args) => play::run(args),
+        Command::Export(target) => export::run(target),
+        Command::Schema(args) => schema::run(args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "weir", &mut script);
+            output::print(script)
+        }
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::report(&error);
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! `weir run`: Envoy as a child process, kept in step with a policy file.
+
+mod envoy;
+mod files;
+mod watch;
+
+use std::net::{SocketAddr, TcpListener};
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use weir_deploy::{Deployment, Endpoint, Need, Options, REPORT_LISTENER, TRAFFIC_LISTENER};
+
+use self::envoy::{Envoy, Launch};
+use self::files::Files;
+use self::watch::Watch;
+use crate::input::Source;
+use crate::proxy_args::ProxyArgs;
+use crate::{export, output};
+
+const POLL: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A policy in YAML or JSON
+    policy: PathBuf,
+    /// The service to protect
+    #[arg(long, value_name = "HOST:PORT")]
+    upstream: Endpoint,
+    #[command(flatten)]
+    proxy: ProxyArgs,
+    /// Envoy's binary
+    #[arg(long, value_name = "PATH", default_value = "envoy")]
+    envoy: PathBuf,
+    /// Envoy's worker threads [default: one for each core]
+    #[arg(long, value_name = "N")]
+    workers: Option<NonZeroU16>,
+    /// How much Envoy logs
+    #[arg(long, value_name = "LEVEL", default_value = "warn",
+        value_parser = ["trace", "debug", "info", "warn", "error", "off"])]
+    log_level: String,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let stop = Arc::new(AtomicBool::new(false));
+    let source = Source::read(&args.policy)?;
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, Arc::clone(&stop))?;
+    }
+    let files = Files::new()?;
+    let options = files.options(args.proxy.options(args.upstream.clone()));
+    let mut deployment = deploy(&source, options)?;
+    choose_addresses(&args.proxy, &mut deployment.options)?;
+    files.install(&deployment, export::filter()?)?;
+
+    let launch = Launch {
+        binary: &args.envoy,
+        workers: args.workers,
+        log_level: &args.log_level,
+    };
+    let mut envoy = Envoy::spawn(&launch, &files)?;
+    while !envoy.is_ready()? {
+        if stop.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        thread::sleep(POLL / 4);
+    }
+    announce(&envoy, &deployment, &source)?;
+
+    let mut watch = Watch::new(source);
+    while !stop.load(Ordering::Relaxed) {
+        envoy.ensure_running()?;
+        if let Some(saved) = watch.poll() {
+            match saved.and_then(|source| reload(&source, &deployment, &files, &mut envoy)) {
+                Ok(reloaded) => deployment = reloaded,
+                Err(error) => {
+                    output::report(&error);
+                    output::note("Not reloaded: the previous policy stays in force.");
+                }
+            }
+        }
+        thread::sleep(POLL);
+    }
+    Ok(())
+}
+
+fn deploy(source: &Source, options: Options) -> Result<Deployment> {
+    let deployment = source.parse(|text| Deployment::new(text, options))?;
+    let needs = deployment.needs();
+    let lines = needs.iter().map(|need| match need {
+        Need::Jwt { .. } => format!("\n  {need}: pass --jwks FILE"),
+        _ => format!("\n  {need}: start from `weir export envoy` and add that"),
+    });
+    if !needs.is_empty() {
+        bail!(
+            "`weir run` cannot supply all that this policy reads:{}",
+            String::from_iter(lines)
+        );
+    }
+    Ok(deployment)
+}
+
+/// Envoy would share a port with another Envoy in silence, and each would grant the whole limit.
+fn choose_addresses(args: &ProxyArgs, options: &mut Options) -> Result<()> {
+    let probe = |address: SocketAddr| TcpListener::bind(address);
+    let taken = |flag, address| format!("cannot listen on {address} (--{flag})");
+    let mut held = vec![probe(options.listen).with_context(|| taken("listen", options.listen))?];
+    for (flag, asked, address) in [
+        ("admin", args.admin, &mut options.admin),
+        ("report", args.report, &mut options.report),
+    ] {
+        match probe(*address) {
+            Ok(listener) => held.push(listener),
+            Err(_) if asked.is_none() => address.set_port(0),
+            Err(error) => return Err(error).context(taken(flag, *address)),
+        }
+    }
+    Ok(())
+}
+
+fn announce(envoy: &Envoy, deployment: &Deployment, source: &Source) -> Result<()> {
+    let (traffic, report) = (
+        envoy.listener(TRAFFIC_LISTENER)?,
+        envoy.listener(REPORT_LISTENER)?,
+    );
+    output::note(format_args!(
+        "Weir is ready on http://{traffic}, in front of {}\n  \
+         policy   {} ({}), reloaded on save\n  \
+         use      weir top --report {report}\n  \
+         metrics  http://{}/stats/prometheus",
+        deployment.options.upstream,
+        source.path.display(),
+        output::counted(deployment.policy.limits.len(), "limit"),
+        envoy.admin()?,
+    ));
+    Ok(())
+}
+
+fn reload(
+    source: &Source,
+    current: &Deployment,
+    files: &Files,
+    envoy: &mut Envoy,
+) -> Result<Deployment> {
+    let next = deploy(source, current.options.clone())?;
+    // The access log goes first, so that it never holds a key that the new policy keeps secret.
+    if next.listener_file() != current.listener_file() {
+        envoy.apply(&["listener_manager.lds"], || files.write_listener(&next))?;
+    }
+    let subscriptions = [weir_deploy::FILTER, weir_deploy::REPORT_FILTER]
+        .map(|name| format!("extension_config_discovery.http_filter.{name}"));
+    envoy.apply(&subscriptions.each_ref().map(String::as_str), || {
+        files.write_policy(&next)
+    })?;
+    let limits = output::counted(next.policy.limits.len(), "limit");
+    output::note(format_args!(
+        "Reloaded {} ({limits}).",
+        source.path.display()
+    ));
+    Ok(next)
+}

@@ -1,0 +1,94 @@
+//! The access log: Envoy's default line, then the client's address, Weir's verdict and the keys
+//! that may be shown. A field that would give away any other key is left out.
+
+use serde_json::{Value, json};
+use weir_policy::{KeySource, Policy};
+
+use crate::envoy::typed;
+
+pub(crate) fn config(policy: &Policy, path: Option<&str>) -> Value {
+    let mut fields =
+        json!({ "log_format": { "text_format_source": { "inline_string": line(policy) } } });
+    let (name, message) = match path {
+        Some(path) => {
+            fields["path"] = path.into();
+            (
+                "envoy.access_loggers.file",
+                "envoy.extensions.access_loggers.file.v3.FileAccessLog",
+            )
+        }
+        None => (
+            "envoy.access_loggers.stdout",
+            "envoy.extensions.access_loggers.stream.v3.StdoutAccessLog",
+        ),
+    };
+    json!({ "name": name, "typed_config": typed(message, fields) })
+}
+
+/// The part of a request that a key's value is taken from, named as a header where it is one.
+fn origin(source: &KeySource) -> Option<String> {
+    let part = match source {
+        KeySource::Header(name) => name,
+        KeySource::Query(_) => "?",
+        KeySource::PathParam(_) => ":path",
+        KeySource::Attribute(path) => {
+            match &path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+                ["request", "headers", name] => name,
+                ["request", "query"] => "?",
+                ["request", "path" | "url_path"] => ":path",
+                ["request", "host"] => ":authority",
+                ["request", "method"] => ":method",
+                ["request", "useragent"] => "user-agent",
+                ["request", "id"] => "x-request-id",
+                ["source", "address"] => "x-forwarded-for",
+                _ => return None,
+            }
+        }
+        _ => return None,
+    };
+    Some(part.to_ascii_lowercase())
+}
+
+fn line(policy: &Policy) -> String {
+    let secret_keys = policy.keys.iter().filter(|key| !key.show);
+    let secrets: Vec<_> = secret_keys.filter_map(|key| origin(&key.source)).collect();
+    let is_secret = |part: &str| secrets.iter().any(|secret| secret == part);
+    let header = |name: &str| match is_secret(name) {
+        true => "-".to_owned(),
+        false => format!("%REQ({})%", name.to_ascii_uppercase()),
+    };
+    let path = match (is_secret(":path"), is_secret("?")) {
+        (true, _) => "-",
+        (false, true) => "%PATH(NQ:PATH)%",
+        (false, false) => "%REQ(:PATH)%",
+    };
+    let client = if is_secret("x-forwarded-for") {
+        "-"
+    } else {
+        "%DOWNSTREAM_REMOTE_ADDRESS%"
+    };
+    let [method, forwarded, agent, id, authority] = [
+        ":method",
+        "x-forwarded-for",
+        "user-agent",
+        "x-request-id",
+        ":authority",
+    ]
+    .map(header);
+    let mut line = format!(
+        "[%START_TIME%] \"{method} {path} %PROTOCOL%\" %RESPONSE_CODE% %RESPONSE_FLAGS% \
+         %BYTES_RECEIVED% %BYTES_SENT% %DURATION% %RESP(X-ENVOY-UPSTREAM-SERVICE-TIME)% \
+         \"{forwarded}\" \"{agent}\" \"{id}\" \"{authority}\" \"%UPSTREAM_HOST%\" \
+         {client} \"%FILTER_STATE(wasm.weir:PLAIN)%\""
+    );
+    for key in policy.keys.iter().filter(|key| key.show) {
+        // Other characters of a header's name mean something to Envoy's formatter.
+        let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+        if let KeySource::Header(name) = &key.source
+            && name.bytes().all(plain)
+        {
+            line += &format!(" {}=\"{}\"", key.name, header(name));
+        }
+    }
+    line + "\n"
+}

@@ -1,0 +1,163 @@
+//! Envoy's bootstrap and listeners.
+
+use std::net::SocketAddr;
+
+use serde_json::{Value, json};
+
+use crate::{Deployment, Endpoint, FILTER, Jwt, REPORT_FILTER, access_log, upstream, yaml};
+
+pub const TRAFFIC_LISTENER: &str = "traffic";
+pub const REPORT_LISTENER: &str = "report";
+
+/// `fields` as a protobuf `Any`.
+pub(crate) fn typed(message: &str, mut fields: Value) -> Value {
+    fields["@type"] = format!("type.googleapis.com/{message}").into();
+    fields
+}
+
+pub(crate) fn address(endpoint: &Endpoint) -> Value {
+    json!({ "socket_address": { "address": endpoint.host, "port_value": endpoint.port } })
+}
+
+impl Deployment {
+    /// The whole configuration. Its listeners are traffic, then report.
+    pub fn bootstrap(&self) -> Value {
+        json!({
+            "node": { "id": "weir", "cluster": "weir" },
+            "admin": { "address": address(&self.options.admin.into()) },
+            "overload_manager": { "resource_monitors": [connection_ceiling()] },
+            "stats_config": { "stats_tags": stats_tags() },
+            "static_resources": {
+                "listeners": [self.traffic_listener(), self.report_listener()],
+                "clusters": upstream::clusters(&self.options),
+            },
+        })
+    }
+
+    /// The bootstrap as YAML, under comments that name what it lacks.
+    pub fn envoy_yaml(&self) -> String {
+        let mut notes = vec![format!(
+            "Envoy with Weir. It loads the filter from {:?}.",
+            self.options.filter
+        )];
+        notes.extend(self.needs().iter().map(|need| format!("TO DO: {need}.")));
+        yaml::document(&notes, &self.bootstrap())
+    }
+
+    /// Like [`Self::bootstrap`], but the traffic listener comes from the file at `path`, which
+    /// holds [`Self::listener_file`]. Its access log can then follow a changed policy.
+    pub fn bootstrap_watching_listener(&self, path: &str) -> Value {
+        let mut bootstrap = self.bootstrap();
+        bootstrap["static_resources"]["listeners"] = json!([self.report_listener()]);
+        bootstrap["dynamic_resources"] =
+            json!({ "lds_config": { "path_config_source": { "path": path } } });
+        bootstrap
+    }
+
+    pub fn listener_file(&self) -> Value {
+        json!({ "resources": [typed("envoy.config.listener.v3.Listener", self.traffic_listener())] })
+    }
+
+    fn traffic_listener(&self) -> Value {
+        // Weir goes after authentication, so that its keys have been verified.
+        let mut filters = Vec::from_iter(self.options.jwt.as_ref().map(jwt_authn));
+        filters.extend([self.http_filter(FILTER), router()]);
+        let manager = json!({
+            "http_filters": filters,
+            "route_config": route_config(upstream::routes()),
+            "access_log": [access_log::config(&self.policy, self.options.access_log.as_deref())],
+            // Without these, a caller chooses its own address and has many spellings of a path.
+            "use_remote_address": true,
+            "xff_num_trusted_hops": self.options.trusted_hops,
+            "normalize_path": true,
+            "merge_slashes": true,
+            "upgrade_configs": [{ "upgrade_type": "websocket" }],
+            "http_protocol_options": {
+                "accept_http_10": true,
+                "default_host_for_http_10": self.options.upstream.to_string(),
+                "enable_trailers": true,
+            },
+        });
+        listener(TRAFFIC_LISTENER, self.options.listen, manager)
+    }
+
+    fn report_listener(&self) -> Value {
+        let unanswered =
+            json!([{ "match": { "prefix": "/" }, "direct_response": { "status": 503 } }]);
+        let manager = json!({
+            "http_filters": [self.http_filter(REPORT_FILTER), router()],
+            "route_config": route_config(unanswered),
+        });
+        let mut listener = listener(REPORT_LISTENER, self.options.report, manager);
+        // Otherwise a second Envoy shares the port in silence, and reports alternate between the two.
+        listener["enable_reuse_port"] = false.into();
+        listener
+    }
+}
+
+fn listener(name: &str, listen: SocketAddr, mut manager: Value) -> Value {
+    manager["stat_prefix"] = name.into();
+    let message =
+        "envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager";
+    let filter = json!({
+        "name": "envoy.filters.network.http_connection_manager",
+        "typed_config": typed(message, manager),
+    });
+    json!({ "name": name, "address": address(&listen.into()), "filter_chains": [{ "filters": [filter] }] })
+}
+
+fn route_config(routes: Value) -> Value {
+    json!({ "virtual_hosts": [{ "name": "all", "domains": ["*"], "routes": routes }] })
+}
+
+fn router() -> Value {
+    let config = typed("envoy.extensions.filters.http.router.v3.Router", json!({}));
+    json!({ "name": "envoy.filters.http.router", "typed_config": config })
+}
+
+/// A bad token gets 401. A request with none passes, and its `jwt` keys are absent.
+fn jwt_authn(jwt: &Jwt) -> Value {
+    let config = json!({
+        "providers": {
+            "weir": {
+                "issuer": jwt.issuer.as_deref().unwrap_or_default(),
+                "audiences": jwt.audiences,
+                "local_jwks": { "filename": jwt.jwks },
+                // Not the query too, as by default: the access log holds that.
+                "from_headers": [{ "name": "authorization", "value_prefix": "Bearer " }],
+                "forward": true,
+                "payload_in_metadata": "payload",
+                "jwt_cache_config": {},
+            },
+        },
+        "rules": [{
+            "match": { "prefix": "/" },
+            "requires": {
+                "requires_any": { "requirements": [{ "provider_name": "weir" }, { "allow_missing": {} }] },
+            },
+        }],
+    });
+    let config = typed(
+        "envoy.extensions.filters.http.jwt_authn.v3.JwtAuthentication",
+        config,
+    );
+    json!({ "name": "envoy.filters.http.jwt_authn", "typed_config": config })
+}
+
+/// Turns `wasmcustom.weir.policy.P.limit.L.refused` into `weir_refused{policy="P",limit="L"}`.
+fn stats_tags() -> Value {
+    json!([
+        { "tag_name": "policy", "regex": r"^wasmcustom\.weir\.(policy\.([^.]+)\.)" },
+        { "tag_name": "limit", "regex": r"^wasmcustom\.weir\.policy\.[^.]+\.(limit\.([^.]+)\.)" },
+    ])
+}
+
+/// Envoy warns at every start unless it has one.
+fn connection_ceiling() -> Value {
+    let message =
+        "envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig";
+    json!({
+        "name": "envoy.resource_monitors.global_downstream_max_connections",
+        "typed_config": typed(message, json!({ "max_active_downstream_connections": 100_000 })),
+    })
+}

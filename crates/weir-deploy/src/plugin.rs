@@ -1,0 +1,67 @@
+//! The filter's own configuration, in the bootstrap or in files that Envoy watches.
+
+use serde_json::{Value, json};
+
+use crate::Deployment;
+use crate::envoy::typed;
+
+/// The name of the HTTP filter that limits, and of the plugin.
+pub const FILTER: &str = "weir";
+/// The name of the HTTP filter that serves the report, and the `root_id` that makes it do so.
+pub const REPORT_FILTER: &str = "weir-report";
+
+/// The variables that the filter reads.
+pub(crate) const ENVIRONMENT: [&str; 1] = ["WEIR_DIGEST_KEY"];
+
+const WASM: &str = "envoy.extensions.filters.http.wasm.v3.Wasm";
+
+impl Deployment {
+    /// The `typed_config` of [`FILTER`] or [`REPORT_FILTER`].
+    pub fn plugin(&self, name: &str) -> Value {
+        let config = json!({
+            "name": FILTER,
+            "root_id": name,
+            "failure_policy": "FAIL_RELOAD",
+            "configuration": typed("google.protobuf.StringValue", json!({ "value": self.text })),
+            "vm_config": {
+                "vm_id": FILTER,
+                "runtime": "envoy.wasm.runtime.v8",
+                "code": { "local": { "filename": self.options.filter } },
+                "environment_variables": { "host_env_keys": ENVIRONMENT },
+            },
+        });
+        typed(WASM, json!({ "config": config }))
+    }
+
+    /// The entry of `http_filters` for [`FILTER`] or [`REPORT_FILTER`].
+    pub fn http_filter(&self, name: &str) -> Value {
+        let Some(dir) = &self.options.watched_dir else {
+            return json!({ "name": name, "typed_config": self.plugin(name) });
+        };
+        json!({
+            "name": name,
+            "config_discovery": {
+                "config_source": { "path_config_source": { "path": watched_path(dir, name) } },
+                "type_urls": [format!("type.googleapis.com/{WASM}")],
+            },
+        })
+    }
+
+    /// The path and content of each file that holds the policy, if `watched_dir` is set. Renaming
+    /// a new one into place applies it at once, also to open connections.
+    pub fn watched_files(&self) -> Vec<(String, Value)> {
+        let Some(dir) = &self.options.watched_dir else {
+            return Vec::new();
+        };
+        let file = |name| {
+            let fields = json!({ "name": name, "typed_config": self.plugin(name) });
+            let resource = typed("envoy.config.core.v3.TypedExtensionConfig", fields);
+            (watched_path(dir, name), json!({ "resources": [resource] }))
+        };
+        vec![file(FILTER), file(REPORT_FILTER)]
+    }
+}
+
+fn watched_path(dir: &str, name: &str) -> String {
+    format!("{dir}/{name}.json")
+}

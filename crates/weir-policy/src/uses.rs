@@ -1,0 +1,57 @@
+//! Which keys a policy depends on, so that a host can say what it cannot supply.
+
+use std::collections::BTreeSet;
+
+use crate::{KeyId, KeySource, Limit, Match, Policy};
+
+impl Policy {
+    /// The keys that any limit or exemption reads.
+    pub fn keys_used(&self) -> BTreeSet<KeyId> {
+        let of_limits = self
+            .limits
+            .iter()
+            .flat_map(|limit| self.keys_used_by(limit));
+        of_limits
+            .chain(self.keys_matched(self.exempt.iter()))
+            .collect()
+    }
+
+    /// The keys that decide whether `limit` applies, on what terms and to which budget.
+    pub fn keys_used_by(&self, limit: &Limit) -> BTreeSet<KeyId> {
+        let matches = (limit.matches.iter().chain(&limit.except))
+            .chain(limit.overrides.iter().flat_map(|terms| &terms.matches))
+            .chain(limit.queue.iter().flat_map(|queue| &queue.priority));
+        let mut used = self.keys_matched(matches);
+        used.extend(&limit.per);
+        used.extend(limit.queue.as_ref().and_then(|queue| queue.fair));
+        used
+    }
+
+    /// The keys that `matches` read. A field such as `method` counts as its built-in key.
+    pub fn keys_matched<'a>(&self, matches: impl Iterator<Item = &'a Match>) -> BTreeSet<KeyId> {
+        let mut used = BTreeSet::new();
+        for one in matches {
+            used.extend(one.key_ids());
+            for (source, unused) in [
+                (KeySource::Ip, one.ips.is_empty()),
+                (KeySource::Method, one.methods.is_empty()),
+                (KeySource::Host, one.hosts.is_empty()),
+                (
+                    KeySource::Path,
+                    one.paths.is_empty() && one.prefixes.is_empty(),
+                ),
+                (KeySource::Route, one.routes.is_empty()),
+            ] {
+                if !unused {
+                    used.extend(
+                        self.keys
+                            .iter()
+                            .position(|key| key.source == source)
+                            .map(KeyId),
+                    );
+                }
+            }
+        }
+        used
+    }
+}
