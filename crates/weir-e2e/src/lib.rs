@@ -5,6 +5,8 @@
 mod client;
 mod envoy;
 mod patience;
+mod plan;
+mod proxy;
 mod reply;
 pub mod tools;
 mod upstream;
@@ -12,5 +14,7 @@ mod upstream;
 pub use client::{Call, Connection};
 pub use envoy::{Envoy, Launch};
 pub use patience::{PATIENCE, eventually, patiently};
+pub use plan::Plan;
+pub use proxy::{Proxy, Workers};
 pub use reply::{OpenReply, Reply};
 pub use upstream::{Gate, Script, Seen, Upstream};
