@@ -21,7 +21,7 @@ enum Command {
     /// Report every error in a policy
     Check(check::Args),
     /// Run Envoy with a policy in front of an upstream, and reload the policy on save
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Serve the playground
     Play(play::Args),
     /// Print configuration to deploy
@@ -36,7 +36,7 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Check(args) => check::run(args),
-        Command::Run(args) => run::run(args),
+        Command::Run(args) => run::run(*args),
         Command::Play(args) => play::run(args),
         Command::Export(target) => export::run(target),
         Command::Schema(args) => schema::run(args),

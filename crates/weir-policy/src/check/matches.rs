@@ -104,8 +104,7 @@ impl<'a> Scope<'a> {
             present: self.keys(written.present.items(), errors),
             absent: self.keys(written.absent.items(), errors),
         };
-        // A bad field also leaves a match empty, and needs no second error.
-        if checked == Match::default() && errors.is_empty() {
+        if !has_condition(written) {
             let error = errors.at(
                 written.place,
                 "this match has no condition, so it fits every request",
@@ -148,6 +147,36 @@ impl<'a> Scope<'a> {
     }
 }
 
+fn has_condition(written: &syntax::Match) -> bool {
+    let syntax::Match {
+        method,
+        path,
+        prefix,
+        host,
+        route,
+        ip,
+        keys,
+        present,
+        absent,
+        ..
+    } = written;
+    let keys = keys
+        .key
+        .filter(|_| keys.get().is_none_or(|keys| !keys.0.is_empty()));
+    let given = [
+        method.key,
+        path.key,
+        prefix.key,
+        host.key,
+        route.key,
+        ip.key,
+        keys,
+        present.key,
+        absent.key,
+    ];
+    given.iter().any(Option::is_some)
+}
+
 fn common<'a>(sets: impl Iterator<Item = BTreeSet<&'a str>>) -> BTreeSet<&'a str> {
     sets.reduce(|common, set| &common & &set)
         .unwrap_or_default()
@@ -160,12 +189,10 @@ fn prefix(path: &PathPattern) -> PathPattern {
 }
 
 fn contradiction(checked: &Match, place: Place, errors: &mut Errors) {
-    let absent: BTreeSet<_> = checked.absent.iter().collect();
     // A list needs only one of its entries, so only a lone entry binds.
-    let lone = |ids: &[KeyId]| ids.len() == 1;
-    let valued = checked.keys.iter().map(|(id, _)| id);
-    let present = checked.present.iter().filter(|_| lone(&checked.present));
-    if lone(&checked.absent) && valued.chain(present).any(|id| absent.contains(id)) {
+    if let [absent] = checked.absent[..]
+        && (checked.present == [absent] || checked.keys.iter().any(|(id, _)| *id == absent))
+    {
         errors.at(
             place,
             "this match needs a key to be both present and absent",

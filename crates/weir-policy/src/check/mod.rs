@@ -9,11 +9,12 @@ mod matches;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::yaml::{Errors, Place, quote};
+use crate::yaml::{Errors, Field, Place, quote};
 use crate::{CostId, Key, KeyId, Policy, syntax};
 
 const DEFAULT_MAX_KEYS: u32 = 1_000_000;
 const MAX_LIMITS: usize = 1_000;
+const MAX_NAMED: usize = 256;
 
 /// The names that limits can refer to.
 struct Names {
@@ -23,8 +24,8 @@ struct Names {
 }
 
 pub fn policy(written: syntax::Policy, errors: &mut Errors) -> Policy {
-    let keys = keys::check(written.keys.items(), errors);
-    let costs = costs::check(written.costs.items(), errors);
+    let keys = keys::check(bounded(&written.keys, MAX_NAMED, errors), errors);
+    let costs = costs::check(bounded(&written.costs, MAX_NAMED, errors), errors);
     let names = Names {
         key_ids: keys
             .iter()
@@ -53,16 +54,9 @@ pub fn policy(written: syntax::Policy, errors: &mut Errors) -> Policy {
             );
         }
     }
-    if let Some(excess) = written.limits.items().get(MAX_LIMITS) {
-        let error = errors.at(
-            excess.place,
-            format!("a policy has at most {MAX_LIMITS} limits"),
-        );
-        error.help("use `per` and `overrides` to give many callers their own budgets");
-    }
 
     let headers = written.headers.or(Default::default());
-    let limits = (written.limits.items().iter())
+    let limits = (bounded(&written.limits, MAX_LIMITS, errors).iter())
         .filter_map(|limit| limits::check(limit, headers, &names, errors))
         .collect();
     let exempt = (written.exempt.items().iter())
@@ -82,6 +76,21 @@ pub fn policy(written: syntax::Policy, errors: &mut Errors) -> Policy {
             .get()
             .map_or(DEFAULT_MAX_KEYS, |keys| keys.0),
     }
+}
+
+fn bounded<'a, T: AsRef<[Item]>, Item>(
+    field: &'a Field<T>,
+    most: usize,
+    errors: &mut Errors,
+) -> &'a [Item] {
+    let items = field.items();
+    if let Some((name, place)) = field.given().filter(|_| items.len() > most) {
+        errors.at(
+            place,
+            format!("a policy has at most {most} {name}, not {}", items.len()),
+        );
+    }
+    &items[..items.len().min(most)]
 }
 
 /// A field's name and place, if it was given.
