@@ -1,0 +1,166 @@
+//! The control law of an adaptive limit, as a pure function that gives its reason.
+//!
+//! Once an upstream is saturated, latency grows in step with requests in flight (Little's law). So
+//! the limit that gives a target latency is the present load scaled by target ÷ measured, and the
+//! target is a fixed multiple of the unloaded latency, the baseline. Latencies here are logarithms.
+
+use serde::{Deserialize, Serialize};
+use weir_policy::Adaptive;
+
+/// The target: ln 1.6. Enough queueing to keep the upstream busy, little enough to go unnoticed.
+const TOLERANCE: f64 = 0.47;
+/// Below this share of failures, cutting the limit would turn away more work than it saves.
+const FAILURE_SHARE: f64 = 1.0 / 3.0;
+/// The part of the way to the measured latency that the baseline creeps in a healthy round.
+const CREEP: f64 = 0.01;
+/// How many rounds of shedding pass between checks of the baseline.
+const ROUNDS_PER_CHECK: u8 = 25;
+
+/// Why an adaptive limit last moved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Move {
+    #[default]
+    Starting,
+    Healthy,
+    RoomToGrow,
+    LatencyRose,
+    Failures,
+    CheckingBaseline,
+    NewBaseline,
+}
+
+impl std::fmt::Display for Move {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Starting => "learning the upstream's latency",
+            Self::Healthy => "the upstream is healthy",
+            Self::RoomToGrow => "raised: latency is under its target",
+            Self::LatencyRose => "lowered: latency is over its target",
+            Self::Failures => "lowered: requests are failing",
+            Self::CheckingBaseline => "lowered briefly to measure unloaded latency",
+            Self::NewBaseline => "restored: the upstream is slower at any load",
+        })
+    }
+}
+
+/// The replies to requests admitted under one limit.
+pub(super) struct Round {
+    pub replies: f64,
+    pub log_latency: f64,
+    /// The standard error of `log_latency`.
+    pub error: f64,
+    pub failure_share: f64,
+    /// The mean at admission.
+    pub in_flight: f64,
+    pub reached_limit: bool,
+}
+
+/// Where a run of cuts began, to tell whether they help.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct FirstCut {
+    log_latency: f64,
+    in_flight: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Governor {
+    /// At first there is none, so that healthy traffic is never refused while learning.
+    limit: Option<f64>,
+    baseline: Option<f64>,
+    first_cut: Option<FirstCut>,
+    rounds_to_check: u8,
+    pub last_move: Move,
+}
+
+impl Governor {
+    pub fn limit(&self, bounds: Adaptive) -> f64 {
+        self.limit
+            .unwrap_or(f64::MAX)
+            .min(bounds.max.into())
+            .max(bounds.min.into())
+    }
+
+    pub fn is_overdue(&self, log_latency: f64) -> bool {
+        self.baseline
+            .is_none_or(|baseline| log_latency > baseline + TOLERANCE)
+    }
+
+    /// Whether the round is bad beyond doubt, however few its replies.
+    pub fn is_alarming(&self, round: &Round) -> bool {
+        let slow =
+            self.baseline.is_some() && self.is_overdue(round.log_latency - 4.0 * round.error);
+        slow || round.failure_share > 2.0 * FAILURE_SHARE
+    }
+
+    pub fn after(mut self, round: &Round, bounds: Adaptive) -> Self {
+        let limit = self.limit(bounds);
+        let first_cut = self.first_cut.take();
+        if round.failure_share > FAILURE_SHARE {
+            let kept = ((1.0 - round.failure_share) / (1.0 - FAILURE_SHARE)).max(0.5);
+            return self.moved(round.in_flight.min(limit) * kept, Move::Failures);
+        }
+
+        let at_most = round.log_latency + 2.0 * round.error;
+        let before = self.baseline.unwrap_or(at_most);
+        let baseline = before.min(at_most);
+        self.baseline = Some(baseline);
+        if self.last_move == Move::CheckingBaseline && baseline < before - 0.05 {
+            // It was learned under load, and may be lower still.
+            self.rounds_to_check = 0;
+        }
+        let rise = round.log_latency - baseline;
+        let scale = libm::exp(TOLERANCE - rise);
+        let doubt = if round.reached_limit {
+            0.0
+        } else {
+            2.0 * round.error
+        };
+
+        if rise > TOLERANCE + doubt {
+            let first = first_cut.filter(|first| round.log_latency < first.log_latency + 0.1);
+            let at_floor = limit <= f64::from(bounds.min);
+            if at_floor || first.is_some_and(|first| first.was_futile(round)) {
+                self.baseline = Some(round.log_latency);
+                let restored = first.map_or(limit, |first| first.in_flight.max(limit));
+                return self.moved(2.0 * restored, Move::NewBaseline);
+            }
+            let here = FirstCut {
+                log_latency: round.log_latency,
+                in_flight: round.in_flight,
+            };
+            self.first_cut = first.or(Some(here));
+            let cut = round.in_flight.min(limit) * scale.max(0.25);
+            return self.moved(cut, Move::LatencyRose);
+        }
+        if !round.reached_limit {
+            self.baseline = Some(baseline + CREEP * rise);
+            return self.moved(limit * 1.1 + 1.0, Move::Healthy);
+        }
+        // Only while latency shows a queue and callers are being refused anyway.
+        if rise > TOLERANCE / 2.0 {
+            if self.rounds_to_check == 0 {
+                self.rounds_to_check = ROUNDS_PER_CHECK;
+                return self.moved(limit * libm::exp(-rise) * 0.8, Move::CheckingBaseline);
+            }
+            self.rounds_to_check -= 1;
+        }
+        self.moved(limit * scale.min(2.0), Move::RoomToGrow)
+    }
+
+    fn moved(self, limit: f64, last_move: Move) -> Self {
+        Self {
+            limit: Some(limit),
+            last_move,
+            ..self
+        }
+    }
+}
+
+impl FirstCut {
+    /// Whether the load has fallen well and latency has not followed: then queueing is not its cause.
+    fn was_futile(&self, round: &Round) -> bool {
+        let load_fell = libm::log(self.in_flight / round.in_flight);
+        load_fell > 0.35 && self.log_latency - round.log_latency < 0.3 * load_fell
+    }
+}

@@ -1,0 +1,236 @@
+//! The algorithms. Each is the state of one budget, brought up to the present by [`Usage::advance`]
+//! and then asked the same few questions.
+
+mod adaptive;
+mod backoff;
+mod breaker;
+mod bucket;
+mod fixed;
+mod governor;
+mod permits;
+mod sliding;
+
+use serde::{Deserialize, Serialize};
+use weir_policy::{Amount, Kind, Span};
+
+pub use self::breaker::Circuit;
+use self::bucket::{Bucket, Drain};
+pub use self::governor::Move;
+use crate::response::Health;
+use crate::roster::Holder;
+use crate::time::{Instant, Now};
+
+/// How long until a cost fits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Wait {
+    #[default]
+    None,
+    Exact(Span),
+    /// It depends on the upstream; `None` if there is nothing to go by yet.
+    Estimate(Option<Span>),
+    Never,
+}
+
+impl Wait {
+    pub fn span(self) -> Span {
+        match self {
+            Self::None | Self::Never => Span::ZERO,
+            Self::Exact(span) => span,
+            Self::Estimate(span) => span.unwrap_or(Span::SECOND),
+        }
+    }
+}
+
+/// What a limit that steers itself is doing, and why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Control {
+    Adaptive(Move),
+    Breaker(Circuit),
+}
+
+pub(crate) struct Spending {
+    pub now: Instant,
+    pub cost: Amount,
+    pub holder: Holder,
+    /// Whether the budget has had callers waiting for this moment.
+    pub backlogged: bool,
+}
+
+/// Finds a spending again when it is settled.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Receipt {
+    pub holder: Holder,
+    /// Each algorithm's own note, such as which window took the cost.
+    pub mark: u64,
+}
+
+/// How the upstream dealt with an admitted request.
+#[derive(Clone, Copy)]
+pub(crate) struct Observation {
+    pub now: Instant,
+    pub health: Health,
+    pub latency: Span,
+    pub pushback: Option<Span>,
+}
+
+pub(crate) trait Algorithm {
+    fn capacity(&self) -> Amount;
+
+    /// Above the capacity when in debt.
+    fn used(&self) -> Amount;
+
+    /// The wait for `cost`, if `ahead` is served first.
+    fn wait(&self, cost: Amount, ahead: Amount, now: Instant) -> Wait;
+
+    /// Returns the receipt's mark.
+    fn spend(&mut self, spending: &Spending) -> u64;
+
+    /// Changes what was spent; to zero, it undoes the spending.
+    fn resettle(&mut self, receipt: Receipt, from: Amount, to: Amount);
+
+    /// How far apart to tell refused callers of this cost to come back.
+    fn gap(&self, cost: Amount) -> Span;
+
+    /// From when this state is as good as new.
+    fn idle_at(&self) -> Instant;
+
+    fn observe(&mut self, _: Receipt, _: &Observation) {}
+
+    fn control(&self) -> Option<Control> {
+        None
+    }
+
+    /// Whether forgetting this state would lose something that is still held.
+    fn is_pinned(&self) -> bool {
+        false
+    }
+
+    fn remaining(&self) -> Amount {
+        self.capacity() - self.used()
+    }
+
+    /// The time until one more whole unit is free.
+    fn refill(&self, now: Instant) -> Span {
+        let next = Amount::units(self.remaining().whole_units() + 1);
+        self.wait(next.min(self.capacity()), Amount::ZERO, now)
+            .span()
+    }
+}
+
+/// Whether no wait would make room for the cost.
+fn never_fits(cost: Amount, capacity: Amount) -> bool {
+    cost > capacity || capacity == Amount::ZERO
+}
+
+/// The part of `span` that `cost` is of `whole`.
+fn share_of(span: Span, cost: Amount, whole: Amount) -> Span {
+    Span((span.0 as f64 * cost.0 as f64 / whole.0.max(1) as f64) as u64)
+}
+
+/// The gap for a window. Other traffic's share is unknown, so half is left for it; and callers
+/// round their waits to whole seconds, so a second's worth of them must fit together.
+fn window_gap(window: Span, cost: Amount, limit: Amount) -> Span {
+    share_of(window.max(Span::SECOND) * 2, cost, limit)
+}
+
+/// A kind, with what is worth working out only once.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Terms {
+    pub kind: Kind,
+    drain: Drain,
+}
+
+impl Terms {
+    pub fn new(kind: Kind) -> Self {
+        let drain = match kind {
+            Kind::TokenBucket { rate, .. } | Kind::LeakyBucket { rate } => Drain::of(rate),
+            _ => Drain::default(),
+        };
+        Self { kind, drain }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Usage {
+    Bucket(Bucket),
+    Fixed(fixed::Fixed),
+    Sliding(sliding::Sliding),
+    Permits(permits::Permits),
+    Adaptive(Box<adaptive::Adaptive>),
+    Breaker(Box<breaker::Breaker>),
+    Backoff(backoff::Backoff),
+}
+
+impl Usage {
+    pub fn unused(kind: &Kind) -> Self {
+        match kind {
+            Kind::TokenBucket { .. } | Kind::LeakyBucket { .. } => Self::Bucket(Default::default()),
+            Kind::FixedWindow { .. } => Self::Fixed(Default::default()),
+            Kind::SlidingWindow { .. } => Self::Sliding(Default::default()),
+            Kind::Concurrency { .. } => Self::Permits(Default::default()),
+            Kind::Adaptive(_) => Self::Adaptive(Default::default()),
+            Kind::Breaker(_) => Self::Breaker(Default::default()),
+            Kind::UpstreamBackoff { .. } => Self::Backoff(Default::default()),
+        }
+    }
+
+    /// Lets time pass, and takes on the terms, which a reload or an override may have changed.
+    pub fn advance(&mut self, terms: &Terms, now: Now, is_alive: &mut dyn FnMut(Holder) -> bool) {
+        let at = now.monotonic;
+        match (&mut *self, &terms.kind) {
+            (Self::Bucket(bucket), Kind::TokenBucket { burst, .. }) => {
+                bucket.advance_tokens(terms.drain, *burst, at);
+            }
+            (Self::Bucket(bucket), Kind::LeakyBucket { rate }) => {
+                bucket.advance_leak(terms.drain, rate.amount, at);
+            }
+            (Self::Fixed(fixed), Kind::FixedWindow { limit, window }) => {
+                fixed.advance(*limit, *window, now);
+            }
+            (Self::Sliding(sliding), Kind::SlidingWindow { limit, window }) => {
+                sliding.advance(*limit, *window, at);
+            }
+            (Self::Permits(permits), Kind::Concurrency { limit }) => {
+                permits.advance(*limit, is_alive);
+            }
+            (Self::Adaptive(adaptive), Kind::Adaptive(bounds)) => {
+                adaptive.advance(*bounds, is_alive);
+            }
+            (Self::Breaker(breaker), Kind::Breaker(settings)) => breaker.advance(*settings, at),
+            (Self::Backoff(backoff), Kind::UpstreamBackoff { max }) => backoff.advance(*max, at),
+            // The kind is part of a budget's identity, so only a hash collision gets here.
+            _ => {
+                *self = Self::unused(&terms.kind);
+                self.advance(terms, now, is_alive);
+            }
+        }
+    }
+}
+
+macro_rules! algorithm_of {
+    ($usage:expr, $($mutable:ident)?) => {
+        match $usage {
+            Usage::Bucket(state) => state,
+            Usage::Fixed(state) => state,
+            Usage::Sliding(state) => state,
+            Usage::Permits(state) => state,
+            Usage::Adaptive(state) => &$($mutable)? **state,
+            Usage::Breaker(state) => &$($mutable)? **state,
+            Usage::Backoff(state) => state,
+        }
+    };
+}
+
+impl std::ops::Deref for Usage {
+    type Target = dyn Algorithm;
+    fn deref(&self) -> &Self::Target {
+        algorithm_of!(self,)
+    }
+}
+
+impl std::ops::DerefMut for Usage {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        algorithm_of!(self, mut)
+    }
+}

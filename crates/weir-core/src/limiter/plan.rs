@@ -1,0 +1,134 @@
+//! Turns a request into its claims: which budgets it draws on, under which terms, at what cost.
+
+use weir_policy::{Amount, Limit, Price, Queue, Span};
+
+use crate::kind::Wait;
+use crate::matching::{Facts, Reading};
+use crate::meter::stated_cost;
+use crate::queue::Rank;
+use crate::request::Request;
+use crate::rules::{Budget, Rules};
+use crate::verdict::{Claim, Standing};
+
+pub(super) fn claims(
+    rules: &Rules,
+    facts: &Facts<'_, impl Request>,
+    reporting: bool,
+) -> Vec<Claim> {
+    let mut claims: Vec<Claim> = Vec::new();
+    if facts.fits_any(&rules.policy.exempt, Reading::Strict, &[]) {
+        return claims;
+    }
+    for &index in &rules.order {
+        let (limit, budget) = (&rules.policy.limits[index], &rules.budgets[index]);
+        let scope = &limit.matches[..];
+        if !(scope.is_empty() || facts.fits_any(scope, Reading::Generous, scope))
+            || facts.fits_any(&limit.except, Reading::Strict, scope)
+        {
+            continue;
+        }
+        let rule = first_override(limit, budget, facts).map_or(0, |position| position + 1);
+        if budget.rules[rule].unlimited {
+            continue;
+        }
+        let (asked, learns) = ask(rules, budget.rules[rule].price, facts.request);
+        let caller = if budget.per.is_empty() {
+            0
+        } else {
+            facts.joint_digest(&budget.per, scope)
+        };
+        let (location, cell) = budget.cell_of(caller);
+        claims.push(Claim {
+            standing: Standing {
+                limit: index,
+                caller,
+                ..Standing::default()
+            },
+            rule,
+            location,
+            cell,
+            tenant: budget
+                .tenant
+                .filter(|_| reporting)
+                .map(|key| facts.digest(key, scope)),
+            rank: limit
+                .queue
+                .as_ref()
+                .map(|queue| rank(queue, limit, budget, facts))
+                .unwrap_or_default(),
+            asked,
+            learns,
+            reserved: asked,
+            has_waited: false,
+            wait: Wait::None,
+            refill: Span::ZERO,
+            remaining_unspent: Amount::ZERO,
+            receipt: None,
+            evicted_another: false,
+            has_crowd: false,
+        });
+    }
+    claims
+}
+
+fn first_override(
+    limit: &Limit,
+    budget: &Budget,
+    facts: &Facts<'_, impl Request>,
+) -> Option<usize> {
+    let scope = &limit.matches;
+    let tables = budget.overrides.by_value.iter();
+    let by_value = tables
+        .filter_map(|(key, table)| table.get(facts.value(*key, scope)).copied())
+        .min();
+    let mut earlier = budget
+        .overrides
+        .others
+        .iter()
+        .copied()
+        .take_while(|&it| by_value.is_none_or(|found| it < found));
+    let fits = |&position: &usize| {
+        let candidate = &limit.overrides[position];
+        // Lifting a limit is an exception, and is read as strictly as one.
+        let reading = if candidate.unlimited {
+            Reading::Strict
+        } else {
+            Reading::Generous
+        };
+        facts.fits_any(&candidate.matches, reading, scope)
+    };
+    earlier.find(fits).or(by_value)
+}
+
+/// The cost to reserve, and whether the budget's recent mean may raise it.
+fn ask(rules: &Rules, price: Price, request: &impl Request) -> (Amount, bool) {
+    let cost = match price {
+        Price::Fixed(amount) => return (amount, false),
+        Price::Named(cost) => &rules.policy.costs[cost.0],
+    };
+    match cost
+        .request_header
+        .as_ref()
+        .and_then(|name| stated_cost(request, name))
+    {
+        Some(stated) if cost.trusted => (stated, false),
+        stated => (cost.estimate.max(stated.unwrap_or_default()), cost.learn),
+    }
+}
+
+fn rank(queue: &Queue, limit: &Limit, budget: &Budget, facts: &Facts<'_, impl Request>) -> Rank {
+    let scope = &limit.matches;
+    // A priority is a privilege, so it is read strictly.
+    let priority = queue
+        .priority
+        .iter()
+        .position(|it| facts.fits(it, Reading::Strict, scope));
+    let weight = queue
+        .fair
+        .and_then(|key| budget.weights.get(facts.value(key, scope)));
+    Rank {
+        priority: priority.unwrap_or(queue.priority.len()) as u32,
+        fair: queue.fair.map_or(0, |key| facts.digest(key, scope)),
+        weight: weight.copied().unwrap_or(1.0),
+    }
+}

@@ -1,0 +1,96 @@
+//! What is counted, alike for a limit, a caller and a tenant.
+
+use serde::{Deserialize, Serialize};
+use weir_policy::Amount;
+
+macro_rules! counters {
+    ($($variant:ident = $name:literal,)*) => {
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        pub(super) enum Counter { $($variant,)* }
+
+        impl Counter {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            /// The name of its stat.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+        }
+    };
+}
+
+counters! {
+    Requests = "requests",
+    Admitted = "admitted",
+    Refused = "refused",
+    WouldRefuse = "would_refuse",
+    Cost = "cost",
+    CostMissing = "cost_missing",
+    RetriesMarked = "retries_marked",
+    RetriesEstimated = "retries_estimated",
+    RetriesEarly = "retries_early",
+    Evictions = "evictions",
+    Overflowed = "overflowed",
+    Queued = "queued",
+    QueueAdmitted = "queue_admitted",
+    QueueWaitMs = "queue_wait_ms",
+    QueueFull = "queue_full",
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Counts {
+    counters: [u64; Counter::ALL.len()],
+    /// The final costs of requests that have ended.
+    pub ended: u64,
+    pub cost_sum: f64,
+    pub cost_square_sum: f64,
+    pub cost_max: f64,
+    /// Admitted less ended, and what the admitted reserved: both serve only to choose whom to follow.
+    #[serde(skip)]
+    pub open: u64,
+    #[serde(skip)]
+    pub reserved: f64,
+}
+
+impl Counts {
+    pub fn get(&self, counter: Counter) -> u64 {
+        match counter {
+            // A stat is whole, but the fractions of many requests add up.
+            Counter::Cost => (self.cost_sum + 1e-6) as u64,
+            _ => self.counters[counter as usize],
+        }
+    }
+
+    pub fn add(&mut self, counter: Counter, amount: u64) {
+        let count = &mut self.counters[counter as usize];
+        *count = count.saturating_add(amount);
+    }
+
+    pub fn begin(&mut self, reserved: Amount) {
+        self.open += 1;
+        self.reserved += reserved.as_f64();
+    }
+
+    pub fn end(&mut self, cost: Amount) {
+        let cost = cost.as_f64();
+        self.open = self.open.saturating_sub(1);
+        self.ended += 1;
+        self.cost_sum += cost;
+        self.cost_square_sum += cost * cost;
+        self.cost_max = self.cost_max.max(cost);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        for &counter in Counter::ALL {
+            self.add(counter, other.counters[counter as usize]);
+        }
+        self.ended += other.ended;
+        self.cost_sum += other.cost_sum;
+        self.cost_square_sum += other.cost_square_sum;
+        self.cost_max = self.cost_max.max(other.cost_max);
+    }
+
+    pub fn turned_away(&self) -> u64 {
+        self.get(Counter::Refused) + self.get(Counter::WouldRefuse)
+    }
+}

@@ -1,0 +1,257 @@
+//! A proxy's use against its limits, as `weir top` shows it. Counts run from the proxy's start,
+//! and a caller's from when it was first followed.
+
+use serde::{Deserialize, Serialize};
+use weir_policy::{Kind, Price};
+
+use super::Levels;
+use super::counts::{Counter, Counts};
+use super::totals::{Row, Totals};
+use crate::kind::Control;
+use crate::rules::Rules;
+use crate::state::State;
+use crate::time::Now;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub version: u32,
+    pub policy: String,
+    /// On the proxy's monotonic clock; the difference between two reports gives rates.
+    pub clock_ms: u64,
+    pub limits: Vec<LimitReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LimitReport {
+    pub name: String,
+    pub kind: String,
+    pub shadow: bool,
+    pub per: Vec<String>,
+    pub cost_name: Option<String>,
+    /// Of the one budget; for a limit with `per`, of the fullest among `callers`.
+    pub budget: Option<BudgetReport>,
+    #[serde(flatten)]
+    pub traffic: Traffic,
+    pub in_flight: u64,
+    pub queue: Option<QueueReport>,
+    pub evictions: u64,
+    /// Requests whose key found no room, and drew on the limit's shared budget.
+    pub overflowed: u64,
+    /// The heaviest by cost, then the most refused.
+    pub callers: Vec<CallerReport>,
+    pub tenants: Vec<CallerReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BudgetReport {
+    pub used: f64,
+    pub capacity: f64,
+    pub control: Option<Control>,
+    /// `control`, in words.
+    pub why: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueueReport {
+    pub waiting: u64,
+    pub queued: u64,
+    pub admitted: u64,
+    pub full: u64,
+    /// Of those admitted after waiting.
+    pub mean_wait_ms: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CallerReport {
+    /// Its keys; a digest stands for a value that may not be shown.
+    pub caller: String,
+    /// A tenant has none of its own.
+    pub budget: Option<BudgetReport>,
+    #[serde(flatten)]
+    pub traffic: Traffic,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Traffic {
+    pub requests: u64,
+    pub admitted: u64,
+    pub refused: u64,
+    pub would_refuse: u64,
+    pub cost: CostReport,
+    pub retries: Retries,
+    pub amplification: Amplification,
+}
+
+/// The final costs of requests that have ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CostReport {
+    pub total: f64,
+    pub mean: f64,
+    pub stddev: f64,
+    pub max: f64,
+    /// Replies from which no cost could be read.
+    pub missing: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retries {
+    pub marked: u64,
+    pub estimated: u64,
+    /// Those of either sort that came before the time they were told.
+    pub early: u64,
+}
+
+/// Offered load ÷ original demand.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Amplification {
+    /// Counting only retries that say so.
+    pub marked: f64,
+    /// Counting the estimated ones too.
+    pub total: f64,
+}
+
+impl Report {
+    pub const VERSION: u32 = 1;
+
+    pub(crate) fn gather(rules: &Rules, state: &mut State, now: Now) -> Self {
+        Self {
+            version: Self::VERSION,
+            policy: rules.name.clone(),
+            clock_ms: now.monotonic.0 / 1000,
+            limits: (0..rules.budgets.len())
+                .map(|index| limit_report(rules, index, state, now))
+                .collect(),
+        }
+    }
+}
+
+fn limit_report(rules: &Rules, index: usize, state: &mut State, now: Now) -> LimitReport {
+    let (limit, budget) = (&rules.policy.limits[index], &rules.budgets[index]);
+    let totals: Totals = state.shared.get(budget.totals);
+    let levels = Levels::read(rules, index, &totals, state, now);
+    let row_report = |row: &Row, budget| CallerReport {
+        caller: row.label.clone(),
+        budget,
+        traffic: Traffic::of(&row.counts),
+    };
+    let caller_report = |row: &Row| {
+        let (location, id) = budget.cell_of(row.key);
+        let rule = budget
+            .rules
+            .get(row.rule as usize)
+            .unwrap_or(&budget.rules[0]);
+        let usage = state.read(location, id, &rule.terms, now).usage;
+        row_report(
+            row,
+            Some(BudgetReport::new(
+                usage.used(),
+                usage.capacity(),
+                usage.control(),
+                &limit.kind,
+            )),
+        )
+    };
+    let callers: Vec<_> = totals.callers.iter().map(caller_report).collect();
+    let share = |budget: &BudgetReport| budget.used / budget.capacity.max(f64::MIN_POSITIVE);
+    let fullest = callers
+        .iter()
+        .flat_map(|it| it.budget.clone())
+        .max_by(|a, b| share(a).total_cmp(&share(b)));
+    let whole = BudgetReport::new(levels.used, levels.capacity, levels.control, &limit.kind);
+    let count = |counter| totals.counts.get(counter);
+    LimitReport {
+        name: limit.name.clone(),
+        kind: limit.kind.name().into(),
+        shadow: limit.shadow,
+        per: limit
+            .per
+            .iter()
+            .map(|key| rules.policy.keys[key.0].name.clone())
+            .collect(),
+        cost_name: match limit.price {
+            Price::Named(cost) => Some(rules.policy.costs[cost.0].name.clone()),
+            Price::Fixed(_) => None,
+        },
+        budget: if limit.per.is_empty() {
+            Some(whole)
+        } else {
+            fullest
+        },
+        traffic: Traffic::of(&totals.counts),
+        in_flight: levels.in_flight,
+        queue: limit.queue.as_ref().map(|_| QueueReport {
+            waiting: levels.waiting,
+            queued: count(Counter::Queued),
+            admitted: count(Counter::QueueAdmitted),
+            full: count(Counter::QueueFull),
+            mean_wait_ms: count(Counter::QueueWaitMs) as f64
+                / count(Counter::QueueAdmitted).max(1) as f64,
+        }),
+        evictions: count(Counter::Evictions),
+        overflowed: count(Counter::Overflowed),
+        callers,
+        tenants: totals
+            .tenants
+            .iter()
+            .map(|row| row_report(row, None))
+            .collect(),
+    }
+}
+
+impl BudgetReport {
+    fn new(
+        used: weir_policy::Amount,
+        capacity: weir_policy::Amount,
+        control: Option<Control>,
+        kind: &Kind,
+    ) -> Self {
+        let backing_off = matches!(kind, Kind::UpstreamBackoff { .. }) && used >= capacity;
+        let why = match control {
+            Some(Control::Adaptive(last_move)) => Some(last_move.to_string()),
+            Some(Control::Breaker(circuit)) => Some(circuit.to_string()),
+            None => backing_off.then(|| "the upstream asked for a pause".into()),
+        };
+        Self {
+            used: used.as_f64(),
+            capacity: capacity.as_f64(),
+            control,
+            why,
+        }
+    }
+}
+
+impl Traffic {
+    fn of(counts: &Counts) -> Self {
+        let requests = counts.get(Counter::Requests);
+        let (marked, estimated) = (
+            counts.get(Counter::RetriesMarked),
+            counts.get(Counter::RetriesEstimated),
+        );
+        let amplification =
+            |retries| requests.max(1) as f64 / requests.saturating_sub(retries).max(1) as f64;
+        let ended = counts.ended.max(1) as f64;
+        let mean = counts.cost_sum / ended;
+        Self {
+            requests,
+            admitted: counts.get(Counter::Admitted),
+            refused: counts.get(Counter::Refused),
+            would_refuse: counts.get(Counter::WouldRefuse),
+            cost: CostReport {
+                total: counts.cost_sum,
+                mean,
+                stddev: libm::sqrt((counts.cost_square_sum / ended - mean * mean).max(0.0)),
+                max: counts.cost_max,
+                missing: counts.get(Counter::CostMissing),
+            },
+            retries: Retries {
+                marked,
+                estimated,
+                early: counts.get(Counter::RetriesEarly),
+            },
+            amplification: Amplification {
+                marked: amplification(marked),
+                total: amplification(marked + estimated),
+            },
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! A limit's counts, and those of its heaviest callers, in bounded memory.
+//!
+//! A worker follows the present leaders and the first few other callers of each interval. A heavy
+//! caller is soon among those few, and stays a leader while it is heavy; its figures run from then.
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use weir_policy::Span;
+
+use super::counts::Counts;
+use crate::roster::Holder;
+use crate::state::State;
+use crate::store::EntryId;
+use crate::time::Instant;
+use crate::verdict::{Claim, Outcome};
+
+/// How many callers are kept for their cost, and how many more for their refusals.
+const LEADERS: usize = 20;
+const NEWCOMERS_PER_INTERVAL: usize = 48;
+const MOST_FOLLOWED: usize = 512;
+/// How long a caller's weight takes to fade to about a third.
+const FADE: Span = Span::secs(60);
+const IDLE: Span = Span::secs(900);
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Row {
+    pub key: u64,
+    pub label: String,
+    /// The rule that it last fell under.
+    pub rule: u32,
+    pub counts: Counts,
+    recent_cost: f64,
+    recent_refusals: f64,
+    seen: Instant,
+}
+
+/// One worker's rows since its last flush.
+#[derive(Default)]
+pub(super) struct Followed {
+    rows: FxHashMap<u64, Row>,
+    newcomers: usize,
+}
+
+impl Followed {
+    pub fn follow(&mut self, key: u64, claim: &Claim, label: impl FnOnce() -> String) {
+        // Refused callers matter most, so the others leave room for them.
+        let room = NEWCOMERS_PER_INTERVAL
+            * if claim.standing.outcome == Outcome::Fits {
+                1
+            } else {
+                2
+            };
+        if self.newcomers < room
+            && self.rows.len() < MOST_FOLLOWED + room
+            && !self.rows.contains_key(&key)
+        {
+            self.newcomers += 1;
+            self.rows.insert(
+                key,
+                Row {
+                    key,
+                    label: label(),
+                    ..Row::default()
+                },
+            );
+        }
+    }
+
+    fn add_to(&self, leaders: &mut Vec<Row>, fade: f64, now: Instant) {
+        for leader in leaders.iter_mut() {
+            leader.recent_cost *= fade;
+            leader.recent_refusals *= fade;
+        }
+        let known = leaders.len();
+        for row in self
+            .rows
+            .values()
+            .filter(|row| row.seen != Instant::default())
+        {
+            let index = leaders[..known]
+                .iter()
+                .position(|leader| leader.key == row.key)
+                .unwrap_or_else(|| {
+                    leaders.push(Row {
+                        key: row.key,
+                        label: row.label.clone(),
+                        ..Row::default()
+                    });
+                    leaders.len() - 1
+                });
+            let leader = &mut leaders[index];
+            leader.counts.merge(&row.counts);
+            leader.recent_cost += row.counts.cost_sum.max(row.counts.reserved);
+            leader.recent_refusals += row.counts.turned_away() as f64;
+            (leader.rule, leader.seen) = (row.rule, now);
+        }
+        leaders.retain(|leader| now - leader.seen < IDLE);
+        leaders.sort_by(|a, b| {
+            b.recent_cost
+                .total_cmp(&a.recent_cost)
+                .then(a.key.cmp(&b.key))
+        });
+        if let Some(others) = leaders.get_mut(LEADERS..) {
+            others.sort_by(|a, b| b.recent_refusals.total_cmp(&a.recent_refusals));
+        }
+        leaders.truncate(2 * LEADERS);
+    }
+
+    fn restart(&mut self, leaders: &[Row]) {
+        self.newcomers = 0;
+        // A slow request's cost is still to come.
+        let mut room = MOST_FOLLOWED;
+        self.rows.retain(|_, row| {
+            let counts = std::mem::take(&mut row.counts);
+            (row.counts.open, row.seen) = (counts.open, Instant::default());
+            room = room.saturating_sub((counts.open > 0).into());
+            counts.open > 0 && room > 2 * LEADERS
+        });
+        for Row { key, label, .. } in leaders {
+            self.rows.entry(*key).or_insert_with(|| Row {
+                key: *key,
+                label: label.clone(),
+                ..Row::default()
+            });
+        }
+    }
+}
+
+/// What one worker has seen of a limit since its last flush.
+#[derive(Default)]
+pub(super) struct Tally {
+    counts: Counts,
+    pub callers: Followed,
+    pub tenants: Followed,
+    pub in_flight: u64,
+    pub flushes_due: u8,
+}
+
+impl Tally {
+    pub fn count(&mut self, now: Instant, claim: &Claim, change: impl Fn(&mut Counts)) {
+        change(&mut self.counts);
+        let caller = self.callers.rows.get_mut(&claim.standing.caller);
+        let tenant = claim
+            .tenant
+            .and_then(|tenant| self.tenants.rows.get_mut(&tenant));
+        for row in [caller, tenant].into_iter().flatten() {
+            change(&mut row.counts);
+            (row.rule, row.seen) = (claim.rule as u32, now.max(Instant(1)));
+        }
+    }
+
+    /// Returns the proxy's counts before, and its totals after.
+    pub fn flush(&mut self, state: &mut State, entry: EntryId, now: Instant) -> (Counts, Totals) {
+        let holder = state.roster.holder();
+        let mut lapsed = state.shared.get::<Totals>(entry).in_flight;
+        lapsed.retain(|held| !state.is_alive(held.0, now));
+        let (before, totals) = state.shared.update(entry, |totals: &mut Totals| {
+            let before = totals.counts;
+            let fade = libm::exp(-((now - totals.updated).0 as f64) / FADE.0 as f64);
+            totals.updated = totals.updated.max(now);
+            totals.counts.merge(&self.counts);
+            self.callers.add_to(&mut totals.callers, fade, now);
+            self.tenants.add_to(&mut totals.tenants, fade, now);
+            totals
+                .in_flight
+                .retain(|held| held.0 != holder && !lapsed.contains(held));
+            totals
+                .in_flight
+                .extend((self.in_flight > 0).then_some((holder, self.in_flight)));
+            (before, totals.clone())
+        });
+        self.counts = Counts::default();
+        self.callers.restart(&totals.callers);
+        self.tenants.restart(&totals.tenants);
+        (before, totals)
+    }
+}
+
+/// What all workers have seen of a limit.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Totals {
+    pub counts: Counts,
+    pub callers: Vec<Row>,
+    pub tenants: Vec<Row>,
+    in_flight: Vec<(Holder, u64)>,
+    updated: Instant,
+}
+
+impl Totals {
+    pub fn in_flight(&self, state: &mut State, now: Instant) -> u64 {
+        self.in_flight
+            .iter()
+            .filter(|held| state.is_alive(held.0, now))
+            .map(|held| held.1)
+            .sum()
+    }
+}

@@ -1,0 +1,226 @@
+//! A policy, with everything that does not depend on the request worked out once.
+
+use rustc_hash::FxHashMap;
+use weir_policy::{CostSource, KeyId, Kind, Limit, Match, Override, Policy, Price};
+
+use crate::kind::Terms;
+use crate::meter::Gauge;
+use crate::reply::Quota;
+use crate::secret::Secret;
+use crate::state::{CellId, Location};
+use crate::store::{EntryId, hash_names};
+use crate::verdict::Claim;
+
+pub(crate) struct Rules {
+    pub policy: Policy,
+    pub name: String,
+    pub secret: Secret,
+    /// In the policy's order.
+    pub budgets: Vec<Budget>,
+    /// The order of commits: a caller's own budgets first, since they are the least contended and
+    /// the cheapest to undo; and limits that share a page next to each other.
+    pub order: Vec<usize>,
+    /// How to read each of the policy's costs.
+    pub gauges: Vec<Option<Gauge>>,
+}
+
+/// A limit's terms for some of its callers.
+pub(crate) struct Rule {
+    pub terms: Terms,
+    pub price: Price,
+    pub unlimited: bool,
+    pub quota: Option<Quota>,
+}
+
+pub(crate) struct Budget {
+    id: u32,
+    table: EntryId,
+    whole: EntryId,
+    pub lines: EntryId,
+    pub totals: EntryId,
+    /// Sorted by name, so that reordering `per` keeps usage.
+    pub per: Vec<KeyId>,
+    /// The key that groups callers in reports.
+    pub tenant: Option<KeyId>,
+    pub rules: Vec<Rule>,
+    pub overrides: OverrideIndex,
+    pub weights: FxHashMap<Vec<u8>, f32>,
+}
+
+impl Rules {
+    pub fn new(policy: Policy, name: String, secret: Secret) -> Self {
+        let budgets: Vec<_> = policy
+            .limits
+            .iter()
+            .map(|limit| Budget::new(&policy, &name, limit))
+            .collect();
+        let mut order: Vec<_> = (0..budgets.len()).collect();
+        let first_of_table =
+            |index: usize| budgets.iter().position(|b| b.table == budgets[index].table);
+        order.sort_by_cached_key(|&index| (budgets[index].per.is_empty(), first_of_table(index)));
+        let gauges = policy
+            .costs
+            .iter()
+            .map(|cost| cost.source.as_ref().map(Gauge::new))
+            .collect();
+        Self {
+            policy,
+            name,
+            secret,
+            budgets,
+            order,
+            gauges,
+        }
+    }
+
+    pub fn limit(&self, claim: &Claim) -> &Limit {
+        &self.policy.limits[claim.standing.limit]
+    }
+
+    pub fn budget(&self, claim: &Claim) -> &Budget {
+        &self.budgets[claim.standing.limit]
+    }
+
+    pub fn rule(&self, claim: &Claim) -> &Rule {
+        &self.budget(claim).rules[claim.rule]
+    }
+}
+
+impl Budget {
+    fn new(policy: &Policy, policy_name: &str, limit: &Limit) -> Self {
+        let key_name = |key: &KeyId| policy.keys[key.0].name.as_str();
+        let mut per = limit.per.clone();
+        per.sort_by_key(key_name);
+        let window = match limit.kind {
+            Kind::FixedWindow { window, .. } => window.to_string(),
+            Kind::SlidingWindow { window, .. } => window.to_string(),
+            _ => String::new(),
+        };
+        let cost = match limit.price {
+            Price::Named(cost) => &policy.costs[cost.0].name,
+            Price::Fixed(_) => "",
+        };
+        // A reload keeps the usage of a budget whose identity is unchanged.
+        let identity = [policy_name, &limit.name, limit.kind.name(), &window, cost];
+        let identity = || identity.into_iter().chain(per.iter().map(key_name));
+        let entry = |purpose| EntryId::named([purpose].into_iter().chain(identity()));
+
+        let rule = |kind, price, unlimited| {
+            let counts_bytes = matches!(price, Price::Named(cost)
+                if policy.costs[cost.0].source == Some(CostSource::ResponseBytes));
+            Rule {
+                terms: Terms::new(kind),
+                price,
+                unlimited,
+                quota: Quota::of(limit, &kind, counts_bytes),
+            }
+        };
+        let overrides = limit.overrides.iter().map(|other| {
+            rule(
+                other.kind.unwrap_or(limit.kind),
+                other.price.unwrap_or(limit.price),
+                other.unlimited,
+            )
+        });
+        let queue = limit.queue.as_ref();
+        let weights = queue.iter().flat_map(|queue| &queue.weights);
+        Self {
+            id: hash_names(0, identity()) as u32,
+            table: EntryId::named(
+                ["table", policy_name]
+                    .into_iter()
+                    .chain(per.iter().map(key_name)),
+            ),
+            whole: entry("whole"),
+            lines: entry("lines"),
+            totals: entry("totals"),
+            tenant: match limit.per[..] {
+                [first, _, ..] => Some(first),
+                _ => queue
+                    .and_then(|queue| queue.fair)
+                    .filter(|fair| !limit.per.contains(fair)),
+            },
+            rules: [rule(limit.kind, limit.price, false)]
+                .into_iter()
+                .chain(overrides)
+                .collect(),
+            overrides: OverrideIndex::new(&limit.overrides),
+            weights: weights
+                .map(|(value, weight)| (value.clone().into(), *weight as f32))
+                .collect(),
+            per,
+        }
+    }
+
+    /// Where a caller's budget is kept.
+    pub fn cell_of(&self, key: u64) -> (Location, CellId) {
+        if self.per.is_empty() {
+            return self.shared_cell();
+        }
+        (
+            Location::Keyed {
+                table: self.table,
+                key,
+            },
+            CellId {
+                key,
+                budget: self.id,
+            },
+        )
+    }
+
+    /// The budget of a limit without `per`; for any other, that of callers who find no room.
+    pub fn shared_cell(&self) -> (Location, CellId) {
+        (
+            Location::Whole(self.whole),
+            CellId {
+                key: 0,
+                budget: self.id,
+            },
+        )
+    }
+}
+
+/// A long list of overrides is nearly always one per customer: those are found by their key's value.
+#[derive(Default)]
+pub(crate) struct OverrideIndex {
+    /// The first override for each value.
+    pub by_value: Vec<(KeyId, FxHashMap<Vec<u8>, usize>)>,
+    /// Those that must be tried in turn.
+    pub others: Vec<usize>,
+}
+
+impl OverrideIndex {
+    fn new(overrides: &[Override]) -> Self {
+        let mut index = Self::default();
+        for (position, Override { matches, .. }) in overrides.iter().enumerate() {
+            let Some((key, values)) = sole_key(matches) else {
+                index.others.push(position);
+                continue;
+            };
+            let known = index.by_value.iter().position(|table| table.0 == *key);
+            let table = known.unwrap_or_else(|| {
+                index.by_value.push((*key, FxHashMap::default()));
+                index.by_value.len() - 1
+            });
+            for value in values {
+                index.by_value[table]
+                    .1
+                    .entry(value.clone().into())
+                    .or_insert(position);
+            }
+        }
+        index
+    }
+}
+
+fn sole_key(matches: &[Match]) -> Option<&(KeyId, Vec<String>)> {
+    let [only] = matches else { return None };
+    let [key] = &only.keys[..] else { return None };
+    (*only
+        == Match {
+            keys: only.keys.clone(),
+            ..Match::default()
+        })
+    .then_some(key)
+}

@@ -1,0 +1,100 @@
+//! Callers who are all told the same time come back together and are refused again. Each budget
+//! therefore remembers how far ahead it has promised, and tells the next caller a little later.
+
+use serde::{Deserialize, Serialize};
+use weir_policy::Span;
+
+use crate::time::Instant;
+
+/// The same request again after this long is one caller polling, not a second caller.
+const POLL_INTERVAL: Span = Span::millis(100);
+/// Refusals that go on for this long after callers were due back are not a passing crowd.
+const LASTING: Span = Span::secs(5);
+/// A pause in refusals that ends an overload.
+const QUIET: Span = Span::secs(2);
+/// How long after its stated time a refused caller may still be expected back.
+pub(crate) const MEMORY: Span = Span::secs(60);
+
+/// The callers that a budget has refused lately.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Crowd {
+    /// The latest time promised.
+    pub horizon: Instant,
+    /// When the first callers of this run of refusals were due back.
+    first_due: Instant,
+    last_refusal: Instant,
+    /// The fingerprint of the only request refused, while there is only one.
+    alone: Option<u32>,
+}
+
+pub(crate) struct Telling {
+    pub now: Instant,
+    /// When the request would fit, if nobody else came.
+    pub exact: Instant,
+    /// How long the budget takes to serve this request alongside its other traffic.
+    pub gap: Span,
+    pub spread: Span,
+    pub fingerprint: u32,
+    pub random: u64,
+}
+
+impl Crowd {
+    /// Adds a refused caller to the crowd, and returns the time to tell it.
+    pub fn tell(crowd: &mut Option<Self>, telling: &Telling) -> Instant {
+        let Telling {
+            now,
+            exact,
+            fingerprint,
+            ..
+        } = *telling;
+        match crowd
+            .as_mut()
+            .filter(|crowd| crowd.horizon > now && !crowd.is_polled(telling))
+        {
+            Some(crowd) => crowd.append(telling),
+            None => {
+                let alone = Some(fingerprint);
+                *crowd = Some(Self {
+                    horizon: exact,
+                    first_due: exact,
+                    last_refusal: now,
+                    alone,
+                });
+                exact
+            }
+        }
+    }
+
+    fn is_polled(&self, telling: &Telling) -> bool {
+        self.alone == Some(telling.fingerprint) && telling.now - self.last_refusal >= POLL_INTERVAL
+    }
+
+    fn append(&mut self, telling: &Telling) -> Instant {
+        let Telling {
+            now,
+            exact,
+            gap,
+            spread,
+            random,
+            ..
+        } = *telling;
+        let pause = now - self.last_refusal;
+        self.last_refusal = self.last_refusal.max(now);
+        self.alone = None;
+        if pause > QUIET.max(gap * 2) {
+            self.first_due = exact;
+        }
+        let mut backlog = (self.horizon + gap) - exact;
+        if now > self.first_due + LASTING {
+            // The capacity promised is being taken by newcomers, so a longer wait would not help.
+            // The backlog fades to about one second's refusals, which still slows a storm.
+            backlog = Span((backlog.0 as f64 / (1.0 + pause.as_secs_f64())) as u64);
+        }
+        self.horizon = exact + backlog.min(spread);
+        if backlog > spread {
+            exact + Span(random % (spread.0 + 1))
+        } else {
+            self.horizon
+        }
+    }
+}
