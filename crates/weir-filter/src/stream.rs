@@ -1,0 +1,153 @@
+//! One request, from its headers to its end.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use proxy_wasm::hostcalls;
+use proxy_wasm::traits::{Context, HttpContext};
+use proxy_wasm::types::{Action, MapType};
+use weir_core::{Admission, Decision, End, HeaderEdit};
+
+use crate::attributes::{HostRequest, integer};
+use crate::headers::{self, Lazy};
+use crate::worker::{Worker, prepare_upstream};
+
+/// Envoy's response flags for an upstream that timed out, reset, closed or broke its protocol.
+const UPSTREAM_FAULTS: u64 = 1 << 2 | 1 << 4 | 1 << 5 | 1 << 6 | 1 << 19 | 1 << 23;
+
+pub struct Stream {
+    id: u32,
+    worker: Rc<RefCell<Worker>>,
+    is_held: bool,
+    /// Absent too when an earlier filter replied, so that the request never came here.
+    admission: Option<Admission>,
+    is_complete: bool,
+}
+
+impl Stream {
+    pub fn new(id: u32, worker: Rc<RefCell<Worker>>) -> Self {
+        Self {
+            id,
+            worker,
+            is_held: false,
+            admission: None,
+            is_complete: false,
+        }
+    }
+
+    fn collect_release(&mut self) {
+        if self.is_held {
+            self.admission = self.worker.borrow_mut().released.remove(&self.id);
+            self.is_held = self.admission.is_none();
+        }
+    }
+
+    fn end(&self) -> End {
+        // A WebSocket's only way to end is for one side to close.
+        if self.is_complete || integer(&["response", "code"]) == Some(101) {
+            End::Complete
+        } else if integer(&["response", "flags"]).is_some_and(|flags| flags & UPSTREAM_FAULTS != 0)
+        {
+            End::Reset
+        } else {
+            End::HungUp
+        }
+    }
+}
+
+impl Context for Stream {
+    fn on_done(&mut self) -> bool {
+        self.collect_release();
+        if self.admission.is_none() && !self.is_held {
+            return true;
+        }
+        let mut worker = self.worker.borrow_mut();
+        let now = worker.clock.now();
+        match self.admission.take() {
+            Some(admission) => drop(worker.limiter.handle_end(now, admission, self.end())),
+            None => worker.limiter.handle_cancel(now, self.id.into()),
+        }
+        worker.follow_up(now);
+        true
+    }
+}
+
+impl HttpContext for Stream {
+    fn on_http_request_headers(&mut self, _: usize, _: bool) -> Action {
+        let mut worker = self.worker.borrow_mut();
+        let header_map = headers::fetch(MapType::HttpRequestHeaders);
+        let now = worker.clock.now();
+        let action =
+            match worker
+                .limiter
+                .handle_request(now, self.id.into(), &HostRequest::new(&header_map))
+            {
+                Decision::Admit(admission) => {
+                    prepare_upstream(&admission);
+                    let is_limited = admission.standings().next().is_some();
+                    self.admission = is_limited.then_some(admission);
+                    Action::Continue
+                }
+                Decision::Hold => {
+                    self.is_held = true;
+                    Action::Pause
+                }
+                Decision::Refuse(refusal) => {
+                    worker.send(&refusal);
+                    Action::Pause
+                }
+            };
+        worker.follow_up(now);
+        action
+    }
+
+    fn on_http_response_headers(&mut self, _: usize, is_last: bool) -> Action {
+        self.collect_release();
+        self.is_complete = is_last;
+        let Some(admission) = &mut self.admission else {
+            return Action::Continue;
+        };
+        let mut worker = self.worker.borrow_mut();
+        let response = Lazy::new(MapType::HttpResponseHeaders);
+        if admission.follows_response() {
+            let now = worker.clock.now();
+            worker.limiter.handle_response(now, admission, &response);
+            worker.follow_up(now);
+        }
+        worker
+            .limiter
+            .response_headers(admission, &response, |name, value, edit| {
+                let _ = match edit {
+                    HeaderEdit::Add => {
+                        hostcalls::add_map_value(MapType::HttpResponseHeaders, name, value)
+                    }
+                    HeaderEdit::Replace => {
+                        hostcalls::set_map_value(MapType::HttpResponseHeaders, name, Some(value))
+                    }
+                };
+            });
+        Action::Continue
+    }
+
+    fn on_http_response_body(&mut self, length: usize, is_last: bool) -> Action {
+        self.is_complete = is_last;
+        let reads_body = length > 0 && self.admission.as_ref().is_some_and(Admission::reads_body);
+        let bytes = reads_body
+            .then(|| self.get_http_response_body(0, length))
+            .flatten();
+        match (&mut self.admission, bytes) {
+            (Some(admission), Some(bytes)) => admission.handle_body(&bytes),
+            (Some(admission), None) => admission.handle_body_length(length as u64),
+            (None, _) => {}
+        }
+        Action::Continue
+    }
+
+    fn on_http_response_trailers(&mut self, _: usize) -> Action {
+        self.is_complete = true;
+        if let Some(admission) = self.admission.as_mut().filter(|it| it.follows_response()) {
+            admission.handle_trailers(&Lazy::new(MapType::HttpResponseTrailers));
+        }
+        Action::Continue
+    }
+}
