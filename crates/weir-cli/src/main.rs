@@ -9,6 +9,8 @@ mod play;
 mod proxy_args;
 mod run;
 mod schema;
+mod simulate;
+mod table;
 
 use std::process::ExitCode;
 
@@ -24,6 +26,8 @@ enum Command {
     Run(Box<run::Args>),
     /// Serve the playground
     Play(play::Args),
+    /// Rehearse a policy against a scenario's callers
+    Simulate(simulate::Args),
     /// Print configuration to deploy
     #[command(subcommand)]
     Export(export::Target),
@@ -38,6 +42,7 @@ fn main() -> ExitCode {
         Command::Check(args) => check::run(args),
         Command::Run(args) => run::run(*args),
         Command::Play(args) => play::run(args),
+        Command::Simulate(args) => simulate::run(args),
         Command::Export(target) => export::run(target),
         Command::Schema(args) => schema::run(args),
         Command::Completions { shell } => {

@@ -14,10 +14,12 @@ pub struct Args {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum File {
     Policy,
+    Scenario,
 }
 
 pub fn run(args: Args) -> Result<()> {
     output::print_json(&match args.file {
         File::Policy => weir_policy::schema(),
+        File::Scenario => weir_sim::scenario::schema(),
     })
 }

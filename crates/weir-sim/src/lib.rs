@@ -1,3 +1,38 @@
-//! A seeded discrete-event simulator that drives the real limiter.
+//! A seeded discrete-event simulator that drives the real limiter. It reads no clock and does no
+//! IO, and one seed gives one outcome on every platform.
+//!
+//! ```
+//! use weir_sim::{Detail, Scenario};
+//!
+//! let policy = weir_policy::parse("limits: [{ name: api, fixed_window: { limit: 5, window: 1s } }]");
+//! let scenario = Scenario::parse("{ duration: 10s, callers: [{ name: a, arrivals: { steady: 8/s } }] }");
+//! let outcome = weir_sim::run(&policy.unwrap(), &scenario.unwrap(), Detail::default()).unwrap();
+//! assert_eq!(outcome.summary.limiter.refused, 30);
+//! ```
 
+mod agenda;
+pub mod callers;
+mod clock;
+mod dice;
+mod distribution;
+#[cfg(feature = "golden")]
+pub mod golden;
+mod message;
 pub mod outcome;
+mod preset;
+mod proxies;
+mod record;
+pub mod retry;
+pub mod scenario;
+mod simulation;
+mod statistics;
+mod template;
+mod upstream;
+
+pub use dice::Dice;
+pub use distribution::Distribution;
+pub use message::Message;
+pub use preset::{File, Focus, Preset, Role, Slider, Variant, presets};
+pub use scenario::{Scenario, UnknownRetry};
+pub use simulation::{Detail, Overrun, Progress, Simulation, run};
+pub use template::Template;

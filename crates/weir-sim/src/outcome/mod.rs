@@ -3,12 +3,14 @@
 //! A *request* is something that a caller wants done; an *attempt* is one try at it. Times are in
 //! seconds from the start of the run, and latencies in milliseconds.
 
+mod explain;
 mod journey;
 mod series;
 mod summary;
 
 use serde::{Deserialize, Serialize};
 
+pub use explain::{why_admitted, why_refused};
 pub use journey::{Attempt, Check, Ending, Journey, Reply, Verdict};
 pub use series::{Change, FaultSpan, Gauge, GroupSeries, Series};
 pub use summary::{

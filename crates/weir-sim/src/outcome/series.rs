@@ -47,6 +47,7 @@ pub struct Series {
 pub struct GroupSeries {
     pub demand: Vec<f64>,
     pub offered: Vec<f64>,
+    pub admitted: Vec<f64>,
     pub goodput: Vec<f64>,
     pub cost: Vec<f64>,
 }

@@ -1,0 +1,138 @@
+//! A run's summary, as tables for a terminal.
+
+use weir_sim::outcome::{CallerView, Latency, Outcome, Summary};
+
+use crate::table::{Table, count, number, share};
+
+pub fn summary(outcome: &Outcome) -> String {
+    let Summary {
+        callers,
+        limiter,
+        service,
+        groups,
+        limits,
+        ..
+    } = &outcome.summary;
+    let mut load = Table::new(&["Load", "Total", "Per second", ""]);
+    let mut row = |name: &str, total: u64, remark: String| {
+        load.row([
+            name.to_owned(),
+            count(total),
+            number(total as f64 / outcome.duration),
+            remark,
+        ]);
+    };
+    let of_demand = |part| format!("{} of demand", share(part, callers.requests));
+    let of_offered = |part| format!("{} of offered", share(part, callers.attempts));
+    row("Original demand", callers.requests, String::new());
+    row(
+        "Offered load",
+        callers.attempts,
+        format!("{:.2} × demand", callers.amplification),
+    );
+    row("Admitted", limiter.admitted, of_offered(limiter.admitted));
+    row("Refused", limiter.refused, of_offered(limiter.refused));
+    let setbacks = [
+        ("Held in a queue", limiter.held),
+        ("Limited upstream", service.limited),
+        ("Failed upstream", service.failed),
+        ("Timed out", callers.timed_out),
+        ("Wasted replies", service.wasted),
+    ];
+    for (name, total) in setbacks.into_iter().filter(|(_, total)| *total > 0) {
+        row(name, total, of_offered(total));
+    }
+    if callers.throttled > 0 {
+        row("Self-throttled", callers.throttled, String::new());
+    }
+    row("Served", callers.served, of_demand(callers.served));
+    row("Gave up", callers.gave_up, of_demand(callers.gave_up));
+    row(
+        "Unfinished",
+        callers.unfinished,
+        of_demand(callers.unfinished),
+    );
+
+    let mut latencies = Table::new(&["Latency (ms)", "Mean", "p50", "p90", "p99", "Max"]);
+    let views = [
+        ("As callers see it", &callers.latency),
+        ("As the service sees it", &service.latency),
+        ("Waiting in Weir", &limiter.wait),
+    ];
+    for (name, latency) in views {
+        if let Some(Latency {
+            mean,
+            p50,
+            p90,
+            p99,
+            max,
+        }) = *latency
+        {
+            latencies.row(
+                [name.to_owned()]
+                    .into_iter()
+                    .chain([mean, p50, p90, p99, max].map(number)),
+            );
+        }
+    }
+
+    let mut upstream = Table::new(&["Service", "Mean in flight", "Peak", "Pool busy", "Cost"]);
+    upstream.row([
+        "upstream".to_owned(),
+        number(service.mean_in_flight),
+        count(service.peak_in_flight),
+        service
+            .utilisation
+            .map_or("-".to_owned(), |busy| format!("{:.1}%", 100.0 * busy)),
+        number(service.cost),
+    ]);
+
+    let mut by_group = Table::new(&[
+        "Group",
+        "Requests",
+        "Attempts",
+        "Refused",
+        "Served",
+        "Cost",
+        "Per request",
+    ]);
+    for group in groups {
+        let CallerView {
+            requests,
+            attempts,
+            served,
+            ..
+        } = group.callers;
+        let each = group.cost_per_request.as_ref();
+        by_group.row([
+            group.name.clone(),
+            count(requests),
+            count(attempts),
+            count(group.refused),
+            share(served, requests),
+            number(group.cost),
+            each.map_or("-".to_owned(), |it| {
+                format!("{} ± {}", number(it.mean), number(it.deviation))
+            }),
+        ]);
+    }
+
+    let mut by_limit = Table::new(&["Limit", "Kind", "Admitted", "Refused"]);
+    for limit in limits {
+        let kind = format!(
+            "{}{}",
+            limit.kind,
+            if limit.shadow { " (shadow)" } else { "" }
+        );
+        by_limit.row([
+            limit.name.clone(),
+            kind,
+            count(limit.admitted),
+            count(limit.refused),
+        ]);
+    }
+
+    let tables = [load, latencies, upstream, by_group, by_limit];
+    let shown = tables.iter().filter(|table| !table.is_empty());
+    shown.map(Table::to_string).collect::<Vec<_>>().join("\n")
+}

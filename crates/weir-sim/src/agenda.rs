@@ -1,0 +1,117 @@
+//! Things to do, in order of time and then of scheduling.
+
+use std::cmp::Ordering;
+use std::collections::{BinaryHeap, VecDeque};
+
+use weir_policy::Span;
+
+/// Later than any run ends.
+pub const NEVER: Span = Span(u64::MAX);
+
+/// Constant delays schedule events in order already, so those skip the heap.
+pub(crate) struct Agenda<T> {
+    in_order: VecDeque<Entry<T>>,
+    others: BinaryHeap<Entry<T>>,
+    scheduled: u64,
+    next_at: Span,
+}
+
+struct Entry<T> {
+    at: Span,
+    turn: u64,
+    item: T,
+}
+
+impl<T> Default for Agenda<T> {
+    fn default() -> Self {
+        Self {
+            in_order: VecDeque::new(),
+            others: BinaryHeap::new(),
+            scheduled: 0,
+            next_at: NEVER,
+        }
+    }
+}
+
+impl<T> Agenda<T> {
+    pub fn len(&self) -> usize {
+        self.in_order.len() + self.others.len()
+    }
+
+    pub fn next_at(&self) -> Span {
+        self.next_at
+    }
+
+    pub fn push(&mut self, at: Span, item: T) {
+        self.scheduled += 1;
+        self.next_at = self.next_at.min(at);
+        let entry = Entry {
+            at,
+            turn: self.scheduled,
+            item,
+        };
+        if self.in_order.back().is_none_or(|last| last.at <= at) {
+            self.in_order.push_back(entry);
+        } else {
+            self.others.push(entry);
+        }
+    }
+
+    pub fn pop(&mut self) -> Option<T> {
+        let entry = if self.in_order.front() > self.others.peek() {
+            self.in_order.pop_front()
+        } else {
+            self.others.pop()
+        };
+        let at = |entry: Option<&Entry<T>>| entry.map_or(NEVER, |entry| entry.at);
+        self.next_at = at(self.in_order.front()).min(at(self.others.peek()));
+        entry.map(|entry| entry.item)
+    }
+}
+
+/// The more urgent entry is the greater.
+impl<T> Ord for Entry<T> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let key = |entry: &Self| u128::from(entry.at.0) << 64 | u128::from(entry.turn);
+        key(other).cmp(&key(self))
+    }
+}
+
+impl<T> PartialOrd for Entry<T> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl<T> PartialEq for Entry<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.turn == other.turn
+    }
+}
+
+impl<T> Eq for Entry<T> {}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn yields_by_time_and_then_by_turn(steps: Vec<Option<u8>>) {
+            let (mut agenda, mut model) = (Agenda::default(), Vec::new());
+            for (turn, step) in steps.into_iter().enumerate() {
+                match step.map(|at| Span(u64::from(at % 8))) {
+                    Some(at) => {
+                        agenda.push(at, turn);
+                        model.push((at, turn));
+                        model.sort_by(|a, b| b.cmp(a));
+                    }
+                    None => prop_assert_eq!(agenda.pop(), model.pop().map(|(_, turn)| turn)),
+                }
+                prop_assert_eq!(agenda.next_at(), model.last().map_or(NEVER, |(at, _)| *at));
+            }
+        }
+    }
+}

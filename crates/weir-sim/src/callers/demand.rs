@@ -1,0 +1,160 @@
+//! Original demand: when a group makes its requests, who makes each, and what it costs.
+
+use weir_policy::{Amount, Rate, Span};
+
+use crate::Dice;
+use crate::agenda::NEVER;
+use crate::distribution::micros;
+use crate::scenario::{Arrivals, Group};
+use crate::template::Blanks;
+
+/// Something that a caller wants done.
+#[derive(Clone, Copy, Debug)]
+pub struct Ask {
+    /// An index into the scenario's groups.
+    pub group: usize,
+    /// Its place among the group's requests, from 0.
+    pub number: u64,
+    /// From 1.
+    pub caller: u32,
+    pub cost: Amount,
+    /// Decides all its later luck, and whether it is among the sampled journeys.
+    pub seed: u64,
+}
+
+impl Ask {
+    pub(crate) fn blanks(&self) -> Blanks {
+        Blanks {
+            caller: self.caller,
+            request: self.number,
+            cost: self.cost,
+        }
+    }
+}
+
+pub(super) struct Demand {
+    timing: Dice,
+    content: Dice,
+    made: u64,
+    scheduled: u64,
+    /// Where a Poisson process of rate 1 has got to. Each pattern stretches it into time.
+    poisson: f64,
+    in_turn: u32,
+}
+
+impl Demand {
+    pub fn new(seed: u64, group: &Group) -> Self {
+        let mut dice = Dice::named(seed, &group.name);
+        let (timing, content) = (dice.fork(), dice.fork());
+        Self {
+            timing,
+            content,
+            made: 0,
+            scheduled: 0,
+            poisson: 0.0,
+            in_turn: 0,
+        }
+    }
+
+    /// The time of the next request. In a closed loop, it is of a caller who is free from `now`.
+    pub fn next_time(&mut self, group: &Group, now: Span) -> Option<Span> {
+        let index = self.scheduled;
+        self.scheduled += 1;
+        let mut position = |at_random: bool| {
+            if !at_random {
+                return index as f64;
+            }
+            self.poisson += self.timing.exponential();
+            self.poisson
+        };
+        let offset = match &group.arrivals {
+            Arrivals::Steady(rate) => at_rate(position(false), *rate),
+            Arrivals::Poisson(rate) => at_rate(position(true), *rate),
+            Arrivals::Ramp { from, to, poisson } => {
+                on_ramp(position(*poisson), *from, *to, group.stop - group.start)
+            }
+            Arrivals::Burst { size, over, every } => {
+                let (burst, place) = (index / u64::from(*size), index % u64::from(*size));
+                every.unwrap_or(NEVER) * burst
+                    + micros(over.0 as f64 * place as f64 / f64::from(*size))
+            }
+            Arrivals::ClosedLoop { think } => {
+                (now - group.start) + micros(think.draw(&mut self.timing))
+            }
+        };
+        Some(group.start + offset).filter(|at| *at < group.stop)
+    }
+
+    /// `caller` is known only in a closed loop.
+    pub fn ask(&mut self, index: usize, group: &Group, caller: Option<u32>) -> Ask {
+        // One draw for each request, so that changing its cost does not change the next one.
+        let mut dice = self.content.fork();
+        let seed = dice.bits();
+        let chosen = self.choose_caller(group, &mut dice);
+        let thousandths = (group.cost.draw(&mut dice) * 1e3 + 0.5) as u64;
+        let cost = (Amount(thousandths) * 1000).min(Amount::MAX);
+        self.made += 1;
+        Ask {
+            group: index,
+            number: self.made - 1,
+            caller: caller.unwrap_or(chosen),
+            cost,
+            seed,
+        }
+    }
+
+    fn choose_caller(&mut self, group: &Group, dice: &mut Dice) -> u32 {
+        match (group.skew, &group.arrivals) {
+            (Some(skew), _) => power_law(dice.unit(), skew, group.count),
+            (None, Arrivals::Poisson(_) | Arrivals::Ramp { poisson: true, .. }) => {
+                dice.below(group.count) + 1
+            }
+            (None, _) => {
+                self.in_turn = if self.in_turn == group.count {
+                    1
+                } else {
+                    self.in_turn + 1
+                };
+                self.in_turn
+            }
+        }
+    }
+}
+
+fn per_micro(rate: Rate) -> f64 {
+    rate.amount.as_f64() / rate.period.0 as f64
+}
+
+fn at_rate(position: f64, rate: Rate) -> Span {
+    if rate.amount == Amount::ZERO {
+        NEVER
+    } else {
+        micros(position / per_micro(rate))
+    }
+}
+
+/// Solves `position = from × t + slope × t² / 2`, in a form that also holds with no slope.
+fn on_ramp(position: f64, from: Rate, to: Rate, length: Span) -> Span {
+    let (from, to, length) = (per_micro(from), per_micro(to), length.0 as f64);
+    if position >= (from + to) / 2.0 * length {
+        return NEVER;
+    }
+    let rate_there = (from * from + 2.0 * (to - from) / length * position)
+        .max(0.0)
+        .sqrt();
+    micros(2.0 * position / (from + rate_there).max(f64::MIN_POSITIVE))
+}
+
+/// Inverts the density `x^-skew` between ½ and `count` + ½, which is close to Zipf's law.
+fn power_law(unit: f64, skew: f64, count: u32) -> u32 {
+    let (range, exponent) = (2.0 * f64::from(count) + 1.0, 1.0 - skew);
+    let scale = if exponent.abs() < 1e-9 {
+        libm::pow(range, unit)
+    } else {
+        libm::pow(
+            1.0 + unit * (libm::pow(range, exponent) - 1.0),
+            1.0 / exponent,
+        )
+    };
+    ((0.5 * scale + 0.5) as u32).clamp(1, count)
+}

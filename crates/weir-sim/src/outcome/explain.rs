@@ -1,0 +1,78 @@
+//! A verdict, in terms that a person can read.
+
+use weir_core::{Admission, Control, Outcome, Reason, Refusal, Standing};
+use weir_policy::{Policy, Span};
+
+use super::{Check, Reply};
+
+impl From<&Standing> for Check {
+    fn from(standing: &Standing) -> Self {
+        Self {
+            limit: standing.limit,
+            cost: standing.cost.as_f64(),
+            capacity: standing.capacity.as_f64(),
+            remaining: standing.remaining.as_f64(),
+            allowed: matches!(standing.outcome, Outcome::Fits | Outcome::Waits),
+        }
+    }
+}
+
+impl From<weir_core::Reply> for Reply {
+    fn from(
+        weir_core::Reply {
+            status,
+            headers,
+            body,
+        }: weir_core::Reply,
+    ) -> Self {
+        let headers = headers
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect();
+        Self {
+            status,
+            headers,
+            body,
+        }
+    }
+}
+
+pub fn why_admitted(policy: &Policy, admission: &Admission) -> String {
+    match admission
+        .standings()
+        .find(|standing| standing.outcome == Outcome::WouldRefuse)
+    {
+        Some(shadow) => {
+            let name = &policy.limits[shadow.limit].name;
+            format!("The limit “{name}” would have refused it, but is in shadow.")
+        }
+        None if admission.standings().next().is_none() => "No limit applies to it.".to_owned(),
+        None if admission.waited() > Span::ZERO => "Its turn in the queue came.".to_owned(),
+        None => "Every limit that applies had room.".to_owned(),
+    }
+}
+
+pub fn why_refused(policy: &Policy, refusal: &Refusal) -> String {
+    let name = refusal.limit.map_or("", |limit| &policy.limits[limit].name);
+    let standing = refusal
+        .standings()
+        .find(|standing| Some(standing.limit) == refusal.limit);
+    match (
+        refusal.reason,
+        standing.and_then(|standing| standing.control),
+    ) {
+        (Reason::OverLimit, Some(Control::Breaker(circuit))) => {
+            format!("The breaker “{name}” is {circuit}.")
+        }
+        (Reason::OverLimit, _) => format!("The limit “{name}” had no room for it."),
+        (Reason::NeverFits, _) => format!("It costs more than the limit “{name}” ever allows."),
+        (Reason::QueueFull, _) => format!("The queue of the limit “{name}” was full."),
+        (Reason::WaitTooLong, _) => format!("The limit “{name}” could not admit it in time."),
+        (Reason::AmbiguousKey(key), _) => {
+            format!(
+                "It sent the key “{}” twice, with different values.",
+                policy.keys[key.0].name
+            )
+        }
+    }
+}

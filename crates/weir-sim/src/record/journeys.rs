@@ -1,0 +1,172 @@
+//! Keeps the stories of the requests with the lowest seeds. Seeds are random and owe nothing to the
+//! policy, so the sample is uniform, and the same under every policy.
+
+use std::collections::BTreeMap;
+
+use weir_core::{Admission, Limiter, Refusal, Standing};
+use weir_policy::{Policy, Span};
+
+use crate::callers::{Fate, Try};
+use crate::message::Message;
+use crate::outcome::{Attempt, Check, Ending, Journey, Reply, Verdict, why_admitted, why_refused};
+use crate::retry::Cause;
+
+const MOST_ATTEMPTS: usize = 12;
+
+/// Where an attempt is recorded.
+#[derive(Clone, Copy, Debug)]
+pub struct Note {
+    seed: u64,
+    index: u8,
+}
+
+pub struct Journeys {
+    kept: BTreeMap<u64, Journey>,
+    most: usize,
+    /// No seed from this one up is kept.
+    cut_off: u64,
+}
+
+impl Journeys {
+    pub fn new(most: u32) -> Self {
+        Self {
+            kept: BTreeMap::new(),
+            most: most as usize,
+            cut_off: if most == 0 { 0 } else { u64::MAX },
+        }
+    }
+
+    pub fn begin(
+        &mut self,
+        now: Span,
+        attempt: &Try,
+        proxy: u32,
+        message: &Message,
+    ) -> Option<Note> {
+        let (ask, seed) = (&attempt.ask, attempt.ask.seed);
+        if seed >= self.cut_off {
+            return None;
+        }
+        self.kept.entry(seed).or_insert_with(|| Journey {
+            group: ask.group,
+            number: ask.number,
+            caller: ask.caller,
+            request: message.line(),
+            cost: ask.cost.as_f64(),
+            ..Journey::default()
+        });
+        if self.kept.len() > self.most {
+            self.cut_off = self.kept.pop_last()?.0;
+        }
+        let journey = self.kept.get_mut(&seed)?;
+        if journey.attempts.len() == MOST_ATTEMPTS {
+            journey.omitted += 1;
+            return None;
+        }
+        journey.attempts.push(Attempt {
+            sent_at: now.as_secs_f64(),
+            proxy,
+            ..Attempt::default()
+        });
+        Some(Note {
+            seed,
+            index: journey.attempts.len() as u8 - 1,
+        })
+    }
+
+    pub fn hold(&mut self, note: Option<Note>) {
+        if let Some(attempt) = self.find(note) {
+            attempt.held = true;
+            attempt.why = "It is waiting in a queue.".to_owned();
+        }
+    }
+
+    pub fn admit(&mut self, note: Option<Note>, now: Span, admission: &Admission, policy: &Policy) {
+        let Some(attempt) = self.find(note) else {
+            return;
+        };
+        decide(attempt, now, Verdict::Admitted, admission.standings());
+        attempt.why = why_admitted(policy, admission);
+    }
+
+    pub fn refuse(&mut self, note: Note, now: Span, refusal: &Refusal, limiter: &Limiter) {
+        let Some(attempt) = self.find(Some(note)) else {
+            return;
+        };
+        decide(attempt, now, Verdict::Refused, refusal.standings());
+        attempt.decided_by = refusal.limit;
+        attempt.why = why_refused(limiter.policy(), refusal);
+        attempt.reply = Some(limiter.reply(refusal).into());
+    }
+
+    pub fn start(&mut self, note: Option<Note>, started_at: Option<Span>) {
+        if let Some(attempt) = self.find(note) {
+            attempt.started_at = started_at.map(Span::as_secs_f64);
+        }
+    }
+
+    pub fn reply(&mut self, note: Note, reply: Reply) {
+        if let Some(attempt) = self.find(Some(note)) {
+            attempt.reply = Some(reply);
+        }
+    }
+
+    pub fn end(&mut self, note: Option<Note>, now: Span, cause: Option<Cause>, throttled: bool) {
+        let Some(attempt) = self.find(note) else {
+            return;
+        };
+        let (ending, unjudged) = match cause {
+            _ if throttled => (
+                Ending::Throttled,
+                "The caller held it back, after many refusals.",
+            ),
+            None => (Ending::Served, ""),
+            Some(Cause::Refused) => (Ending::Refused, ""),
+            Some(Cause::Limited) => (Ending::Limited, ""),
+            Some(Cause::Failed) => (Ending::Failed, "The proxy was down."),
+            Some(Cause::TimedOut) => (Ending::TimedOut, "The caller left before its turn came."),
+        };
+        if attempt.verdict.is_none() {
+            attempt.why = unjudged.to_owned();
+        }
+        (attempt.ended_at, attempt.ending) = (Some(now.as_secs_f64()), Some(ending));
+    }
+
+    pub fn conclude(&mut self, seed: u64, now: Span, fate: Fate) {
+        if seed < self.cut_off
+            && let Some(journey) = self.kept.get_mut(&seed)
+        {
+            match fate {
+                Fate::Served => journey.served_at = Some(now.as_secs_f64()),
+                Fate::GaveUp => journey.gave_up_at = Some(now.as_secs_f64()),
+                Fate::ServedAgain | Fate::Unchanged => {}
+            }
+        }
+    }
+
+    pub fn finish(self) -> Vec<Journey> {
+        let mut journeys: Vec<_> = self.kept.into_values().collect();
+        // The bits of times that are not negative sort as the times do.
+        journeys.sort_by_key(|it| (it.attempts[0].sent_at.to_bits(), it.group, it.number));
+        journeys
+    }
+
+    fn find(&mut self, note: Option<Note>) -> Option<&mut Attempt> {
+        let Note { seed, index } = note?;
+        self.kept
+            .get_mut(&seed)?
+            .attempts
+            .get_mut(usize::from(index))
+    }
+}
+
+fn decide<'a>(
+    attempt: &mut Attempt,
+    now: Span,
+    verdict: Verdict,
+    standings: impl Iterator<Item = &'a Standing>,
+) {
+    attempt.checks = standings.map(Check::from).collect();
+    attempt.checks.sort_by_key(|check| check.limit);
+    (attempt.decided_at, attempt.verdict) = (Some(now.as_secs_f64()), Some(verdict));
+}

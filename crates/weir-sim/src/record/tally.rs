@@ -1,0 +1,76 @@
+//! Counts of the limiter's verdicts.
+
+use weir_core::{Admission, Outcome, Refusal};
+use weir_policy::Policy;
+
+use crate::outcome::LimitSummary;
+use crate::scenario::Scenario;
+use crate::statistics::Timings;
+
+#[derive(Clone, Copy, Default)]
+pub struct Verdicts {
+    pub admitted: u64,
+    pub refused: u64,
+}
+
+pub struct LimitTally {
+    pub summary: LimitSummary,
+    pub has_matched: bool,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub groups: Vec<Verdicts>,
+    pub limits: Vec<LimitTally>,
+    pub held: u64,
+    pub peak_queued: u64,
+    pub waits: Timings,
+    /// Attempts that went wrong other than by a refusal.
+    pub failed: u64,
+}
+
+impl Tally {
+    pub fn new(policy: &Policy, scenario: &Scenario) -> Self {
+        let limits = policy.limits.iter().map(|limit| LimitTally {
+            summary: LimitSummary {
+                name: limit.name.clone(),
+                kind: limit.kind.name().to_owned(),
+                shadow: limit.shadow,
+                ..LimitSummary::default()
+            },
+            has_matched: false,
+        });
+        let groups = vec![Verdicts::default(); scenario.groups.len()];
+        Self {
+            groups,
+            limits: limits.collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn admit(&mut self, group: usize, admission: &Admission) {
+        self.groups[group].admitted += 1;
+        for standing in admission.standings() {
+            let limit = &mut self.limits[standing.limit];
+            limit.has_matched = true;
+            match standing.outcome {
+                Outcome::WouldRefuse => limit.summary.refused += 1,
+                _ => limit.summary.admitted += 1,
+            }
+        }
+    }
+
+    pub fn refuse(&mut self, group: usize, refusal: &Refusal) {
+        self.groups[group].refused += 1;
+        for standing in refusal.standings() {
+            let limit = &mut self.limits[standing.limit];
+            limit.has_matched = true;
+            limit.summary.refused += u64::from(standing.outcome == Outcome::Refuses);
+        }
+    }
+
+    pub fn hold(&mut self, queued: usize) {
+        self.held += 1;
+        self.peak_queued = self.peak_queued.max(queued as u64);
+    }
+}

@@ -1,0 +1,220 @@
+//! What a caller does when an attempt goes wrong. Nothing here needs a simulation, so a log replay
+//! or a load generator can use it too.
+
+mod clients;
+mod recent;
+
+use weir_policy::Span;
+
+use crate::Dice;
+use crate::distribution::micros;
+pub use clients::CLIENTS;
+use recent::Recent;
+
+const BUDGET_WINDOW: Span = Span::secs(10);
+const THROTTLE_WINDOW: Span = Span::secs(120);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Retry {
+    /// The first try included.
+    pub attempts: u32,
+    pub when: Causes,
+    pub backoff: Span,
+    pub multiplier: f64,
+    pub max_backoff: Span,
+    /// The largest share of a back-off that chance takes away.
+    pub jitter: f64,
+    pub obey: Obey,
+    /// How many retries follow each setback.
+    pub fan_out: u32,
+    /// Retries as a share of requests.
+    pub budget: Option<f64>,
+    /// How many attempts a caller sends for each that is accepted.
+    pub throttle: Option<f64>,
+    /// No retry is sent later than this after the first try.
+    pub give_up_after: Option<Span>,
+    pub quirks: Quirks,
+}
+
+/// What sets real clients apart, beyond the fields of a scenario.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Quirks {
+    /// It retries a reply only if that states a time.
+    pub needs_time: bool,
+    /// It retries even when told that no retry can help.
+    pub ignores_never: bool,
+    pub cuts_wait_to: Option<Span>,
+    pub quits_above: Option<Span>,
+    pub marker: Option<Marker>,
+    pub grpc: bool,
+}
+
+/// A header that counts attempts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Marker {
+    pub header: &'static str,
+    pub prefix: &'static str,
+    /// The count on a first try.
+    pub first: u32,
+    pub on_first_try: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obey {
+    No,
+    Seconds,
+    Milliseconds,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// By Weir.
+    Refused,
+    /// By the upstream's own limit.
+    Limited,
+    Failed,
+    TimedOut,
+}
+
+/// A set of causes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Causes(u8);
+
+impl Causes {
+    pub const ALL: Self = Self(u8::MAX);
+
+    pub fn of(causes: &[Cause]) -> Self {
+        Self(causes.iter().fold(0, |set, cause| set | 1 << *cause as u8))
+    }
+
+    const fn without(self, cause: Cause) -> Self {
+        Self(self.0 & !(1 << cause as u8))
+    }
+
+    fn has(self, cause: Cause) -> bool {
+        self != self.without(cause)
+    }
+}
+
+/// An attempt that went wrong.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Setback {
+    pub cause: Cause,
+    /// What the reply said about coming back.
+    pub told: Option<weir_core::Retry>,
+}
+
+impl From<Cause> for Setback {
+    fn from(cause: Cause) -> Self {
+        Self { cause, told: None }
+    }
+}
+
+impl Retry {
+    /// A built-in behaviour: `none`, or a real client.
+    pub fn named(name: &str) -> Option<Self> {
+        CLIENTS
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, retry)| *retry)
+    }
+
+    /// How long to wait after the `attempt`th try, counted from 1; `None` to give up.
+    fn wait(&self, attempt: u32, setback: Setback, dice: &mut Dice) -> Option<Span> {
+        if attempt >= self.attempts || !self.when.has(setback.cause) {
+            return None;
+        }
+        let stated = match (self.obey, setback.told) {
+            (Obey::No, _) | (_, None) => None,
+            (_, Some(weir_core::Retry::Never)) => self.quirks.ignores_never.then_some(None)?,
+            (Obey::Seconds, Some(weir_core::Retry::After(wait))) => {
+                Some(Span::secs(wait.ceil_secs().max(1)))
+            }
+            (Obey::Milliseconds, Some(weir_core::Retry::After(wait))) => {
+                Some(Span::millis(wait.ceil_millis().max(1)))
+            }
+        };
+        match stated {
+            Some(wait) if self.quirks.quits_above.is_some_and(|most| wait > most) => None,
+            Some(wait) => Some(self.quirks.cuts_wait_to.map_or(wait, |most| wait.min(most))),
+            None if self.quirks.needs_time && setback.cause != Cause::TimedOut => None,
+            None => Some(self.backoff_after(attempt, dice)),
+        }
+    }
+
+    fn backoff_after(&self, attempt: u32, dice: &mut Dice) -> Span {
+        let most = self.max_backoff.0 as f64;
+        let mut wait = self.backoff.0 as f64;
+        for _ in 1..attempt {
+            wait = (wait * self.multiplier).min(most);
+        }
+        micros(wait.min(most) * (1.0 - self.jitter * dice.unit()))
+    }
+}
+
+/// A retry behaviour with its memory of recent traffic, shared by the callers who use it.
+#[derive(Clone, Debug)]
+pub struct Retrier {
+    retry: Retry,
+    /// Each request earns a share of a retry, and each retry spends one.
+    allowance: Recent,
+    attempts: Recent,
+    accepts: Recent,
+}
+
+impl Retrier {
+    pub fn new(retry: Retry) -> Self {
+        Self {
+            retry,
+            allowance: Recent::over(BUDGET_WINDOW),
+            attempts: Recent::over(THROTTLE_WINDOW),
+            accepts: Recent::over(THROTTLE_WINDOW),
+        }
+    }
+
+    /// Call it before every attempt. A self-throttling caller may say no, and gives up.
+    pub fn sends(&mut self, now: Span, attempt: u32, dice: &mut Dice) -> bool {
+        if let (Some(share), 1) = (self.retry.budget, attempt) {
+            self.allowance.add(now, share);
+        }
+        let Some(factor) = self.retry.throttle else {
+            return true;
+        };
+        let attempts = self.attempts.total(now);
+        self.attempts.add(now, 1.0);
+        !dice.chance((attempts - factor * self.accepts.total(now)) / (attempts + 1.0))
+    }
+
+    pub fn handle_success(&mut self, now: Span) {
+        if self.retry.throttle.is_some() {
+            self.accepts.add(now, 1.0);
+        }
+    }
+
+    /// How long to wait before a retry; `None` to give up. `attempt` counts from 1, and `elapsed`
+    /// is the time since the first try. A caller who fans out asks once for each retry.
+    pub fn handle_setback(
+        &mut self,
+        now: Span,
+        attempt: u32,
+        elapsed: Span,
+        setback: Setback,
+        dice: &mut Dice,
+    ) -> Option<Span> {
+        let wait = self.retry.wait(attempt, setback, dice)?;
+        if self
+            .retry
+            .give_up_after
+            .is_some_and(|patience| elapsed + wait > patience)
+        {
+            return None;
+        }
+        if self.retry.budget.is_some() {
+            if self.allowance.total(now) < 1.0 {
+                return None;
+            }
+            self.allowance.add(now, -1.0);
+        }
+        Some(wait)
+    }
+}

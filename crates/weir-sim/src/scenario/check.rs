@@ -1,0 +1,237 @@
+//! From a scenario as written to a checked one. Whatever was bad has been reported, and has a
+//! stand-in here.
+
+use weir_policy::yaml::{Errors, Field, Ratio, quote};
+use weir_policy::{Amount, Kind, Span, Window};
+
+use super::{
+    Effect, Fault, Health, Proxies, Scenario, Upstream, UpstreamLimit, check_callers, syntax,
+};
+use crate::retry::Retry;
+
+const LONGEST_RUN: Span = Span::secs(400 * 86_400);
+const MAX_GROUPS: usize = 100;
+const MAX_FAULTS: usize = 1000;
+const MAX_WORKERS: u32 = 4000;
+
+pub fn scenario(written: syntax::Scenario, errors: &mut Errors) -> Scenario {
+    let duration = lasting(&written.duration, errors).unwrap_or(LONGEST_RUN);
+    if let Some(given) = written
+        .duration
+        .value
+        .as_ref()
+        .filter(|given| ***given > LONGEST_RUN)
+    {
+        errors.at(given.place, "a scenario lasts at most 400 days");
+    }
+    let mut retries = Vec::new();
+    for (name, retry) in written.retries.items() {
+        if Retry::named(&name.0).is_some() {
+            let error = errors.at(name.place, format!("{} is built in", quote(&name.0)));
+            error.help(format!(
+                "choose another name, and start from `client: {}`",
+                name.0
+            ));
+        }
+        let retry = retry
+            .as_ref()
+            .map(|retry| check_callers::retry(retry, errors));
+        retries.push((name.0.clone(), retry.unwrap_or(Retry::NONE)));
+    }
+
+    let proxies = proxies(written.proxies.get(), errors);
+    let groups = at_most(MAX_GROUPS, &written.callers, errors);
+    if let Some(list) = written
+        .callers
+        .value
+        .as_ref()
+        .filter(|_| groups.is_empty() && errors.is_empty())
+    {
+        errors.at(list.place, "a scenario needs at least one group of callers");
+    }
+    let context = check_callers::Context {
+        duration,
+        proxies: proxies.count,
+        retries: &retries,
+    };
+    Scenario {
+        seed: written.seed.get().map_or(1, |seed| seed.0.into()),
+        duration,
+        step: written.step.or(Span::ZERO),
+        groups: check_callers::groups(groups, &context, errors),
+        upstream: upstream(written.upstream.get(), errors),
+        faults: (at_most(MAX_FAULTS, &written.faults, errors).iter())
+            .map(|written| fault(written, duration, proxies.count, errors))
+            .collect(),
+        retries,
+        proxies,
+    }
+}
+
+fn at_most<'a, T>(most: usize, list: &'a Field<Vec<T>>, errors: &mut Errors) -> &'a [T] {
+    let items = list.items();
+    if let Some((name, place)) = list.given().filter(|_| items.len() > most) {
+        errors.at(place, format!("`{name}` has at most {most} entries"));
+    }
+    &items[..items.len().min(most)]
+}
+
+/// A duration that must not be zero.
+pub fn lasting(field: &Field<Span>, errors: &mut Errors) -> Option<Span> {
+    let given = field.value.as_ref()?;
+    if given.value == Span::ZERO {
+        errors.at(
+            given.place,
+            format!("`{}` must be longer than zero", field.name),
+        );
+        return None;
+    }
+    Some(given.value)
+}
+
+/// The part of the run between two fields, which default to its start and its end.
+pub fn period(
+    from: &Field<Span>,
+    until: &Field<Span>,
+    duration: Span,
+    errors: &mut Errors,
+) -> (Span, Span) {
+    let start = from.or(Span::ZERO);
+    if let Some(given) = from.value.as_ref().filter(|_| start >= duration) {
+        let error = errors.at(
+            given.place,
+            format!("the run has ended by this `{}`", from.name),
+        );
+        error.help("make it earlier, or raise `duration`");
+    }
+    if let Some(given) = until.value.as_ref().filter(|given| given.value <= start) {
+        errors.at(
+            given.place,
+            format!("`{}` must be later than `{}`", until.name, from.name),
+        );
+    }
+    (start, until.or(duration))
+}
+
+pub fn ratio(field: &Field<Ratio>) -> Option<f64> {
+    field.get().map(|ratio| ratio.0)
+}
+
+fn proxies(written: Option<&syntax::Proxies>, errors: &mut Errors) -> Proxies {
+    let Some(written) = written else {
+        return Proxies {
+            count: 1,
+            workers: 1,
+            timeout: None,
+        };
+    };
+    let count = written.count.get().map_or(1, |count| count.0);
+    let workers = written.workers.get().map_or(1, |workers| workers.0);
+    if count * workers > MAX_WORKERS {
+        errors.at(
+            written.place,
+            format!("the proxies have at most {MAX_WORKERS} workers in all"),
+        );
+    }
+    Proxies {
+        count,
+        workers,
+        timeout: lasting(&written.timeout, errors),
+    }
+}
+
+fn upstream(written: Option<&syntax::Upstream>, errors: &mut Errors) -> Upstream {
+    let cache = written.and_then(|written| written.cache.get());
+    if let Some(written) = written.filter(|written| written.pool.key.is_none())
+        && let Some(place) = written.queue.key
+    {
+        errors.at(place, "`queue` has no effect without `pool`");
+    }
+    Upstream {
+        service: (written.and_then(|written| written.service.get()))
+            .map_or(Span::millis(10).into(), |service| service.0.clone()),
+        per_cost: written.map_or(Span::ZERO, |written| written.per_cost.or(Span::ZERO)),
+        cache_service: (cache.and_then(|cache| cache.service.get()))
+            .map_or(Span::millis(1).into(), |service| service.0.clone()),
+        queue: written
+            .and_then(|written| written.queue.get())
+            .map(|queue| queue.0),
+        cancels: written.is_some_and(|written| written.cancels.or(false)),
+        limit: written.and_then(|written| upstream_limit(written.limit.get()?)),
+        health: Health {
+            pool: written
+                .and_then(|written| written.pool.get())
+                .map(|pool| pool.0),
+            slowdown: 1.0,
+            failure_ratio: written
+                .and_then(|written| ratio(&written.failure_ratio))
+                .unwrap_or(0.0),
+            hit_ratio: cache
+                .and_then(|cache| ratio(&cache.hit_ratio))
+                .unwrap_or(0.0),
+        },
+    }
+}
+
+/// The upstream's limit is one more policy, so that no algorithm is written twice.
+fn upstream_limit(written: &syntax::UpstreamLimit) -> Option<UpstreamLimit> {
+    let rate = *written.rate.get()?;
+    let outline = "limits: [{ name: upstream, token_bucket: { rate: 1/s }, spread: 0s }]";
+    let mut policy = weir_policy::parse(outline).expect("the outline is a valid policy");
+    policy.limits[0].kind = match written.burst.get() {
+        Some(burst) => Kind::TokenBucket {
+            rate,
+            burst: Amount::units(burst.0.into()),
+        },
+        None => Kind::FixedWindow {
+            limit: rate.amount,
+            window: Window::Every(rate.period),
+        },
+    };
+    Some(UpstreamLimit {
+        policy,
+        retry_after: written.retry_after.or(true),
+    })
+}
+
+fn fault(written: &syntax::Fault, duration: Span, proxies: u32, errors: &mut Errors) -> Fault {
+    let (at, until) = period(&written.at, &written.until, duration, errors);
+    let mut effects = Vec::new();
+    effects.extend(written.pool.get().map(|pool| Effect::Pool(pool.0)));
+    effects.extend(
+        written
+            .slowdown
+            .get()
+            .map(|factor| Effect::Slowdown(factor.0)),
+    );
+    effects.extend(ratio(&written.failure_ratio).map(Effect::FailureRatio));
+    effects.extend(ratio(&written.hit_ratio).map(Effect::HitRatio));
+    for proxy in written.crash.items() {
+        if proxy.0 > proxies {
+            errors.at(
+                proxy.place,
+                format!("there is no proxy {}; the last is {proxies}", proxy.0),
+            );
+        }
+        effects.push(Effect::Crash(proxy.0 - 1));
+    }
+    // After another error, the effect may be there but misspelt.
+    if effects.is_empty() && errors.is_empty() {
+        let error = errors.at(written.place, "this fault does nothing");
+        error.help("add `pool`, `slowdown`, `failure_ratio`, `hit_ratio` or `crash`");
+    }
+    let described = || {
+        effects
+            .iter()
+            .map(Effect::to_string)
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let label = written.label.get().cloned().unwrap_or_else(described);
+    Fault {
+        at,
+        until,
+        label,
+        effects,
+    }
+}

@@ -1,0 +1,73 @@
+//! Faults on the timeline.
+
+use std::collections::BTreeSet;
+
+use super::{Event, Flight, Simulation};
+use crate::retry::Cause;
+use crate::scenario::Effect;
+
+impl Simulation {
+    pub(super) fn schedule_faults(&mut self) {
+        let edges = self
+            .scenario
+            .faults
+            .iter()
+            .flat_map(|fault| [fault.at, fault.until]);
+        for at in edges.collect::<BTreeSet<_>>() {
+            self.events.push(at, Event::FaultsChange);
+        }
+    }
+
+    /// Works out the state of the world afresh, from the faults that now hold.
+    pub(super) fn apply_faults(&mut self) {
+        let mut health = self.scenario.upstream.health;
+        let mut down = BTreeSet::new();
+        let holding = self
+            .scenario
+            .faults
+            .iter()
+            .filter(|it| (it.at..it.until).contains(&self.now));
+        for effect in holding.flat_map(|fault| &fault.effects) {
+            match *effect {
+                Effect::Pool(pool) => health.pool = Some(pool),
+                Effect::Slowdown(factor) => health.slowdown = factor,
+                Effect::FailureRatio(ratio) => health.failure_ratio = ratio,
+                Effect::HitRatio(ratio) => health.hit_ratio = ratio,
+                Effect::Crash(proxy) => _ = down.insert(proxy),
+            }
+        }
+        self.upstream.set_health(self.now, health);
+        for proxy in 0..self.scenario.proxies.count {
+            match (self.proxies.is_up(proxy), down.contains(&proxy)) {
+                (true, true) => self.crash(proxy),
+                (false, false) => self.proxies.start(proxy),
+                _ => {}
+            }
+        }
+    }
+
+    /// Its connections break, and its limiters get no word of it.
+    fn crash(&mut self, proxy: u32) {
+        self.proxies.crash(proxy);
+        let is_lost = |flight: &Flight| flight.worker.proxy == proxy;
+        let held = self.held.iter().filter(|(_, flight)| is_lost(flight));
+        let held: Vec<_> = held.map(|(id, _)| *id).collect();
+        let jobs = self
+            .upstream
+            .senders()
+            .filter(|(_, (flight, _))| is_lost(flight));
+        let jobs: Vec<_> = jobs.map(|(job, _)| job).collect();
+
+        let mut lost: Vec<_> = held
+            .into_iter()
+            .filter_map(|id| self.take_held(id))
+            .collect();
+        lost.extend(
+            jobs.into_iter()
+                .filter_map(|job| Some(self.abandon(job)?.0)),
+        );
+        for flight in lost {
+            self.end(flight, Err(Cause::Failed.into()));
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! What Envoy does for a limiter: carries out its actions and runs its timer.
+
+use weir_core::Action;
+use weir_policy::Span;
+
+use super::{Event, Simulation};
+use crate::agenda::NEVER;
+use crate::proxies::WorkerId;
+
+impl Simulation {
+    /// Follows every call to a worker's limiter.
+    pub(super) fn attend(&mut self, id: WorkerId) {
+        while let Some(action) = self
+            .proxies
+            .worker(id)
+            .and_then(|it| it.limiter.poll_action())
+        {
+            self.carry_out(id, action);
+        }
+        let Some(worker) = self.proxies.worker(id) else {
+            return;
+        };
+        let Some(due) = worker.limiter.next_tick() else {
+            return;
+        };
+        // Envoy's timers count whole milliseconds, and at least one.
+        let wait = (worker.clock.when(due) - self.now).ceil_millis().max(1);
+        let at = self.now + Span::millis(wait);
+        if at + Span::millis(1) <= worker.tick_at {
+            worker.tick_at = at;
+            self.events.push(at, Event::Tick(id));
+        }
+    }
+
+    fn carry_out(&mut self, worker: WorkerId, action: Action) {
+        let mailboxes = &mut self.proxies.all[worker.proxy as usize].mailboxes;
+        match action {
+            Action::Release { id, admission } => {
+                if let Some(flight) = self.take_held(id) {
+                    self.admit(flight, admission);
+                }
+            }
+            Action::Refuse { id, refusal } => {
+                if let Some(flight) = self.take_held(id) {
+                    self.refuse(flight, &refusal);
+                }
+            }
+            Action::Listen { mailbox } => _ = mailboxes.insert(mailbox, worker),
+            Action::Wake { mailbox, line } => {
+                if let Some(listener) = mailboxes.get(&mailbox) {
+                    self.events.push(self.now, Event::Wake(*listener, line));
+                }
+            }
+        }
+    }
+
+    pub(super) fn tick(&mut self, id: WorkerId) {
+        let Some(worker) = self
+            .proxies
+            .worker(id)
+            .filter(|worker| worker.tick_at == self.now)
+        else {
+            return;
+        };
+        worker.tick_at = NEVER;
+        worker.limiter.handle_tick(worker.clock.read(self.now));
+        self.attend(id);
+    }
+
+    pub(super) fn wake(&mut self, id: WorkerId, line: u64) {
+        if let Some((limiter, now)) = self.proxies.limiter(id, self.now) {
+            limiter.handle_wake(now, line);
+        }
+        self.attend(id);
+    }
+}

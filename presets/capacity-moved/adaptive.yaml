@@ -1,0 +1,3 @@
+limits:
+  - name: service
+    adaptive: {}

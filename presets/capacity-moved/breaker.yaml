@@ -1,0 +1,3 @@
+limits:
+  - name: service
+    breaker: { slow: 300ms, window: 1s, open_for: 1s }

@@ -1,0 +1,3 @@
+limits:
+  - name: service
+    token_bucket: { rate: 760/s, burst: 40 }

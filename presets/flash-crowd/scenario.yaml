@@ -1,0 +1,14 @@
+duration: 20s
+step: 250ms
+
+callers:
+  - name: crowd
+    count: 1000
+    start: 1s
+    arrivals:
+      burst: { size: 1000, over: 70ms }
+    request: { path: /tickets/$caller }
+    retry: { attempts: 3, obey: retry-after }
+
+upstream:
+  service: 50ms

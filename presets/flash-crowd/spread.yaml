@@ -1,0 +1,4 @@
+limits:
+  - name: tickets
+    token_bucket: { rate: 100/s, burst: 100 }
+    spread: 30s # the default

@@ -1,0 +1,3 @@
+limits:
+  - name: partner
+    upstream_backoff: {}

@@ -1,0 +1,3 @@
+limits:
+  - name: bulkhead
+    concurrency: { limit: 100 }

@@ -1,0 +1,3 @@
+limits:
+  - name: rate
+    token_bucket: { rate: 100/s, burst: 100 }

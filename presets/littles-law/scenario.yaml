@@ -1,0 +1,12 @@
+duration: 30s
+
+callers:
+  - name: callers
+    count: 500
+    arrivals: { steady: 100/s }
+
+upstream:
+  service: 1s
+
+faults:
+  - { at: 8s, until: 22s, slowdown: 2 }

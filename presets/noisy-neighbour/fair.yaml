@@ -1,0 +1,7 @@
+keys:
+  tenant: { header: x-tenant, show: true }
+
+limits:
+  - name: service
+    token_bucket: { rate: 100/s, burst: 10 }
+    queue: { wait: 500ms, size: 40, fair: tenant }

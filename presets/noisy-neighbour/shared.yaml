@@ -1,0 +1,3 @@
+limits:
+  - name: service
+    token_bucket: { rate: 100/s, burst: 10 }

@@ -1,0 +1,3 @@
+limits:
+  - name: service
+    token_bucket: { rate: 2000/s, burst: 5 }

@@ -1,0 +1,3 @@
+limits:
+  - name: service
+    token_bucket: { rate: 200/s, burst: 50 }

@@ -1,0 +1,4 @@
+limits:
+  - name: quota
+    per: [ip]
+    fixed_window: { limit: 100, window: 5s }
