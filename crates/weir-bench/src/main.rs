@@ -1,0 +1,98 @@
+//! Measures Weir beside its peers and prints Markdown tables. All load goes to loopback.
+//!
+//! Like the rig that it is built on, it panics with the cause when a part misbehaves.
+
+mod compare;
+mod contender;
+mod cores;
+mod load;
+mod nginx;
+mod policies;
+mod soak;
+mod suites;
+mod table;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Measures Weir beside its peers. Needs Linux, two cores and a quiet machine.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask bench")]
+struct Args {
+    /// Suites to run [default: all but flood and soak]
+    suites: Vec<Suite>,
+    /// One-second rounds for each contender [default: 7 for overhead, else 3]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..=100))]
+    rounds: Option<u16>,
+    /// The length of the soak
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=1440))]
+    minutes: u64,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Suite {
+    /// Bare Envoy, local_ratelimit, the floor filter and Weir with 1, 3 and 100 limits
+    Overhead,
+    /// Every kind and feature beside the floor filter
+    Features,
+    /// One key and a million, two workers, HTTP/2 and large bodies
+    Traffic,
+    /// Reading a cost from large replies
+    Scanner,
+    /// 1,000 callers at once who obey Retry-After
+    Crowd,
+    /// An overloaded upstream that loses half its pool
+    Adaptive,
+    /// Bytes for each key, at a million keys
+    Memory,
+    /// A native decision beside the governor crate
+    Core,
+    /// Memory on the way to ten million keys (about 6 minutes)
+    Flood,
+    /// Every kind under hang-ups, odd bytes and reloads; fails on a broken promise
+    Soak,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let args = Args::parse();
+    let mut terminated = signal(SignalKind::terminate()).expect("a signal handler");
+    // Dropping the run ends every process that it started, and removes their files.
+    tokio::select! {
+        biased;
+        _ = tokio::signal::ctrl_c() => ExitCode::from(130),
+        _ = terminated.recv() => ExitCode::from(143),
+        code = run(&args) => code,
+    }
+}
+
+async fn run(args: &Args) -> ExitCode {
+    let mut suites = args.suites.clone();
+    if suites.is_empty() {
+        suites.extend(Suite::value_variants());
+        suites.retain(|suite| !matches!(suite, Suite::Flood | Suite::Soak));
+    }
+    let rounds = |default| usize::from(args.rounds.unwrap_or(default));
+    for suite in suites {
+        match suite {
+            Suite::Overhead => suites::speed::overhead(rounds(7)).await,
+            Suite::Features => suites::speed::features(rounds(3)).await,
+            Suite::Traffic => suites::speed::traffic(rounds(3)).await,
+            Suite::Scanner => suites::scanner::run(rounds(3)).await,
+            Suite::Crowd => suites::crowd::run().await,
+            Suite::Adaptive => suites::adaptive::run().await,
+            Suite::Memory => suites::memory::per_key_cost().await,
+            Suite::Core => suites::core::run(rounds(3)),
+            Suite::Flood => suites::memory::flood().await,
+            Suite::Soak => {
+                if !soak::run(Duration::from_secs(args.minutes * 60)).await {
+                    return ExitCode::FAILURE;
+                }
+            }
+        }
+    }
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,88 @@
+//! One keyed token-bucket decision, natively on one thread, beside the `governor` crate.
+
+use std::hint::black_box;
+use std::num::NonZeroU32;
+use std::time::Instant;
+
+use governor::{Quota, RateLimiter};
+use serde_json::json;
+use weir_core::{Decision, End, Limiter, MemoryStore, Now, PlainRequest, Setup};
+use weir_policy::Span;
+
+use crate::policies::{per_key, policy};
+use crate::table::{Table, median};
+
+const DECISIONS: usize = 1_000_000;
+/// With one token a minute coming back, no key is ever forgotten or refused.
+const BURST: u32 = 100_000_000;
+
+pub fn run(rounds: usize) {
+    let columns = ["Keys", "`governor`", "Weir", "Weir ÷ `governor`"];
+    let mut table = Table::new("One native decision", &columns);
+    for count in [1, 10_000, 1_000_000] {
+        let keys: Vec<_> = (0..count).map(|n| format!("user-{n:08}")).collect();
+        let (mut peer, mut own) = (governor(), weir());
+        // The first round fills the tables.
+        let times: Vec<_> = (0..=rounds)
+            .map(|_| (time(&keys, &mut peer), time(&keys, &mut own)))
+            .skip(1)
+            .collect();
+        table.row([
+            count.to_string(),
+            format!("{:.0} ns", median(times.iter().map(|(peer, _)| *peer))),
+            format!("{:.0} ns", median(times.iter().map(|(_, own)| *own))),
+            format!("{:.1}", median(times.iter().map(|(peer, own)| own / peer))),
+        ]);
+    }
+    table.print();
+}
+
+/// Nanoseconds for each decision.
+fn time(keys: &[String], admits: &mut impl FnMut(&String) -> bool) -> f64 {
+    let started = Instant::now();
+    for key in keys.iter().cycle().take(DECISIONS) {
+        assert!(admits(black_box(key)), "{key} was refused");
+    }
+    started.elapsed().as_nanos() as f64 / DECISIONS as f64
+}
+
+fn governor() -> impl FnMut(&String) -> bool {
+    let burst = NonZeroU32::new(BURST).expect("a burst");
+    let limiter = RateLimiter::keyed(Quota::per_minute(NonZeroU32::MIN).allow_burst(burst));
+    move |key| limiter.check_key(key).is_ok()
+}
+
+/// Includes reading the clock, as `governor` does, and finding the key among the request's headers.
+fn weir() -> impl FnMut(&String) -> bool {
+    let text = policy([per_key(
+        "token_bucket",
+        json!({ "rate": "1/m", "burst": BURST }),
+    )]);
+    let policy = weir_policy::parse(&text.to_string()).expect("a valid policy");
+    let setup = Setup {
+        default_name: "bench",
+        digest_key: None,
+        seed: 1,
+        reporting: false,
+    };
+    let mut limiter = Limiter::new(policy, setup, MemoryStore::default());
+    let headers = vec![("x-key".into(), String::new())];
+    let mut request = PlainRequest {
+        headers,
+        ..PlainRequest::default()
+    };
+    let started = Instant::now();
+    move |key| {
+        request.headers[0].1.clone_from(key);
+        let micros = started.elapsed().as_micros() as u64;
+        let now = Now {
+            monotonic: weir_core::Instant(micros),
+            wall: Span(micros),
+        };
+        let Decision::Admit(admission) = limiter.handle_request(now, 0, &request) else {
+            return false;
+        };
+        limiter.handle_end(now, admission, End::Complete);
+        true
+    }
+}
