@@ -1,0 +1,181 @@
+//! Where things stand in the picture, in CSS pixels.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Point {
+    pub x: f64,
+    pub y: f64,
+}
+
+impl Point {
+    pub fn distance(self, other: Self) -> f64 {
+        (self.x - other.x).hypot(self.y - other.y)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rect {
+    pub x: f64,
+    pub y: f64,
+    pub width: f64,
+    pub height: f64,
+}
+
+impl Rect {
+    pub fn right(self) -> f64 {
+        self.x + self.width
+    }
+
+    pub fn bottom(self) -> f64 {
+        self.y + self.height
+    }
+
+    /// The point at these fractions of the width and the height.
+    pub fn at(self, across: f64, down: f64) -> Point {
+        Point {
+            x: self.x + across * self.width,
+            y: self.y + down * self.height,
+        }
+    }
+
+    pub fn inset(self, by: f64) -> Self {
+        Self {
+            x: self.x + by,
+            y: self.y + by,
+            width: self.width - 2.0 * by,
+            height: self.height - 2.0 * by,
+        }
+    }
+
+    /// The bottom `share` of the rectangle, like water in a tank.
+    pub fn filled_to(self, share: f64) -> Self {
+        let height = self.height * share.clamp(0.0, 1.0);
+        Self {
+            y: self.bottom() - height,
+            height,
+            ..self
+        }
+    }
+}
+
+/// A cubic Bézier curve that requests travel along.
+#[derive(Clone, Copy, Debug)]
+pub struct Course([Point; 4]);
+
+impl Course {
+    fn level(from: f64, to: f64, y: f64) -> Self {
+        Self([0.0, 1.0, 2.0, 3.0].map(|third| Point {
+            x: from + (to - from) * third / 3.0,
+            y,
+        }))
+    }
+
+    /// The point `progress` of the way along, and `aside` pixels off the centre line.
+    pub fn at(&self, progress: f64, aside: f64) -> Point {
+        let (t, u) = (progress, 1.0 - progress);
+        let blend = |weights: [f64; 4]| {
+            let parts = self.0.iter().zip(weights);
+            parts.fold((0.0, 0.0), |(x, y), (p, weight)| {
+                (x + p.x * weight, y + p.y * weight)
+            })
+        };
+        let (x, y) = blend([u * u * u, 3.0 * u * u * t, 3.0 * u * t * t, t * t * t]);
+        let (dx, dy) = blend([-u * u, u * u - 2.0 * u * t, 2.0 * u * t - t * t, t * t]);
+        let scale = aside / dx.hypot(dy).max(f64::EPSILON);
+        Point {
+            x: x - dy * scale,
+            y: y + dx * scale,
+        }
+    }
+}
+
+/// Callers on the left, Weir in the middle, the service on the right, and the way back beneath.
+pub struct Layout {
+    pub lanes: usize,
+    pub river: Rect,
+    pub gate: Rect,
+    pub service: Rect,
+    /// Where refused callers wait to retry.
+    pub bank: Rect,
+    pub budgets: Rect,
+}
+
+impl Layout {
+    pub const HEIGHT: f64 = 256.0;
+    pub const MAX_LANES: usize = 4;
+    /// The widest that the way back is drawn.
+    pub const SPILL_WIDTH: f64 = 34.0;
+
+    pub fn new(width: f64, lanes: usize) -> Self {
+        let river = Rect {
+            x: 14.0,
+            y: 50.0,
+            width: width - 28.0,
+            height: 104.0,
+        };
+        let gate = Rect {
+            x: (width / 2.0 - 8.0).round(),
+            width: 16.0,
+            ..river
+        };
+        let service_width = (width * 0.17).round();
+        let below = river.bottom() + 12.0;
+        Self {
+            lanes,
+            river,
+            gate,
+            service: Rect {
+                x: river.right() - service_width,
+                width: service_width,
+                ..river
+            },
+            bank: Rect {
+                y: below + 12.0,
+                width: service_width,
+                height: 38.0,
+                ..river
+            },
+            budgets: Rect {
+                x: gate.right() + 14.0,
+                y: below,
+                width: river.right() - gate.right() - 14.0,
+                height: Self::HEIGHT - below - 8.0,
+            },
+        }
+    }
+
+    pub fn lane(&self, index: usize) -> Rect {
+        let height = self.river.height / self.lanes as f64;
+        Rect {
+            y: self.river.y + height * index as f64,
+            height,
+            ..self.river
+        }
+    }
+
+    pub fn inbound(&self, lane: usize) -> Course {
+        Course::level(self.river.x, self.gate.x, self.lane(lane).at(0.0, 0.5).y)
+    }
+
+    pub fn onward(&self, lane: usize) -> Course {
+        Course::level(
+            self.gate.right(),
+            self.service.x,
+            self.lane(lane).at(0.0, 0.5).y,
+        )
+    }
+
+    /// From the foot of the gate back to the bank.
+    pub fn spill(&self) -> Course {
+        let (start, end) = (self.gate.at(0.5, 1.0), self.bank.at(1.0, 0.5));
+        let bend = |x| Point { x, y: end.y };
+        Course([
+            start,
+            Point {
+                y: end.y + 6.0,
+                ..start
+            },
+            bend(start.x - 50.0),
+            end,
+        ])
+    }
+}

@@ -1,0 +1,219 @@
+//! Where each sampled attempt is at an instant. Nothing is remembered, so time can be scrubbed.
+
+use weir_sim::outcome::{Attempt, Ending, Journey, Verdict};
+
+use super::geometry::{Layout, Point};
+use super::river::River;
+
+const QUEUE_PITCH: f64 = 9.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    FirstTry,
+    Retry,
+    Held,
+    Refused,
+    Failed,
+    Served,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Mark {
+    pub journey: usize,
+    pub shape: Shape,
+    pub at: Point,
+    pub opacity: f64,
+}
+
+/// One instant of a run, at one size.
+pub struct Frame<'a> {
+    pub river: &'a River,
+    pub layout: Layout,
+    pub time: f64,
+    /// The flow that fills a lane.
+    pub full_flow: f64,
+    /// The requests in flight that fill the service.
+    pub full_service: f64,
+}
+
+impl Frame<'_> {
+    /// By the square root, so that a trickle stays visible beside a flood.
+    fn width(&self, column: &[f64], time: f64, widest: f64) -> f64 {
+        widest
+            * (self.river.flow(column, time) / self.full_flow)
+                .sqrt()
+                .min(1.0)
+    }
+
+    pub fn lane_width(&self, column: &[f64], time: f64) -> f64 {
+        self.width(column, time, self.layout.lane(0).height - 6.0)
+    }
+
+    pub fn spill_width(&self, time: f64) -> f64 {
+        self.width(&self.river.refused, time, Layout::SPILL_WIDTH)
+    }
+
+    pub fn marks(&self) -> Vec<Mark> {
+        let mut marks = Vec::new();
+        let mut queues = [0; Layout::MAX_LANES];
+        for (index, journey) in self.river.outcome.journeys.iter().enumerate() {
+            let lane = self.river.lane_of(journey.group);
+            for (nth, attempt) in journey.attempts.iter().enumerate() {
+                let traveller = Traveller {
+                    frame: self,
+                    journey,
+                    attempt,
+                    nth,
+                    lane,
+                };
+                if let Some((shape, at, opacity)) = traveller.place(&mut queues[lane]) {
+                    marks.push(Mark {
+                        journey: index,
+                        shape,
+                        at,
+                        opacity,
+                    });
+                }
+            }
+        }
+        marks
+    }
+}
+
+type Placed = Option<(Shape, Point, f64)>;
+
+struct Traveller<'a> {
+    frame: &'a Frame<'a>,
+    journey: &'a Journey,
+    attempt: &'a Attempt,
+    nth: usize,
+    lane: usize,
+}
+
+impl Traveller<'_> {
+    fn place(&self, queued: &mut usize) -> Placed {
+        let Attempt {
+            sent_at,
+            decided_at,
+            ended_at,
+            ending,
+            verdict,
+            ..
+        } = *self.attempt;
+        if ending == Some(Ending::Throttled) {
+            return self.on_bank(Shape::Failed, sent_at);
+        }
+        if self.frame.time < sent_at {
+            return self.inbound();
+        }
+        let left_gate = decided_at.or(ended_at).unwrap_or(f64::INFINITY);
+        if self.frame.time < left_gate {
+            *queued += 1;
+            return self.in_queue(*queued - 1);
+        }
+        match verdict {
+            Some(Verdict::Admitted) => self.beyond_gate(left_gate),
+            Some(Verdict::Refused) => self.spilling(Shape::Refused, left_gate),
+            None => self.spilling(Shape::Failed, left_gate),
+        }
+    }
+
+    fn shape(&self) -> Shape {
+        if self.nth == 0 {
+            Shape::FirstTry
+        } else {
+            Shape::Retry
+        }
+    }
+
+    fn legs_since(&self, time: f64) -> f64 {
+        (self.frame.time - time) / self.frame.river.leg
+    }
+
+    /// A fraction that is fixed for this attempt and spread evenly over attempts.
+    fn scatter(&self, stride: f64) -> f64 {
+        let identity = self.journey.number * 7 + self.journey.group as u64 + self.nth as u64 * 131;
+        (identity as f64 * stride).fract()
+    }
+
+    fn aside(&self, width: f64) -> f64 {
+        (self.scatter(0.754_877_666) - 0.5) * (width - 6.0).max(0.0)
+    }
+
+    fn inbound(&self) -> Placed {
+        let Frame { river, layout, .. } = self.frame;
+        let progress = 1.0 + self.legs_since(self.attempt.sent_at);
+        (progress >= 0.0).then(|| {
+            let width = self
+                .frame
+                .lane_width(&river.lanes[self.lane].offered, self.attempt.sent_at);
+            let at = layout.inbound(self.lane).at(progress, self.aside(width));
+            (self.shape(), at, (progress * 8.0).min(1.0))
+        })
+    }
+
+    fn in_queue(&self, rank: usize) -> Placed {
+        let layout = &self.frame.layout;
+        let lane = layout.lane(self.lane);
+        let rows = ((lane.height / QUEUE_PITCH) as usize).clamp(1, 7);
+        let at = Point {
+            x: layout.gate.x - QUEUE_PITCH * (0.8 + (rank / rows) as f64),
+            y: lane.at(0.0, 0.5).y + QUEUE_PITCH * ((rank % rows) as f64 - (rows - 1) as f64 / 2.0),
+        };
+        (at.x > lane.x).then_some((Shape::Held, at, 1.0))
+    }
+
+    fn beyond_gate(&self, admitted_at: f64) -> Placed {
+        let Frame { river, layout, .. } = self.frame;
+        let aside = self.aside(
+            self.frame
+                .lane_width(&river.lanes[self.lane].admitted, admitted_at),
+        );
+        let progress = self.legs_since(admitted_at);
+        if progress < 1.0 {
+            return Some((
+                self.shape(),
+                layout.onward(self.lane).at(progress, aside),
+                1.0,
+            ));
+        }
+        let inside = layout.service.inset(8.0);
+        let seat = inside.at(self.scatter(0.569_840_291), self.scatter(0.754_877_666));
+        let done_at = self.attempt.ended_at.unwrap_or(f64::INFINITY) + river.leg;
+        let since = self.legs_since(done_at);
+        if since < 0.0 {
+            Some((self.shape(), seat, 1.0))
+        } else if self.attempt.ending == Some(Ending::Served) {
+            (since < 0.6).then_some((Shape::Served, seat, 1.0 - (since / 0.6).powi(2)))
+        } else {
+            let sinking = Point {
+                y: seat.y + since * (inside.bottom() - seat.y),
+                ..seat
+            };
+            (since < 1.0).then_some((Shape::Failed, sinking, 1.0 - since * since))
+        }
+    }
+
+    fn spilling(&self, shape: Shape, from: f64) -> Placed {
+        let progress = self.legs_since(from);
+        if progress >= 1.0 {
+            return self.on_bank(shape, from + self.frame.river.leg);
+        }
+        let aside = self.aside(self.frame.spill_width(from));
+        Some((shape, self.frame.layout.spill().at(progress, aside), 1.0))
+    }
+
+    /// Waits for its next attempt to set out or, if there is none, fades away.
+    fn on_bank(&self, shape: Shape, from: f64) -> Placed {
+        let since = self.legs_since(from);
+        let bank = self.frame.layout.bank.inset(7.0);
+        let seat = bank.at(self.scatter(0.569_840_291), self.scatter(0.754_877_666));
+        match self.journey.attempts.get(self.nth + 1) {
+            _ if since < 0.0 => None,
+            Some(next) => {
+                (self.legs_since(next.sent_at) < -1.0).then_some((Shape::Retry, seat, 1.0))
+            }
+            None => (since < 0.5).then_some((shape, seat, 1.0 - since / 0.5)),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The animated picture of a run: callers, the gate, the service, and the way back.
+
+mod brush;
+mod geometry;
+mod marks;
+mod river;
+mod scene;
+
+use js_sys::Function;
+use serde::Deserialize;
+use tsify::{Ts, Tsify};
+use wasm_bindgen::prelude::*;
+use web_sys::CanvasRenderingContext2d;
+use weir_sim::outcome::Outcome;
+
+pub use brush::Palette;
+use brush::{Brush, Painted};
+use geometry::{Layout, Point};
+use marks::Frame;
+use river::River;
+use scene::Scene;
+
+/// How far from a request a click may land, in CSS pixels.
+const REACH: f64 = 18.0;
+
+/// How to show a run. Two runs that are compared get the same scales.
+#[derive(Deserialize, Tsify)]
+pub struct Stage {
+    /// In CSS pixels.
+    pub width: f64,
+    /// The flow that fills a lane.
+    pub full_flow: f64,
+    /// The requests in flight that fill the service.
+    pub full_service: f64,
+    pub palette: Palette,
+}
+
+#[wasm_bindgen]
+pub struct Flow {
+    river: River,
+    stage: Option<Stage>,
+}
+
+#[wasm_bindgen]
+impl Flow {
+    #[wasm_bindgen(constructor)]
+    pub fn new(outcome: Ts<Outcome>) -> Result<Self, JsError> {
+        Ok(Self {
+            river: River::new(outcome.to_rust()?),
+            stage: None,
+        })
+    }
+
+    /// In CSS pixels.
+    pub fn height() -> f64 {
+        Layout::HEIGHT
+    }
+
+    /// The greatest flow in any lane, for [`Stage::full_flow`].
+    pub fn peak_flow(&self) -> f64 {
+        self.river.peak_flow()
+    }
+
+    /// Until this is called, nothing is drawn.
+    pub fn set_stage(&mut self, stage: Ts<Stage>) -> Result<(), JsError> {
+        self.stage = Some(stage.to_rust()?);
+        Ok(())
+    }
+
+    /// Draws the instant `time`, with a ring around the journey `picked`.
+    pub fn draw(
+        &self,
+        canvas: &CanvasRenderingContext2d,
+        time: f64,
+        picked: Option<usize>,
+        #[wasm_bindgen(unchecked_param_type = "(value: number) => string")] format: &Function,
+    ) -> Result<(), JsValue> {
+        let Some(stage) = &self.stage else {
+            return Ok(());
+        };
+        let format = |value: f64| {
+            let text = format.call1(&JsValue::NULL, &value.into());
+            text.ok()
+                .and_then(|text| text.as_string())
+                .unwrap_or_default()
+        };
+        let frame = self.frame(stage, time);
+        let brush = Brush {
+            canvas,
+            palette: &stage.palette,
+        };
+        canvas.clear_rect(0.0, 0.0, stage.width, Layout::HEIGHT);
+        paint(
+            &Scene {
+                frame: &frame,
+                brush: &brush,
+                format: &format,
+            },
+            picked,
+        )
+    }
+
+    /// The index of the journey that is drawn nearest to a point, if any is near.
+    pub fn pick(&self, time: f64, x: f64, y: f64) -> Option<usize> {
+        let marks = self.frame(self.stage.as_ref()?, time).marks().into_iter();
+        marks
+            .map(|mark| (mark.at.distance(Point { x, y }), mark.journey))
+            .filter(|(distance, _)| *distance <= REACH)
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .map(|(_, journey)| journey)
+    }
+
+    fn frame(&self, stage: &Stage, time: f64) -> Frame<'_> {
+        Frame {
+            river: &self.river,
+            layout: Layout::new(stage.width, self.river.lanes.len()),
+            time,
+            full_flow: stage.full_flow.max(f64::EPSILON),
+            full_service: stage.full_service.max(1.0),
+        }
+    }
+}
+
+fn paint(scene: &Scene, picked: Option<usize>) -> Painted {
+    scene.behind_marks()?;
+    let marks = scene.frame.marks();
+    for mark in &marks {
+        scene.brush.mark(mark)?;
+    }
+    for mark in marks.iter().filter(|mark| Some(mark.journey) == picked) {
+        scene.brush.halo(mark.at)?;
+        scene.brush.mark(mark)?;
+    }
+    scene.above_marks()
+}

@@ -1,0 +1,109 @@
+//! A run, read as things in motion.
+//!
+//! Requests take no time to travel in the simulation. The picture gives each leg a fixed share of
+//! the run, placed so that an attempt meets the gate at the instant it was really decided.
+
+use weir_sim::outcome::Outcome;
+
+use super::geometry::Layout;
+
+const LEGS_IN_A_RUN: f64 = 26.0;
+
+/// The flows of one lane, smoothed so that a ribbon does not flicker.
+pub struct Lane {
+    pub offered: Vec<f64>,
+    pub admitted: Vec<f64>,
+}
+
+pub struct River {
+    pub outcome: Outcome,
+    /// One for each group, or one for all if there are too many to tell apart.
+    pub lanes: Vec<Lane>,
+    pub refused: Vec<f64>,
+    /// The simulated time that one leg takes.
+    pub leg: f64,
+}
+
+impl River {
+    pub fn new(outcome: Outcome) -> Self {
+        let series = &outcome.series;
+        let leg = outcome.duration / LEGS_IN_A_RUN;
+        let reach = (leg / series.step / 2.0) as usize;
+        let lane = |offered, admitted| Lane {
+            offered: smooth(offered, reach),
+            admitted: smooth(admitted, reach),
+        };
+        let lanes = if (2..=Layout::MAX_LANES).contains(&series.groups.len()) {
+            series
+                .groups
+                .iter()
+                .map(|group| lane(&group.offered, &group.admitted))
+                .collect()
+        } else {
+            vec![lane(&series.offered, &series.admitted)]
+        };
+        Self {
+            lanes,
+            refused: smooth(&series.refused, reach),
+            leg,
+            outcome,
+        }
+    }
+
+    pub fn lane_of(&self, group: usize) -> usize {
+        group.min(self.lanes.len() - 1)
+    }
+
+    /// The value of the step that holds `time`.
+    pub fn value<T: Copy + Default>(&self, column: &[T], time: f64) -> T {
+        let step = (time / self.outcome.series.step) as usize;
+        column
+            .get(step)
+            .or(column.last())
+            .copied()
+            .unwrap_or_default()
+    }
+
+    /// As [`Self::value`], but moving evenly from one step to the next.
+    pub fn level(&self, column: &[f64], time: f64) -> f64 {
+        let step = self.outcome.series.step;
+        let (before, after) = (self.value(column, time - step), self.value(column, time));
+        before + (after - before) * (time / step).rem_euclid(1.0)
+    }
+
+    /// As [`Self::level`], centred on each step, and fading in at the start of the run.
+    pub fn flow(&self, column: &[f64], time: f64) -> f64 {
+        let started = (1.0 + 4.0 * time / self.leg).clamp(0.0, 1.0);
+        started * self.level(column, time + self.outcome.series.step / 2.0)
+    }
+
+    /// The mean of the steps in the leg that ends at `time`.
+    pub fn recent(&self, column: &[f64], time: f64) -> f64 {
+        let step = self.outcome.series.step;
+        let steps = (self.leg.min(time) / step).ceil().max(1.0);
+        let values =
+            (0..steps as u32).map(|back| self.value(column, time - f64::from(back) * step));
+        values.sum::<f64>() / steps
+    }
+
+    pub fn peak_flow(&self) -> f64 {
+        let flows = self
+            .lanes
+            .iter()
+            .flat_map(|lane| lane.offered.iter().chain(&lane.admitted));
+        flows.copied().fold(0.0, f64::max)
+    }
+}
+
+/// A moving average with triangular weights.
+fn smooth(column: &[f64], reach: usize) -> Vec<f64> {
+    let average = |centre: usize| {
+        let near = centre.saturating_sub(reach)..column.len().min(centre + reach + 1);
+        let (sum, weights) = near.fold((0.0, 0.0), |(sum, weights), index| {
+            let weight = (reach + 1 - centre.abs_diff(index)) as f64;
+            (sum + weight * column[index], weights + weight)
+        });
+        sum / weights
+    };
+    (0..column.len()).map(average).collect()
+}

@@ -1,0 +1,38 @@
+import type { ReadonlySignal } from "@preact/signals";
+
+export interface Line {
+  label: string;
+  /** A colour of the stylesheet. Lines of one chart also differ in `dash` or `fill`. */
+  tone: string;
+  values: (number | undefined)[];
+  dash?: number[];
+  fill?: boolean;
+}
+
+interface Props {
+  lines: Line[];
+  index: ReadonlySignal<number | null>;
+  format(value: number): string;
+}
+
+/** Names each line, and reads out its value under the pointer or the playhead. */
+export function Key({ lines, index, format }: Props) {
+  const reading = ({ values }: Line) => {
+    if (index.value === null) return "";
+    const value = values[Math.min(index.value, values.length - 1)];
+    return value === undefined ? "–" : format(value);
+  };
+  return (
+    <figcaption class="key">
+      {lines.map((line) => (
+        <span>
+          <svg viewBox="0 0 18 10" aria-hidden="true" style={{ color: `var(--${line.tone})` }}>
+            {line.fill && <rect y="2" width="18" height="8" />}
+            <path d={`M0 ${line.fill ? 2 : 5}h18`} stroke-dasharray={line.dash?.join(" ")} />
+          </svg>
+          {line.label} <b>{reading(line)}</b>
+        </span>
+      ))}
+    </figcaption>
+  );
+}

@@ -1,0 +1,5 @@
+import type { JSONSchema7 } from "json-schema";
+import { policy_schema, scenario_schema } from "../../pkg/weir_web";
+
+export const policySchema: JSONSchema7 = JSON.parse(policy_schema());
+export const scenarioSchema: JSONSchema7 = JSON.parse(scenario_schema());

@@ -1,0 +1,95 @@
+/** A comparison: one scenario, met by two sides. */
+
+import { batch, computed, signal } from "@preact/signals";
+import {
+  presets as builtIn,
+  check_policy,
+  check_scenario,
+  type Preset,
+  type Variant,
+} from "../../pkg/weir_web";
+import type { SharedSide } from "../app/link";
+import { ownPolicy } from "../app/ownPolicy";
+import type { Rehearse, Rehearsed } from "../engine/protocol";
+import { Runner } from "../engine/Runner";
+import { rewind } from "./playback";
+
+export const OWN_VARIANT = "own";
+
+export const presets = builtIn();
+const [first] = presets;
+if (!first) throw new Error("this build has no presets");
+
+export const preset = signal(first);
+export const scenario = signal("");
+export const scenarioCheck = computed(() => check_scenario(scenario.value));
+
+/** A request is the same one on both sides if it has the same place in the same group. */
+export const picked = signal<{ group: number; number: number } | null>(null);
+
+function choiceOf({ slug, policy, retry }: Variant): SharedSide {
+  return { variant: slug, policy, retry: retry ?? "" };
+}
+
+export class Side {
+  readonly choice = signal<SharedSide>({ variant: "", policy: "", retry: "" });
+  readonly runner = new Runner<Rehearse, Rehearsed>();
+  readonly #policy = computed(() => this.choice.value.policy);
+  readonly problems = computed(() => check_policy(this.#policy.value));
+  readonly outcome = computed(() => this.runner.result.value?.outcome);
+  readonly variant = computed(() =>
+    preset.value.variants.find(({ slug }) => slug === this.choice.value.variant),
+  );
+  readonly label = computed(() => this.variant.value?.label ?? "Your policy");
+  /** An index into the outcome's journeys, or -1. */
+  readonly pickedIndex = computed(() => {
+    const { group, number } = picked.value ?? {};
+    const journeys = this.outcome.value?.journeys ?? [];
+    return journeys.findIndex((journey) => journey.group === group && journey.number === number);
+  });
+
+  constructor(readonly name: "A" | "B") {}
+
+  change(part: Partial<SharedSide>) {
+    this.choice.value = { ...this.choice.value, ...part };
+  }
+
+  choose(slug: string) {
+    const variant = preset.value.variants.find((candidate) => candidate.slug === slug);
+    this.change(variant ? choiceOf(variant) : { variant: OWN_VARIANT, policy: ownPolicy.value });
+  }
+
+  /** Called in an effect, it runs again whenever the texts change. */
+  readonly run = () => {
+    const { policy, retry } = this.choice.value;
+    if (this.problems.value.length + scenarioCheck.value.problems.length > 0) {
+      this.runner.stop("idle");
+    } else {
+      const job = { policy, scenario: scenario.value, retry: retry || undefined };
+      this.runner.start({ kind: "rehearse", ...job });
+    }
+  };
+}
+
+export const sides = [new Side("A"), new Side("B")] as const;
+
+export const outcomes = computed(() => sides.flatMap((side) => side.outcome.value ?? []));
+
+export function openComparison(slug: string, text: string, choices: SharedSide[]) {
+  batch(() => {
+    preset.value = presets.find((candidate) => candidate.slug === slug) ?? preset.value;
+    scenario.value = text;
+    picked.value = null;
+    sides.forEach((side, index) => {
+      side.change(choices[index] ?? {});
+      side.runner.result.value = null;
+    });
+    rewind();
+  });
+}
+
+export function openPreset({ slug, scenario, variants }: Preset) {
+  openComparison(slug, scenario, variants.map(choiceOf));
+}
+
+openPreset(first);

@@ -1,0 +1,84 @@
+import type { Budget, Exchange } from "../../pkg/weir_web";
+import { reducedMotion } from "../app/theme";
+import { number } from "../ui/format";
+import { exchanges, HISTORY_SECONDS, type Reading, readings } from "./state";
+
+const share = ({ remaining, capacity }: Budget) => (capacity > 0 ? remaining / capacity : 0);
+
+/** From 0 at the left edge to 100 at `now`. */
+const across = (at: number, now: number) => 100 + (100 * (at - now)) / HISTORY_SECONDS;
+
+function History({ name, past, now }: { name: string; past: Reading[]; now: number }) {
+  const points = past.map(({ at, budgets }) => {
+    const budget = budgets.find((candidate) => candidate.name === name);
+    return `${across(at, now).toFixed(2)} ${budget ? (100 - 96 * share(budget)).toFixed(1) : 100}`;
+  });
+  const line = `M${points.join("L")}`;
+  return (
+    <svg class="history" viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">
+      <path class="area" d={`${line}V100H${across(past[0]?.at ?? now, now)}z`} />
+      <path d={line} />
+    </svg>
+  );
+}
+
+/** Admitted requests stand above the line, and refused ones hang below it. */
+function Strip({ sent, now }: { sent: Exchange[]; now: number }) {
+  const ticks = (isRefused: boolean, stroke: string) =>
+    sent
+      .filter(({ phase }) => phase !== "held" && (phase === "refused") === isRefused)
+      .map(({ sent_at }) => `M${across(sent_at, now).toFixed(2)} 50${stroke}`)
+      .join("");
+  return (
+    <svg class="history" viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">
+      <path class="axis" d="M0 50h100" />
+      <path class="admitted" d={ticks(false, "v-34")} />
+      <path class="refused" d={ticks(true, "v34")} />
+    </svg>
+  );
+}
+
+export function Budgets() {
+  const past = readings.value;
+  const { at: now, budgets } = past.at(-1) ?? { at: 0, budgets: [] };
+  const moves = !reducedMotion.value;
+  return (
+    <section class="card" aria-label="Budgets">
+      <div class="card-head">
+        <h2>Budgets</h2>
+        <p>
+          What this request would draw on{moves && `, over the last ${HISTORY_SECONDS} seconds`}.
+        </p>
+      </div>
+      <ul class="budgets">
+        {budgets.map((budget) => (
+          <li key={budget.name}>
+            <div class="budget">
+              <b>{budget.name}</b>
+              <span>
+                {number(Math.floor(budget.remaining))} of {number(budget.capacity)}
+              </span>
+              <meter aria-label={budget.name} value={share(budget)} />
+              <small>
+                {budget.kind.replace("_", " ")}
+                {budget.shadow && ", in shadow"}
+              </small>
+            </div>
+            {moves && <History name={budget.name} past={past} now={now} />}
+          </li>
+        ))}
+        {budgets.length === 0 && <li class="quiet">No limit applies to this request.</li>}
+        {moves && (
+          <li>
+            <small>
+              Admitted, above
+              <br />
+              Refused, below
+            </small>
+            <Strip sent={exchanges.value} now={now} />
+          </li>
+        )}
+      </ul>
+    </section>
+  );
+}

@@ -1,0 +1,101 @@
+/** A live limiter on the page's own clock. */
+
+import { batch, signal } from "@preact/signals";
+import { type Budget, Desk, type Exchange } from "../../pkg/weir_web";
+import { ownPolicy, ownProblems } from "../app/ownPolicy";
+import { draft } from "./form";
+
+export const HISTORY_SECONDS = 20;
+const BEAT_MS = 50;
+/** Enough to fill the history at the fastest stream. */
+const KEPT_EXCHANGES = 1000;
+
+export interface Reading {
+  at: number;
+  budgets: Budget[];
+}
+
+/** Newest first. */
+export const exchanges = signal<Exchange[]>([]);
+/** Oldest first. */
+export const readings = signal<Reading[]>([]);
+export const totals = signal({ admitted: 0, refused: 0 });
+export const streamRate = signal(3);
+export const streaming = signal(false);
+export const hasLimiter = signal(false);
+
+let desk: Desk | undefined;
+let epoch = 0;
+let lastStreamed = 0;
+
+const now = () => (performance.now() - epoch) / 1000;
+
+/** Called in an effect. As in Envoy, an edit keeps usage, and a broken one keeps the old policy. */
+export function followPolicy() {
+  if (ownProblems.value.length > 0) return;
+  if (desk) {
+    desk.reload(ownPolicy.value);
+    return;
+  }
+  epoch = performance.now();
+  desk = new Desk(ownPolicy.value, Date.now() / 1000, crypto.getRandomValues(new Uint8Array(16)));
+  hasLimiter.value = true;
+}
+
+export function reset() {
+  desk?.free();
+  desk = undefined;
+  batch(() => {
+    hasLimiter.value = false;
+    streaming.value = false;
+    exchanges.value = [];
+    readings.value = [];
+    followPolicy();
+    beat();
+  });
+}
+
+export function send(count: number) {
+  const { call } = draft.value;
+  const at = now();
+  for (let sent = 0; call && sent < count; sent++) desk?.send(at, call);
+  beat();
+}
+
+export function toggleStream() {
+  lastStreamed = now() - 1 / streamRate.value;
+  streaming.value = !streaming.value;
+}
+
+function beat() {
+  if (!desk) return;
+  const at = now();
+  const { call } = draft.value;
+  const gap = 1 / streamRate.value;
+  // A hidden tab's timers stall; the stream does not make up for lost time.
+  lastStreamed = Math.max(lastStreamed, at - 1 - gap);
+  while (streaming.value && lastStreamed + gap <= at) {
+    lastStreamed += gap;
+    if (call) desk.send(lastStreamed, call);
+  }
+  const { changed, admitted, refused } = desk.advance(at);
+  const budgets = call ? desk.budgets(call) : [];
+  batch(() => {
+    if (changed.length > 0) {
+      const byId = new Map([...exchanges.value, ...changed].map((entry) => [entry.id, entry]));
+      exchanges.value = [...byId.values()].sort((a, b) => b.id - a.id).slice(0, KEPT_EXCHANGES);
+    }
+    if (admitted !== totals.value.admitted || refused !== totals.value.refused) {
+      totals.value = { admitted, refused };
+    }
+    const recent = readings.value.filter((reading) => reading.at > at - HISTORY_SECONDS);
+    readings.value = [...recent, { at, budgets }];
+  });
+}
+
+/** Keeps time until the function that it returns is called. */
+export function keepTime(): () => void {
+  beat();
+  const timer = setInterval(beat, BEAT_MS);
+  return () => clearInterval(timer);
+}
