@@ -6,7 +6,7 @@ callers:
     count: 1000
     start: 1s
     arrivals:
-      burst: { size: 1000, over: 70ms }
+      burst: { size: 1000, over: 75ms }
     request: { path: /tickets/$caller }
     retry: { attempts: 3, obey: retry-after }
 

@@ -12,9 +12,10 @@ callers:
     arrivals: { steady: 800/s }
     retry: storm
 
+# No timer is exact, hence the trace of jitter.
 retries:
-  storm: { attempts: 10, fan_out: 3, backoff: 1s, multiplier: 1 }
-  bounded: { attempts: 4, backoff: 1s, multiplier: 1 }
+  storm: { attempts: 10, fan_out: 3, backoff: 1s, multiplier: 1, jitter: 0.002 }
+  bounded: { attempts: 4, backoff: 1s, multiplier: 1, jitter: 0.002 }
   obedient: { attempts: 4, obey: retry-after, give_up_after: 2s }
 
 upstream:

@@ -162,7 +162,7 @@ impl Callers {
                     let wait = crowd
                         .retrier
                         .handle_setback(now, attempt, elapsed, setback, &mut dice);
-                    let Some(wait) = wait else { break };
+                    let Some(wait) = wait else { continue };
                     let comeback = Comeback {
                         request: ended.request,
                         attempt: attempt + 1,

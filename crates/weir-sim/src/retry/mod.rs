@@ -181,12 +181,15 @@ impl Retrier {
             return true;
         };
         let attempts = self.attempts.total(now);
-        self.attempts.add(now, 1.0);
-        !dice.chance((attempts - factor * self.accepts.total(now)) / (attempts + 1.0))
+        let drops = dice.chance((attempts - factor * self.accepts.total(now)) / (attempts + 1.0));
+        // One that is sent counts when it ends; until then it would look like a refusal.
+        self.attempts.add(now, f64::from(drops));
+        !drops
     }
 
     pub fn handle_success(&mut self, now: Span) {
         if self.retry.throttle.is_some() {
+            self.attempts.add(now, 1.0);
             self.accepts.add(now, 1.0);
         }
     }
@@ -201,6 +204,9 @@ impl Retrier {
         setback: Setback,
         dice: &mut Dice,
     ) -> Option<Span> {
+        if self.retry.throttle.is_some() {
+            self.attempts.add(now, 1.0 / f64::from(self.retry.fan_out));
+        }
         let wait = self.retry.wait(attempt, setback, dice)?;
         if self
             .retry
