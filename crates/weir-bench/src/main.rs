@@ -46,6 +46,8 @@ enum Suite {
     Crowd,
     /// An overloaded upstream that loses half its pool
     Adaptive,
+    /// How fully a bulkhead and a leaky bucket are used under a backlog
+    Pacing,
     /// Bytes for each key, at a million keys
     Memory,
     /// A native decision beside the governor crate
@@ -84,6 +86,7 @@ async fn run(args: &Args) -> ExitCode {
             Suite::Scanner => suites::scanner::run(rounds(3)).await,
             Suite::Crowd => suites::crowd::run().await,
             Suite::Adaptive => suites::adaptive::run().await,
+            Suite::Pacing => suites::pacing::run().await,
             Suite::Memory => suites::memory::per_key_cost().await,
             Suite::Core => suites::core::run(rounds(3)),
             Suite::Flood => suites::memory::flood().await,
