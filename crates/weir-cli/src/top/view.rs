@@ -1,0 +1,172 @@
+//! One frame of `weir top`.
+
+use weir_core::report::{BudgetReport, CallerReport, LimitReport, Report, Traffic};
+
+use crate::table::{Table, count, number};
+
+const BAR: usize = 8;
+const LONGEST_NAME: usize = 36;
+const MOST_CALLERS: usize = 64;
+const COLUMNS: [&str; 7] = ["Use", "Requests", "Refused", "Cost", "Each", "±", "Load"];
+
+/// Shows totals, or rates if there is an earlier report. Callers give way until it fits in `rows`.
+pub fn frame(report: &Report, earlier: Option<&Report>, rows: usize) -> String {
+    let earlier = earlier.filter(|earlier| earlier.clock_ms < report.clock_ms);
+    let mut frames = (0..=MOST_CALLERS)
+        .rev()
+        .map(|callers| with_callers(report, earlier, callers));
+    let frame = frames.find(|frame| frame.lines().count() <= rows);
+    let frame = frame.unwrap_or_else(|| with_callers(report, earlier, 0));
+    // The text came over the network.
+    frame.replace(
+        |character: char| character.is_control() && character != '\n',
+        "?",
+    )
+}
+
+fn with_callers(report: &Report, earlier: Option<&Report>, callers: usize) -> String {
+    let seconds = earlier.map(|earlier| (report.clock_ms - earlier.clock_ms) as f64 / 1e3);
+    let mut table = Table::new(&[&["Limit"][..], &COLUMNS].concat());
+    let mut remarks = String::new();
+    for limit in &report.limits {
+        let before = earlier
+            .and_then(|earlier| earlier.limits.iter().find(|other| other.name == limit.name));
+        let name = format!(
+            "{}{}",
+            limit.name,
+            if limit.shadow { " (shadow)" } else { "" }
+        );
+        table.row(row(
+            name,
+            limit.budget.as_ref(),
+            &limit.traffic,
+            before.map(|it| &it.traffic),
+            seconds,
+        ));
+        let lists: [fn(&LimitReport) -> &[CallerReport]; 2] =
+            [|limit| &limit.tenants, |limit| &limit.callers];
+        for list in lists {
+            for caller in most_notable(list(limit), callers) {
+                let before = before
+                    .and_then(|it| list(it).iter().find(|other| other.caller == caller.caller));
+                let name = format!("  {}", caller.caller);
+                table.row(row(
+                    name,
+                    caller.budget.as_ref(),
+                    &caller.traffic,
+                    before.map(|it| &it.traffic),
+                    seconds,
+                ));
+            }
+        }
+        if let state @ [_, ..] = &state(limit)[..] {
+            remarks += &format!("{}: {}\n", limit.name, state.join("; "));
+        }
+    }
+    let period = if seconds.is_some() {
+        "per second"
+    } else {
+        "since the proxy started"
+    };
+    let gap = if remarks.is_empty() { "" } else { "\n" };
+    format!(
+        "Policy {}: requests, refusals and cost {period}\n\n{table}{gap}{remarks}",
+        report.policy
+    )
+}
+
+/// The heaviest, but with up to half the places for the most refused, in the report's order.
+fn most_notable(callers: &[CallerReport], places: usize) -> Vec<&CallerReport> {
+    let mut by_refusals: Vec<_> = (0..callers.len())
+        .filter(|at| turned_away(&callers[*at].traffic) > 0)
+        .collect();
+    by_refusals.sort_by_key(|at| std::cmp::Reverse(turned_away(&callers[*at].traffic)));
+    let mut chosen =
+        std::collections::BTreeSet::from_iter(by_refusals.into_iter().take(places / 2));
+    for at in 0..callers.len() {
+        if chosen.len() < places {
+            chosen.insert(at);
+        }
+    }
+    chosen.into_iter().map(|at| &callers[at]).collect()
+}
+
+fn turned_away(traffic: &Traffic) -> u64 {
+    traffic.refused + traffic.would_refuse
+}
+
+fn row(
+    name: String,
+    budget: Option<&BudgetReport>,
+    now: &Traffic,
+    before: Option<&Traffic>,
+    seconds: Option<f64>,
+) -> [String; 8] {
+    let figure = |of: fn(&Traffic) -> f64| match (seconds, before) {
+        (None, _) => number(of(now)),
+        (Some(seconds), Some(before)) => number((of(now) - of(before)).max(0.0) / seconds),
+        (Some(_), None) => "-".to_owned(),
+    };
+    let name = match name.char_indices().nth(LONGEST_NAME) {
+        Some((cut, _)) => format!("{}…", &name[..cut]),
+        None => name,
+    };
+    [
+        name,
+        budget.map(gauge).unwrap_or_default(),
+        figure(|traffic| traffic.requests as f64),
+        figure(|traffic| turned_away(traffic) as f64),
+        figure(|traffic| traffic.cost.total),
+        number(now.cost.mean),
+        number(now.cost.stddev),
+        format!("{:.2}×", now.amplification.total),
+    ]
+}
+
+fn gauge(budget: &BudgetReport) -> String {
+    let share = if budget.capacity > 0.0 {
+        budget.used / budget.capacity
+    } else {
+        1.0
+    };
+    let filled = ((share * BAR as f64).round() as usize).min(BAR);
+    let bar = "█".repeat(filled) + &"·".repeat(BAR - filled);
+    format!("{}/{} {bar}", number(budget.used), number(budget.capacity))
+}
+
+/// What a limit's row has no column for, where there is anything to say.
+fn state(limit: &LimitReport) -> Vec<String> {
+    let Traffic { retries, cost, .. } = &limit.traffic;
+    let queue = limit.queue.as_ref();
+    let counts = [
+        (limit.in_flight, "in flight".to_owned()),
+        queue.map_or_else(Default::default, |queue| {
+            (queue.waiting, "waiting".to_owned())
+        }),
+        queue.map_or_else(Default::default, |queue| {
+            (
+                queue.admitted,
+                format!("waited {} ms on average", number(queue.mean_wait_ms)),
+            )
+        }),
+        queue.map_or_else(Default::default, |queue| {
+            (queue.full, "found the queue full".to_owned())
+        }),
+        (retries.marked, "marked retries".to_owned()),
+        (retries.estimated, "estimated retries".to_owned()),
+        (retries.early, "came back early".to_owned()),
+        (cost.missing, "replies had no cost".to_owned()),
+        (limit.evictions, "keys evicted".to_owned()),
+        (limit.overflowed, "found no room for their key".to_owned()),
+    ];
+    let counts = counts
+        .into_iter()
+        .filter(|(total, _)| *total > 0)
+        .map(|(total, what)| format!("{} {what}", count(total)));
+    limit
+        .budget
+        .iter()
+        .filter_map(|budget| budget.why.clone())
+        .chain(counts)
+        .collect()
+}
