@@ -4,13 +4,18 @@ mod check;
 mod export;
 mod http;
 mod input;
+mod logs;
 mod output;
 mod play;
+mod progress;
 mod proxy_args;
+mod replay;
 mod run;
 mod schema;
 mod simulate;
+mod suggest;
 mod table;
+mod top;
 
 use std::process::ExitCode;
 
@@ -28,6 +33,12 @@ enum Command {
     Play(play::Args),
     /// Rehearse a policy against a scenario's callers
     Simulate(simulate::Args),
+    /// Show whom a policy would have refused in access logs
+    Replay(replay::Args),
+    /// Propose a policy from access logs
+    Suggest(suggest::Args),
+    /// Show a running proxy's use against its limits
+    Top(top::Args),
     /// Print configuration to deploy
     #[command(subcommand)]
     Export(export::Target),
@@ -43,6 +54,9 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(*args),
         Command::Play(args) => play::run(args),
         Command::Simulate(args) => simulate::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Suggest(args) => suggest::run(args),
+        Command::Top(args) => top::run(args),
         Command::Export(target) => export::run(target),
         Command::Schema(args) => schema::run(args),
         Command::Completions { shell } => {

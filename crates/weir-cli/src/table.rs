@@ -36,6 +36,14 @@ impl fmt::Display for Table {
     }
 }
 
+/// Eighths of a block, one for each value, scaled to `most`. Zero is a space.
+pub fn sparkline(values: impl Iterator<Item = u64>, most: u64) -> String {
+    const BLOCKS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    values
+        .map(|value| BLOCKS[(8 * value).div_ceil(most.max(1)).min(8) as usize])
+        .collect()
+}
+
 pub fn count(count: u64) -> String {
     HumanCount(count).to_string()
 }

@@ -3,19 +3,16 @@
 mod text;
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
 use weir_sim::{Detail, Overrun, Scenario, Simulation};
 
 use crate::input::{self, Source};
-use crate::output;
+use crate::progress::Progress;
+use crate::{output, table};
 
 /// Events between looks at the clock.
 const SLICE: u32 = 100_000;
-/// A run that ends sooner than this shows no progress bar.
-const QUICK: Duration = Duration::from_millis(300);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -69,20 +66,14 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn run_with_progress(simulation: &mut Simulation) -> Result<(), Overrun> {
-    let style = ProgressStyle::with_template("{wide_bar} {percent}% {msg}, {eta} left");
-    let bar = ProgressBar::new(1000).with_style(style.expect("a valid template"));
-    let started = Instant::now();
+    let bar = Progress::new();
     loop {
         let progress = simulation.advance(SLICE)?;
         if progress.done {
             return Ok(());
         }
-        if started.elapsed() > QUICK {
-            bar.set_message(format!(
-                "{} attempts",
-                indicatif::HumanCount(progress.attempts)
-            ));
-            bar.set_position((progress.fraction * 1000.0) as u64);
-        }
+        bar.set(progress.fraction, || {
+            format!("{} attempts", table::count(progress.attempts))
+        });
     }
 }

@@ -1,0 +1,53 @@
+//! `weir suggest`.
+
+use anyhow::Result;
+use weir_policy::Span;
+use weir_replay::{Suggester, Wish};
+
+use crate::logs::LogArgs;
+use crate::output;
+use crate::progress::Progress;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The share of callers that the policy must never refuse
+    #[arg(long, value_name = "SHARE", value_parser = share, default_value = "99%")]
+    untouched: f64,
+    /// The key that tells callers apart [default: the first --key, else ip]
+    #[arg(long, value_name = "KEY")]
+    per: Option<String>,
+    /// The span that the limit covers
+    #[arg(long, value_name = "DURATION", default_value_t = Wish::default().window)]
+    window: Span,
+    #[command(flatten)]
+    logs: LogArgs,
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let (number, whole) = text
+        .strip_suffix('%')
+        .map_or((text, 1.0), |percent| (percent, 100.0));
+    let share = number.parse::<f64>().ok().map(|number| number / whole);
+    share
+        .filter(|share| *share > 0.0 && *share <= 1.0)
+        .ok_or("write a share such as 99% or 0.99")
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let wish = Wish {
+        untouched: args.untouched,
+        per: args.per,
+        window: args.window,
+    };
+    let suggester = Suggester::new(wish, &args.logs.mapping())?;
+    let log = args.logs.read(&[&suggester.probe()?])?;
+    let progress = Progress::new();
+    let suggestion = suggester.suggest(&log, &mut |done| {
+        progress.set(done, || "measured".to_owned())
+    })?;
+    drop(progress);
+    for line in &suggestion.report.unreadable {
+        output::note(format_args!("warning: {line}"));
+    }
+    output::print(suggestion.policy)
+}

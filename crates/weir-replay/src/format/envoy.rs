@@ -1,0 +1,106 @@
+//! Envoy's default text, and the two formats that extend it: Istio's and that of `weir run`.
+//! Fields have the names that Istio gives them in JSON.
+
+use memchr::memchr;
+
+use super::words::{NOT_HTTP, Words, request_line};
+use super::{Row, Unreadable};
+
+pub const FIELDS: [&str; 27] = [
+    "start_time",
+    "method",
+    "path",
+    "response_code",
+    "response_flags",
+    "bytes_received",
+    "bytes_sent",
+    "duration",
+    "upstream_service_time",
+    "x_forwarded_for",
+    "user_agent",
+    "request_id",
+    "authority",
+    "upstream_host",
+    "downstream_remote_address",
+    "upstream_cluster",
+    "requested_server_name",
+    "route_name",
+    "verdict",
+    "extra1",
+    "extra2",
+    "extra3",
+    "extra4",
+    "extra5",
+    "extra6",
+    "extra7",
+    "extra8",
+];
+const CLIENT: usize = 14;
+const CLUSTER: usize = 15;
+const SERVER_NAME: usize = 16;
+const ROUTE: usize = 17;
+const VERDICT: usize = 18;
+const FIRST_EXTRA: usize = 19;
+
+/// Istio puts details of the outcome after the flags; their number depends on its version.
+const MOST_DETAILS: usize = 6;
+
+pub fn parse(line: &[u8], row: &mut Row) -> Result<(), Unreadable> {
+    let malformed = || Unreadable::from("not in Envoy's format");
+    let line = line.strip_prefix(b"[").ok_or_else(malformed)?;
+    let close = memchr(b']', line).ok_or_else(malformed)?;
+    let mut words = Words::new(&line[close + 1..], false);
+    let (Some(request), Some(status), Some(flags)) = (words.quoted(), words.number(), words.next())
+    else {
+        return Err(malformed());
+    };
+    let (method, path) = request_line(request).ok_or(NOT_HTTP)?;
+    let sizes_on = (0..=MOST_DETAILS).find_map(|_| {
+        let mut ahead = words.clone();
+        words.next();
+        Some((common_fields(&mut ahead)?, ahead))
+    });
+    let (common, mut words) = sizes_on.ok_or_else(malformed)?;
+    let fields = [&line[..close], method, path, status, flags.text]
+        .into_iter()
+        .chain(common);
+    for (column, value) in fields.enumerate() {
+        row.set(column, value);
+    }
+
+    let mut ahead = words.clone();
+    match [ahead.next(), ahead.next()] {
+        [Some(client), Some(verdict)] if !client.quoted && verdict.quoted => {
+            row.set(CLIENT, client.text);
+            row.set(VERDICT, verdict.text);
+            words = ahead;
+        }
+        [Some(cluster), Some(_)]
+            if ahead
+                .nth(1)
+                .is_some_and(|client| client.text.contains(&b':')) =>
+        {
+            row.set(CLUSTER, cluster.text);
+            words.nth(2);
+            for (column, word) in [CLIENT, SERVER_NAME, ROUTE].into_iter().zip(&mut words) {
+                row.set(column, word.text);
+            }
+        }
+        _ => {}
+    }
+    words.extras(row, FIRST_EXTRA)
+}
+
+fn common_fields<'a>(words: &mut Words<'a>) -> Option<[&'a [u8]; 9]> {
+    Some([
+        words.number()?,
+        words.number()?,
+        words.number()?,
+        words.number()?,
+        words.quoted()?,
+        words.quoted()?,
+        words.quoted()?,
+        words.quoted()?,
+        words.quoted()?,
+    ])
+}

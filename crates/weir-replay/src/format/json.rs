@@ -1,0 +1,132 @@
+//! One JSON object a line. A nested member's name is its path, joined by dots; a list stands for
+//! its first entry.
+
+use std::fmt;
+use std::io::Write;
+
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+
+use super::{Row, Unreadable};
+
+pub fn parse(line: &[u8], row: &mut Row) -> Result<(), Unreadable> {
+    if !line.trim_ascii_start().starts_with(b"{") {
+        return Err("not a JSON object".into());
+    }
+    let mut json = serde_json::Deserializer::from_slice(line);
+    let read = Member {
+        row,
+        name: &mut Vec::with_capacity(64),
+    }
+    .deserialize(&mut json)
+    .and_then(|()| json.end());
+    read.map_err(|error| format!("invalid JSON at column {}", error.column()).into())
+}
+
+/// A value, to be kept under `name`.
+struct Member<'a> {
+    row: &'a mut Row,
+    name: &'a mut Vec<u8>,
+}
+
+impl Member<'_> {
+    fn keep<E>(self, value: impl fmt::Display) -> Result<(), E> {
+        let mut buffer = [0; 40];
+        let mut free = &mut buffer[..];
+        // Only an absurd float is longer. It is left unset, rather than cut short.
+        let length = write!(free, "{value}").map_or(0, |()| 40 - free.len());
+        self.row.set_named(self.name, &buffer[..length]);
+        Ok(())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Member<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
+        json.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Member<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_str<E: Error>(self, value: &str) -> Result<(), E> {
+        self.row.set_named(self.name, value.as_bytes());
+        Ok(())
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<(), E> {
+        self.visit_str("")
+    }
+
+    fn visit_bool<E: Error>(self, value: bool) -> Result<(), E> {
+        self.keep(value)
+    }
+
+    fn visit_u64<E: Error>(self, value: u64) -> Result<(), E> {
+        self.keep(value)
+    }
+
+    fn visit_i64<E: Error>(self, value: i64) -> Result<(), E> {
+        self.keep(value)
+    }
+
+    fn visit_f64<E: Error>(self, value: f64) -> Result<(), E> {
+        self.keep(value)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
+        while list
+            .next_element_seed(Member {
+                row: self.row,
+                name: self.name,
+            })?
+            .is_some()
+        {}
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
+        if !self.name.is_empty() {
+            self.name.push(b'.');
+        }
+        let prefix = self.name.len();
+        while object.next_key_seed(Append(self.name))?.is_some() {
+            object.next_value_seed(Member {
+                row: self.row,
+                name: self.name,
+            })?;
+            self.name.truncate(prefix);
+        }
+        self.name.pop();
+        Ok(())
+    }
+}
+
+/// Adds a member's name to the path, with no allocation of its own.
+struct Append<'a>(&'a mut Vec<u8>);
+
+impl<'de> DeserializeSeed<'de> for Append<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
+        json.deserialize_str(self)
+    }
+}
+
+impl Visitor<'_> for Append<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a name")
+    }
+
+    fn visit_str<E: Error>(self, name: &str) -> Result<(), E> {
+        self.0.extend_from_slice(name.as_bytes());
+        Ok(())
+    }
+}

@@ -1,0 +1,244 @@
+//! What each caller of one limit did, in bounded memory.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasherDefault, Hasher};
+
+use weir_policy::{Amount, Span};
+
+use crate::read::time;
+use crate::report::ReplayedCaller;
+
+const SHOWN: usize = 20;
+
+#[derive(Default)]
+pub struct Caller {
+    pub label: Box<str>,
+    pub requests: u64,
+    pub refused: u64,
+    pub peak: Amount,
+    first_refused: Span,
+    last_refused: Span,
+    ended: u64,
+    cost: f64,
+    /// Of the costs' distances from their mean, by Welford's method.
+    squares: f64,
+}
+
+impl Caller {
+    pub fn charge(&mut self, cost: f64) {
+        let before = self.mean();
+        self.ended += 1;
+        self.cost += cost;
+        self.squares += (cost - before) * (cost - self.mean());
+    }
+
+    fn mean(&self) -> f64 {
+        self.cost / self.ended.max(1) as f64
+    }
+
+    fn report(&self) -> ReplayedCaller {
+        let refused_at = |at| (self.refused > 0).then(|| time::show(at));
+        let rounded = |value: f64| (value * 1e6).round() / 1e6;
+        ReplayedCaller {
+            caller: self.label.to_string(),
+            requests: self.requests,
+            refused: self.refused,
+            cost: rounded(self.cost),
+            cost_per_request: rounded(self.mean()),
+            cost_deviation: rounded((self.squares.max(0.0) / self.ended.max(1) as f64).sqrt()),
+            peak: self.peak.as_f64(),
+            first_refused: refused_at(self.first_refused),
+            last_refused: refused_at(self.last_refused),
+        }
+    }
+}
+
+/// Digests are hashes already.
+#[derive(Default)]
+struct Unhashed(u64);
+
+impl Hasher for Unhashed {
+    fn finish(&self) -> u64 {
+        self.0
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes
+            .iter()
+            .fold(self.0, |hash, byte| hash << 8 | u64::from(*byte));
+    }
+
+    fn write_u64(&mut self, digest: u64) {
+        self.0 = digest;
+    }
+}
+
+/// Counts distinct digests: all of them at first, then a sample that is halved as often as needed.
+#[derive(Default)]
+struct Distinct {
+    sample: HashSet<u64, BuildHasherDefault<Unhashed>>,
+    halvings: u32,
+}
+
+impl Distinct {
+    fn add(&mut self, digest: u64, room: usize) {
+        // Middle bits, since the table uses those at both ends.
+        let is_sampled = |digest: u64, halvings| (digest >> 28).trailing_zeros() >= halvings;
+        if is_sampled(digest, self.halvings)
+            && self.sample.insert(digest)
+            && self.sample.len() > room
+        {
+            self.halvings += 1;
+            self.sample = self
+                .sample
+                .iter()
+                .copied()
+                .filter(|digest| is_sampled(*digest, self.halvings))
+                .collect();
+        }
+    }
+
+    fn count(&self) -> u64 {
+        (self.sample.len() as u64) << self.halvings
+    }
+}
+
+#[derive(Default)]
+pub struct Callers {
+    rows: Vec<(u64, Caller)>,
+    index: HashMap<u64, u32, BuildHasherDefault<Unhashed>>,
+    room: usize,
+    all: Distinct,
+    refused: Distinct,
+    /// Whether light callers were dropped to make room.
+    pub forgot: bool,
+}
+
+impl Callers {
+    pub fn with_room(room: usize) -> Self {
+        Self {
+            room,
+            ..Self::default()
+        }
+    }
+
+    /// Counts an attempt by this caller.
+    pub fn count(
+        &mut self,
+        digest: u64,
+        refused_at: Option<Span>,
+        label: impl FnOnce() -> String,
+    ) -> &mut Caller {
+        let row = match self.index.get(&digest) {
+            Some(row) => *row as usize,
+            None => self.add(digest, label()),
+        };
+        let caller = &mut self.rows[row].1;
+        caller.requests += 1;
+        if let Some(at) = refused_at {
+            if caller.refused == 0 {
+                caller.first_refused = at;
+                self.refused.add(digest, self.room);
+            }
+            caller.refused += 1;
+            caller.last_refused = at;
+        }
+        caller
+    }
+
+    fn add(&mut self, digest: u64, label: String) -> usize {
+        if self.rows.len() == self.room {
+            self.forget_lightest();
+        }
+        self.all.add(digest, self.room);
+        let label = if label.is_empty() {
+            "all".into()
+        } else {
+            label.into()
+        };
+        self.index.insert(digest, self.rows.len() as u32);
+        self.rows.push((
+            digest,
+            Caller {
+                label,
+                ..Caller::default()
+            },
+        ));
+        self.rows.len() - 1
+    }
+
+    /// Keeps the most refused quarter, and the heaviest quarter of the rest.
+    fn forget_lightest(&mut self) {
+        let quarter = self.room / 4;
+        self.rows.select_nth_unstable_by(quarter, |(_, a), (_, b)| {
+            b.refused.cmp(&a.refused).then(b.cost.total_cmp(&a.cost))
+        });
+        self.rows[quarter..]
+            .select_nth_unstable_by(quarter, |(_, a), (_, b)| b.cost.total_cmp(&a.cost));
+        self.rows.truncate(2 * quarter);
+        self.index.clear();
+        self.index.extend(
+            self.rows
+                .iter()
+                .zip(0..)
+                .map(|((digest, _), row)| (*digest, row)),
+        );
+        self.forgot = true;
+    }
+
+    pub fn get(&mut self, digest: u64) -> Option<&mut Caller> {
+        Some(&mut self.rows[*self.index.get(&digest)? as usize].1)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Caller> {
+        self.rows.iter().map(|(_, caller)| caller)
+    }
+
+    /// How many there were, and how many of them were refused.
+    pub fn counts(&self) -> (u64, u64) {
+        (self.all.count(), self.refused.count().min(self.all.count()))
+    }
+
+    pub fn most_refused(&self) -> Vec<ReplayedCaller> {
+        self.top(|caller| caller.refused as f64)
+    }
+
+    pub fn heaviest(&self) -> Vec<ReplayedCaller> {
+        self.top(|caller| caller.cost)
+    }
+
+    fn top(&self, measure: impl Fn(&Caller) -> f64) -> Vec<ReplayedCaller> {
+        let mut callers: Vec<_> = self.iter().filter(|caller| measure(caller) > 0.0).collect();
+        callers.sort_unstable_by(|a, b| {
+            measure(b)
+                .total_cmp(&measure(a))
+                .then_with(|| a.label.cmp(&b.label))
+        });
+        callers
+            .into_iter()
+            .take(SHOWN)
+            .map(Caller::report)
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_callers_keeps_the_notable_ones_and_a_fair_count() {
+        let (mut callers, mut dice) = (Callers::with_room(2_000), weir_sim::Dice::new(1));
+        callers.count(1, Some(Span::SECOND), || "refused".into());
+        callers.count(2, None, || "heavy".into()).charge(9.0);
+        for _ in 0..100_000 {
+            callers
+                .count(dice.bits(), None, || "light".into())
+                .charge(1.0);
+        }
+        assert!(callers.forgot && callers.rows.len() <= 2_000);
+        assert_eq!(callers.most_refused()[0].caller, "refused");
+        assert_eq!(callers.heaviest()[0].caller, "heavy");
+        assert!(callers.counts().0.abs_diff(100_000) < 10_000);
+    }
+}

@@ -1,0 +1,64 @@
+//! Pairs each request's fates under two policies.
+
+use std::collections::BTreeMap;
+
+use super::engine::Engine;
+use crate::report::ChangedCaller;
+
+const SHOWN: usize = 50;
+const MOST_CALLERS: usize = 100_000;
+
+#[derive(Default)]
+pub struct Changes {
+    /// Requests that only one policy has decided so far, and whom it refused.
+    half_known: BTreeMap<u64, Option<(usize, u64)>>,
+    callers: BTreeMap<String, [u64; 2]>,
+    /// Requests that only the first, and only the second, policy refused.
+    pub totals: [u64; 2],
+}
+
+impl Changes {
+    pub fn take_fates(&mut self, engines: [&mut Engine; 2]) {
+        for side in 0..2 {
+            while let Some(fate) = engines[side].fates.pop() {
+                let Some(other) = self.half_known.remove(&fate.id) else {
+                    self.half_known.insert(fate.id, fate.refused_by);
+                    continue;
+                };
+                let (refuser, (limit, digest)) = match (fate.refused_by, other) {
+                    (Some(by), None) => (side, by),
+                    (None, Some(by)) => (1 - side, by),
+                    _ => continue,
+                };
+                self.totals[refuser] += 1;
+                if let Some(caller) = engines[refuser].tally.limits[limit].callers.get(digest) {
+                    self.count(&caller.label, refuser);
+                }
+            }
+        }
+    }
+
+    fn count(&mut self, caller: &str, refuser: usize) {
+        if self.callers.len() < MOST_CALLERS && !self.callers.contains_key(caller) {
+            self.callers.insert(caller.to_owned(), [0; 2]);
+        }
+        if let Some(counts) = self.callers.get_mut(caller) {
+            counts[refuser] += 1;
+        }
+    }
+
+    pub fn most_changed(&self) -> Vec<ChangedCaller> {
+        let mut callers: Vec<_> = self.callers.iter().collect();
+        callers.sort_by_key(|(_, [first, second])| std::cmp::Reverse(first + second));
+        let shown =
+            callers
+                .into_iter()
+                .take(SHOWN)
+                .map(|(caller, &[newly_admitted, newly_refused])| ChangedCaller {
+                    caller: caller.clone(),
+                    newly_refused,
+                    newly_admitted,
+                });
+        shown.collect()
+    }
+}

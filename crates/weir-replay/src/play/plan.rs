@@ -1,0 +1,138 @@
+//! Fits a policy to a log: keys and costs are pointed at the log's values, and a limit that needs
+//! what the log lacks is set aside.
+
+use std::collections::BTreeSet;
+
+use weir_policy::{CostSource, KeyId, KeySource, Kind, Limit, Policy, Price};
+
+use crate::entry::header;
+use crate::log::Contents;
+use crate::report::ReplayedLimit;
+use crate::slots::{Role, Slot};
+
+pub struct Plan {
+    /// What the limiter runs.
+    pub policy: Policy,
+    /// Every limit of the original. Those that lack nothing are those of `policy`, in order.
+    pub limits: Vec<ReplayedLimit>,
+    pub notes: Vec<String>,
+}
+
+impl Plan {
+    pub fn new(log: &Contents, original: &Policy) -> Self {
+        let Contents {
+            mapping,
+            slots,
+            summary,
+            ..
+        } = log;
+        let position = |slot: &Slot| slots.iter().position(|kept| kept == slot);
+        let lack = |slot: Slot| {
+            let seen = position(&slot).map(|index| &summary.slots[index]);
+            // A named key may rightly be absent from every request. Nothing else may.
+            let is_there = seen.is_some_and(|seen| match slot.role {
+                Role::Key(_) | Role::RetryAfter => seen.bound,
+                _ => seen.filled > 0,
+            });
+            (!is_there).then(|| slot.lack())
+        };
+        let key_lack = |id: KeyId| {
+            mapping
+                .key_slots(&original.keys[id.0])
+                .into_iter()
+                .find_map(lack)
+        };
+
+        let mut policy = original.clone();
+        let mut notes = Vec::new();
+        policy.exempt.retain(|exempt| {
+            let lacks = original
+                .keys_matched([exempt].into_iter())
+                .into_iter()
+                .find_map(key_lack);
+            notes.extend(
+                lacks
+                    .iter()
+                    .map(|lack| format!("An exemption was left out: {lack}.")),
+            );
+            lacks.is_none()
+        });
+        let limits: Vec<_> = (original.limits.iter())
+            .map(|limit| {
+                let of_keys = original
+                    .keys_used_by(limit)
+                    .into_iter()
+                    .filter_map(key_lack);
+                let of_reply = mapping
+                    .reply_slots(original, limit)
+                    .into_iter()
+                    .filter_map(lack);
+                ReplayedLimit {
+                    name: limit.name.clone(),
+                    terms: terms(original, limit),
+                    shadow: limit.shadow,
+                    lacks: Vec::from_iter(BTreeSet::from_iter(of_keys.chain(of_reply))),
+                    ..ReplayedLimit::default()
+                }
+            })
+            .collect();
+        let mut planned = limits.iter();
+        policy
+            .limits
+            .retain(|_| planned.next().is_some_and(|limit| limit.lacks.is_empty()));
+
+        for key in &mut policy.keys {
+            let slot = mapping.key_slot(key);
+            if let (Role::Key(_), Some(name)) =
+                (&slot.role, position(&slot).and_then(|at| header(slots, at)))
+            {
+                key.source = KeySource::Header(name);
+            }
+        }
+        for cost in &mut policy.costs {
+            let Some(name) = mapping
+                .cost_slot(cost)
+                .and_then(|slot| header(slots, position(&slot)?))
+            else {
+                continue;
+            };
+            if cost.source.is_some() {
+                cost.source = Some(CostSource::ResponseHeader(name));
+            } else {
+                cost.trusted |= cost.request_header.is_none();
+                cost.request_header = Some(name);
+            }
+        }
+        Self {
+            policy,
+            limits,
+            notes,
+        }
+    }
+}
+
+fn terms(policy: &Policy, limit: &Limit) -> String {
+    let unit = match limit.price {
+        Price::Named(id) => format!(" {}", policy.costs[id.0].name),
+        Price::Fixed(_) => String::new(),
+    };
+    let numbers = match limit.kind {
+        Kind::TokenBucket { rate, burst } => format!(" {rate}, burst {burst}{unit}"),
+        Kind::LeakyBucket { rate } => format!(" {rate}{unit}"),
+        Kind::FixedWindow { limit, window } => format!(" {limit}{unit} in {window}"),
+        Kind::SlidingWindow { limit, window } => format!(" {limit}{unit} in {window}"),
+        Kind::Concurrency { limit } => format!(" {limit}{unit}"),
+        Kind::Adaptive(_) | Kind::Breaker(_) | Kind::UpstreamBackoff { .. } => String::new(),
+    };
+    let keys: Vec<_> = limit
+        .per
+        .iter()
+        .map(|id| policy.keys[id.0].name.as_str())
+        .collect();
+    let per = if keys.is_empty() {
+        String::new()
+    } else {
+        format!(" per {}", keys.join(" and "))
+    };
+    format!("{}{numbers}{per}", limit.kind.name())
+}
