@@ -27,20 +27,33 @@ pub(crate) struct Crowd {
     alone: Option<u32>,
 }
 
-pub(crate) struct Telling {
+pub(crate) struct Telling<'a> {
     pub now: Instant,
     /// When the request would fit, if nobody else came.
     pub exact: Instant,
     /// How long the budget takes to serve this request alongside its other traffic.
     pub gap: Span,
+    /// When the request would fit after so many more like it.
+    pub fits_after: &'a dyn Fn(u64) -> Instant,
     pub spread: Span,
     pub fingerprint: u32,
     pub random: u64,
 }
 
 impl Crowd {
+    /// Notes a refusal that gives no time, so that its retry is recognised all the same.
+    pub fn note(crowd: &mut Option<Self>, now: Instant) {
+        let crowd = crowd.get_or_insert(Self {
+            horizon: now,
+            first_due: now,
+            last_refusal: now,
+            alone: None,
+        });
+        crowd.horizon = crowd.horizon.max(now);
+    }
+
     /// Adds a refused caller to the crowd, and returns the time to tell it.
-    pub fn tell(crowd: &mut Option<Self>, telling: &Telling) -> Instant {
+    pub fn tell(crowd: &mut Option<Self>, telling: &Telling<'_>) -> Instant {
         let Telling {
             now,
             exact,
@@ -65,11 +78,11 @@ impl Crowd {
         }
     }
 
-    fn is_polled(&self, telling: &Telling) -> bool {
+    fn is_polled(&self, telling: &Telling<'_>) -> bool {
         self.alone == Some(telling.fingerprint) && telling.now - self.last_refusal >= POLL_INTERVAL
     }
 
-    fn append(&mut self, telling: &Telling) -> Instant {
+    fn append(&mut self, telling: &Telling<'_>) -> Instant {
         let Telling {
             now,
             exact,
@@ -85,11 +98,18 @@ impl Crowd {
             self.first_due = exact;
         }
         let mut backlog = (self.horizon + gap) - exact;
+        if backlog < Span::SECOND {
+            // The rest of the crowd is still arriving, and takes part of the first second's capacity.
+            backlog += gap;
+        }
         if now > self.first_due + LASTING {
             // The capacity promised is being taken by newcomers, so a longer wait would not help.
             // The backlog fades to about one second's refusals, which still slows a storm.
             backlog = Span((backlog.0 as f64 / (1.0 + pause.as_secs_f64())) as u64);
         }
+        // A window's capacity comes in lumps.
+        let promised = (backlog.0 / gap.0.max(1)).saturating_sub(1);
+        backlog = backlog.max((telling.fits_after)(promised) - exact);
         self.horizon = exact + backlog.min(spread);
         if backlog > spread {
             exact + Span(random % (spread.0 + 1))

@@ -15,8 +15,6 @@ use crate::time::Instant;
 const MEMORY: Span = Span::secs(600);
 const FEWEST_REPLIES: f64 = 20.0;
 const MOST_REPLIES: f64 = 500.0;
-/// A round goes on until its latency is known to about this share.
-const PRECISION: f64 = 0.08;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Samples {
@@ -75,7 +73,7 @@ impl Adaptive {
         let enough = FEWEST_REPLIES.min(4.0 * self.governor.limit(self.bounds));
         // A shorter round would hold only the quick replies.
         let long_enough = (now - self.samples.since).0 as f64 >= 3.0 * libm::exp(round.log_latency);
-        let clear = round.error <= PRECISION
+        let clear = round.error <= self.governor.precision()
             || round.replies >= MOST_REPLIES
             || self.governor.is_alarming(round);
         round.replies >= enough && long_enough && clear
@@ -113,7 +111,7 @@ impl Algorithm for Adaptive {
         if self.samples.since + seen.latency > seen.now {
             return;
         }
-        let log_latency = libm::log(seen.latency.0.max(1) as f64);
+        let log_latency = self.governor.clamp(libm::log(seen.latency.0.max(1) as f64));
         let samples = &mut self.samples;
         match seen.health {
             Health::Served => {

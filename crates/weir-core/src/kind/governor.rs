@@ -9,6 +9,8 @@ use weir_policy::Adaptive;
 
 /// The target: ln 1.6. Enough queueing to keep the upstream busy, little enough to go unnoticed.
 const TOLERANCE: f64 = 0.47;
+/// How much further latency must rise, once over the target, to show a queue building.
+const CLIMB: f64 = 0.15;
 /// Below this share of failures, cutting the limit would turn away more work than it saves.
 const FAILURE_SHARE: f64 = 1.0 / 3.0;
 /// The part of the way to the measured latency that the baseline creeps in a healthy round.
@@ -69,6 +71,8 @@ pub(super) struct Governor {
     limit: Option<f64>,
     baseline: Option<f64>,
     first_cut: Option<FirstCut>,
+    /// The latency when it first passed the target, with the limit not yet reached.
+    first_slow: Option<f64>,
     rounds_to_check: u8,
     pub last_move: Move,
 }
@@ -86,6 +90,17 @@ impl Governor {
             .is_none_or(|baseline| log_latency > baseline + TOLERANCE)
     }
 
+    /// A few instant replies, such as cache hits, must not pass for a fall in everyone's latency.
+    pub fn clamp(&self, log_latency: f64) -> f64 {
+        self.baseline
+            .map_or(log_latency, |baseline| log_latency.max(baseline - 1.5))
+    }
+
+    /// The share of error that a round may have. The first cannot wait long: a queue may be building.
+    pub fn precision(&self) -> f64 {
+        if self.baseline.is_some() { 0.08 } else { 0.15 }
+    }
+
     /// Whether the round is bad beyond doubt, however few its replies.
     pub fn is_alarming(&self, round: &Round) -> bool {
         let slow =
@@ -95,7 +110,7 @@ impl Governor {
 
     pub fn after(mut self, round: &Round, bounds: Adaptive) -> Self {
         let limit = self.limit(bounds);
-        let first_cut = self.first_cut.take();
+        let (first_cut, first_slow) = (self.first_cut.take(), self.first_slow.take());
         if round.failure_share > FAILURE_SHARE {
             let kept = ((1.0 - round.failure_share) / (1.0 - FAILURE_SHARE)).max(0.5);
             return self.moved(round.in_flight.min(limit) * kept, Move::Failures);
@@ -105,19 +120,22 @@ impl Governor {
         let before = self.baseline.unwrap_or(at_most);
         let baseline = before.min(at_most);
         self.baseline = Some(baseline);
-        if self.last_move == Move::CheckingBaseline && baseline < before - 0.05 {
+        if self.last_move == Move::CheckingBaseline
+            && baseline < before - 0.1
+            && round.reached_limit
+        {
             // It was learned under load, and may be lower still.
-            self.rounds_to_check = 0;
+            return self.moved(limit * 0.7, Move::CheckingBaseline);
         }
         let rise = round.log_latency - baseline;
         let scale = libm::exp(TOLERANCE - rise);
-        let doubt = if round.reached_limit {
-            0.0
-        } else {
-            2.0 * round.error
-        };
+        let is_slow = rise > TOLERANCE;
+        let plateau = first_slow.unwrap_or(at_most);
+        // An upstream that cannot keep up gets slower and slower. While nobody is being refused,
+        // latency that has risen and stays put is more likely a change in the work.
+        let is_climbing = round.log_latency - 2.0 * round.error > plateau + CLIMB;
 
-        if rise > TOLERANCE + doubt {
+        if is_slow && (round.reached_limit || is_climbing) {
             let first = first_cut.filter(|first| round.log_latency < first.log_latency + 0.1);
             let at_floor = limit <= f64::from(bounds.min);
             if at_floor || first.is_some_and(|first| first.was_futile(round)) {
@@ -135,6 +153,7 @@ impl Governor {
         }
         if !round.reached_limit {
             self.baseline = Some(baseline + CREEP * rise);
+            self.first_slow = is_slow.then_some(plateau);
             return self.moved(limit * 1.1 + 1.0, Move::Healthy);
         }
         // Only while latency shows a queue and callers are being refused anyway.

@@ -1,6 +1,6 @@
 //! Turns a judged request into its admission or refusal.
 
-use weir_policy::{Kind, Price, Span};
+use weir_policy::{Amount, Kind, Price, Span};
 
 use super::{Arrival, Limiter};
 use crate::deadline::Timeouts;
@@ -68,50 +68,34 @@ impl Limiter {
         } = waiter;
         let rules = self.rules.clone();
         let at = now.monotonic;
-        // Whether it never fits, its wait, and the claim.
-        let mut longest = (false, Span::ZERO, 0);
-        for (index, claim) in claims.iter_mut().enumerate() {
+        let never = claims
+            .iter()
+            .position(|it| it.standing.outcome == Outcome::Refuses && it.wait == Wait::Never);
+        let (mut wait, mut index) = (Span::ZERO, never.unwrap_or_default());
+        for (position, claim) in claims.iter_mut().enumerate() {
             if claim.standing.outcome != Outcome::Refuses {
                 continue;
             }
-            let never = claim.wait == Wait::Never;
-            let (exact, cost) = (at + claim.wait.span(), claim.standing.cost);
-            let spread = if never {
-                Span::ZERO
+            if never.is_some() {
+                let terms = &rules.rule(claim).terms;
+                self.state
+                    .update(claim.location, claim.cell, terms, now, |cell| {
+                        Crowd::note(&mut cell.crowd, at)
+                    });
             } else {
-                rules.limit(claim).spread
-            };
-            let (fingerprint, random) = (arrival.fingerprint as u32, self.random.u64(..));
-            let told = self.state.update(
-                claim.location,
-                claim.cell,
-                &rules.rule(claim).terms,
-                now,
-                |cell| {
-                    let gap = cell.usage.gap(cost);
-                    Crowd::tell(
-                        &mut cell.crowd,
-                        &Telling {
-                            now: at,
-                            exact,
-                            gap,
-                            spread,
-                            fingerprint,
-                            random,
-                        },
-                    )
-                },
-            );
+                let told = self.tell(now, claim, arrival.fingerprint);
+                (wait, index) = (wait, index).max((told, position));
+            }
             claim.refill = claim.refill.min(claim.wait.span());
             if rules.limit(claim).queue.is_some() {
                 // What the budget has left is spoken for.
-                claim.standing.remaining =
-                    claim.standing.remaining.min(cost - weir_policy::Amount(1));
+                claim.standing.remaining = claim
+                    .standing
+                    .remaining
+                    .min(claim.standing.cost - Amount(1));
             }
-            longest = longest.max((never, (told - at).max(Span(1)), index));
         }
-        let (never, wait, index) = longest;
-        let retry = if never {
+        let retry = if never.is_some() {
             Retry::Never
         } else {
             Retry::After(wait)
@@ -135,6 +119,27 @@ impl Limiter {
             claims,
             is_grpc: arrival.is_grpc,
         }
+    }
+
+    /// The wait to tell a refused caller, spread among the others that the budget has refused.
+    fn tell(&mut self, now: Now, claim: &Claim, fingerprint: u64) -> Span {
+        let (at, cost, random) = (now.monotonic, claim.standing.cost, self.random.u64(..));
+        let terms = &self.rules.rule(claim).terms;
+        let told = self
+            .state
+            .update(claim.location, claim.cell, terms, now, |cell| {
+                let telling = Telling {
+                    now: at,
+                    exact: at + claim.wait.span(),
+                    gap: cell.usage.gap(cost),
+                    fits_after: &|others| at + cell.usage.wait(cost, cost * others, at).span(),
+                    spread: self.rules.limit(claim).spread,
+                    fingerprint: fingerprint as u32,
+                    random,
+                };
+                Crowd::tell(&mut cell.crowd, &telling)
+            });
+        (told - at).max(Span(1))
     }
 
     fn log_line(

@@ -1,0 +1,16 @@
+//! The limiter through its public interface, in virtual time.
+
+mod costs;
+mod keys;
+mod overload;
+mod promises;
+mod queues;
+mod races;
+mod rates;
+mod recorded;
+mod replies;
+mod reports;
+mod rig;
+mod spreading;
+mod state;
+mod traffic;
