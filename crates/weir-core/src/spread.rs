@@ -2,7 +2,7 @@
 //! therefore remembers how far ahead it has promised, and tells the next caller a little later.
 
 use serde::{Deserialize, Serialize};
-use weir_policy::Span;
+use weir_policy::{Amount, Span};
 
 use crate::time::Instant;
 
@@ -25,6 +25,8 @@ pub(crate) struct Crowd {
     last_refusal: Instant,
     /// The fingerprint of the only request refused, while there is only one.
     alone: Option<u32>,
+    /// The gap for each unit of cost, as it was before the crowd itself loaded the budget.
+    pace: f32,
 }
 
 pub(crate) struct Telling<'a> {
@@ -33,11 +35,18 @@ pub(crate) struct Telling<'a> {
     pub exact: Instant,
     /// How long the budget takes to serve this request alongside its other traffic.
     pub gap: Span,
+    pub cost: Amount,
     /// When the request would fit after so many more like it.
     pub fits_after: &'a dyn Fn(u64) -> Instant,
     pub spread: Span,
     pub fingerprint: u32,
     pub random: u64,
+}
+
+impl Telling<'_> {
+    fn pace(&self) -> f32 {
+        self.gap.0 as f32 / self.cost.0.max(1) as f32
+    }
 }
 
 impl Crowd {
@@ -48,6 +57,7 @@ impl Crowd {
             first_due: now,
             last_refusal: now,
             alone: None,
+            pace: 0.0,
         });
         crowd.horizon = crowd.horizon.max(now);
     }
@@ -72,6 +82,7 @@ impl Crowd {
                     first_due: exact,
                     last_refusal: now,
                     alone,
+                    pace: telling.pace(),
                 });
                 exact
             }
@@ -86,15 +97,20 @@ impl Crowd {
         let Telling {
             now,
             exact,
-            gap,
             spread,
             random,
             ..
         } = *telling;
+        let is_lasting = now > self.first_due + LASTING;
+        if is_lasting {
+            self.pace = telling.pace();
+        }
+        let gap = Span((self.pace * telling.cost.0.max(1) as f32) as u64);
         let pause = now - self.last_refusal;
         self.last_refusal = self.last_refusal.max(now);
         self.alone = None;
-        if pause > QUIET.max(gap * 2) {
+        let quiet = QUIET.max(gap * 2);
+        if pause > quiet {
             self.first_due = exact;
         }
         let mut backlog = (self.horizon + gap) - exact;
@@ -102,7 +118,7 @@ impl Crowd {
             // The rest of the crowd is still arriving, and takes part of the first second's capacity.
             backlog += gap;
         }
-        if now > self.first_due + LASTING {
+        if is_lasting && pause <= quiet {
             // The capacity promised is being taken by newcomers, so a longer wait would not help.
             // The backlog fades to about one second's refusals, which still slows a storm.
             backlog = Span((backlog.0 as f64 / (1.0 + pause.as_secs_f64())) as u64);

@@ -51,7 +51,7 @@ pub struct Adaptive {
 
 impl Default for Adaptive {
     fn default() -> Self {
-        Self { min: 4, max: 1000 }
+        Self { min: 1, max: 1000 }
     }
 }
 

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use weir_policy::{Amount, Span};
 
-use super::governor::{Governor, Round};
+use super::governor::{Governor, Move, Round};
 use super::permits::Permits;
 use super::{Algorithm, Control, Observation, Receipt, Spending, Wait};
 use crate::response::Health;
@@ -15,10 +15,13 @@ use crate::time::Instant;
 const MEMORY: Span = Span::secs(600);
 const FEWEST_REPLIES: f64 = 20.0;
 const MOST_REPLIES: f64 = 500.0;
+/// A round goes on until its latency is known to about this share.
+const PRECISION: f64 = 0.08;
+/// The first cannot wait as long: a queue may be building with nothing to compare it to.
+const FIRST_PRECISION: f64 = 0.15;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Samples {
-    /// Requests admitted earlier ran under another limit, and are left out.
     since: Instant,
     served: u32,
     failed: u32,
@@ -27,6 +30,24 @@ struct Samples {
     log_square_sum: f64,
     in_flight_sum: u64,
     reached_limit: bool,
+}
+
+/// After a move, replies to requests admitted under the old limit are left out. The first new
+/// replies are the quick ones, so they too are left out, until most of the old have come.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Turnover {
+    moved: Instant,
+    awaited: u64,
+    /// Some of the old may be long polls.
+    over_by: Instant,
+}
+
+impl Turnover {
+    fn leaves_out(&mut self, seen: &Observation) -> bool {
+        let is_old = self.moved + seen.latency > seen.now;
+        self.awaited = self.awaited.saturating_sub(is_old.into());
+        is_old || (self.awaited > 0 && seen.now < self.over_by)
+    }
 }
 
 impl Samples {
@@ -51,6 +72,7 @@ pub(crate) struct Adaptive {
     permits: Permits,
     governor: Governor,
     samples: Samples,
+    turnover: Turnover,
     #[serde(skip)]
     bounds: weir_policy::Adaptive,
 }
@@ -70,13 +92,22 @@ impl Adaptive {
     }
 
     fn is_complete(&self, round: &Round, now: Instant) -> bool {
-        let enough = FEWEST_REPLIES.min(4.0 * self.governor.limit(self.bounds));
+        let limit = self.governor.limit(self.bounds);
+        let enough = FEWEST_REPLIES.min(4.0 * limit);
+        // Under a low limit replies are scarce, and precision would take minutes.
+        let most = MOST_REPLIES.min(FEWEST_REPLIES + 8.0 * limit);
         // A shorter round would hold only the quick replies.
-        let long_enough = (now - self.samples.since).0 as f64 >= 3.0 * libm::exp(round.log_latency);
-        let clear = round.error <= self.governor.precision()
-            || round.replies >= MOST_REPLIES
-            || self.governor.is_alarming(round);
-        round.replies >= enough && long_enough && clear
+        let long_enough = (now - self.samples.since).0 as f64 >= 2.0 * libm::exp(round.log_latency)
+            && (round.replies >= 2.0 * round.in_flight || !self.governor.has_baseline());
+        let clear = round.error
+            <= if self.governor.has_baseline() {
+                PRECISION
+            } else {
+                FIRST_PRECISION
+            }
+            || round.replies >= most
+            || self.governor.is_recovering(round);
+        round.replies >= enough && (long_enough && clear || self.governor.is_alarming(round))
     }
 }
 
@@ -108,7 +139,7 @@ impl Algorithm for Adaptive {
 
     fn observe(&mut self, receipt: Receipt, seen: &Observation) {
         self.permits.observe(receipt, seen);
-        if self.samples.since + seen.latency > seen.now {
+        if self.turnover.leaves_out(seen) {
             return;
         }
         let log_latency = self.governor.clamp(libm::log(seen.latency.0.max(1) as f64));
@@ -129,6 +160,15 @@ impl Algorithm for Adaptive {
         if self.is_complete(&round, seen.now) {
             self.governor = self.governor.after(&round, self.bounds);
             self.permits.limit = self.limit();
+            if self.governor.last_move != Move::Healthy {
+                let slowest =
+                    libm::exp(round.log_latency + 2.0 * round.error * libm::sqrt(round.replies));
+                self.turnover = Turnover {
+                    moved: seen.now,
+                    awaited: self.used().whole_units() * 3 / 4,
+                    over_by: seen.now + Span(slowest as u64) * 2,
+                };
+            }
             self.samples = Samples {
                 since: seen.now,
                 ..Samples::default()

@@ -7,10 +7,12 @@
 use serde::{Deserialize, Serialize};
 use weir_policy::Adaptive;
 
-/// The target: ln 1.6. Enough queueing to keep the upstream busy, little enough to go unnoticed.
-const TOLERANCE: f64 = 0.47;
+/// The target: ln 1.45. Enough queueing to keep the upstream busy, little enough to go unnoticed.
+const TOLERANCE: f64 = 0.37;
 /// How much further latency must rise, once over the target, to show a queue building.
 const CLIMB: f64 = 0.15;
+/// How many rounds latency stays put before it is the new baseline.
+const PLATEAU_ROUNDS: u8 = 10;
 /// Below this share of failures, cutting the limit would turn away more work than it saves.
 const FAILURE_SHARE: f64 = 1.0 / 3.0;
 /// The part of the way to the measured latency that the baseline creeps in a healthy round.
@@ -28,6 +30,7 @@ pub enum Move {
     RoomToGrow,
     LatencyRose,
     Failures,
+    Recovering,
     CheckingBaseline,
     NewBaseline,
 }
@@ -40,6 +43,7 @@ impl std::fmt::Display for Move {
             Self::RoomToGrow => "raised: latency is under its target",
             Self::LatencyRose => "lowered: latency is over its target",
             Self::Failures => "lowered: requests are failing",
+            Self::Recovering => "doubled: requests succeed again",
             Self::CheckingBaseline => "lowered briefly to measure unloaded latency",
             Self::NewBaseline => "restored: the upstream is slower at any load",
         })
@@ -65,14 +69,20 @@ struct FirstCut {
     in_flight: f64,
 }
 
+/// Where latency passed the target while the limit was not reached, and for how long it has stayed.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Plateau {
+    log_latency: f64,
+    rounds: u8,
+}
+
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Governor {
     /// At first there is none, so that healthy traffic is never refused while learning.
     limit: Option<f64>,
     baseline: Option<f64>,
     first_cut: Option<FirstCut>,
-    /// The latency when it first passed the target, with the limit not yet reached.
-    first_slow: Option<f64>,
+    plateau: Option<Plateau>,
     rounds_to_check: u8,
     pub last_move: Move,
 }
@@ -96,64 +106,77 @@ impl Governor {
             .map_or(log_latency, |baseline| log_latency.max(baseline - 1.5))
     }
 
-    /// The share of error that a round may have. The first cannot wait long: a queue may be building.
-    pub fn precision(&self) -> f64 {
-        if self.baseline.is_some() { 0.08 } else { 0.15 }
+    pub fn has_baseline(&self) -> bool {
+        self.baseline.is_some()
     }
 
     /// Whether the round is bad beyond doubt, however few its replies.
     pub fn is_alarming(&self, round: &Round) -> bool {
-        let slow =
-            self.baseline.is_some() && self.is_overdue(round.log_latency - 4.0 * round.error);
+        let at_least = round.log_latency - 4.0 * round.error;
+        let slow = self.has_baseline()
+            && self.is_overdue(at_least)
+            && self.plateau.is_none_or(|it| at_least > it.log_latency);
         slow || round.failure_share > 2.0 * FAILURE_SHARE
+    }
+
+    /// Whether failures have stopped and the limit that they left is plainly too low.
+    pub fn is_recovering(&self, round: &Round) -> bool {
+        let at_least = round.log_latency - 2.0 * round.error;
+        matches!(self.last_move, Move::Failures | Move::Recovering)
+            && round.reached_limit
+            && round.failure_share <= FAILURE_SHARE
+            && self
+                .baseline
+                .is_none_or(|baseline| at_least < baseline + TOLERANCE / 2.0)
     }
 
     pub fn after(mut self, round: &Round, bounds: Adaptive) -> Self {
         let limit = self.limit(bounds);
-        let (first_cut, first_slow) = (self.first_cut.take(), self.first_slow.take());
+        let (first_cut, plateau) = (self.first_cut.take(), self.plateau.take());
         if round.failure_share > FAILURE_SHARE {
             let kept = ((1.0 - round.failure_share) / (1.0 - FAILURE_SHARE)).max(0.5);
             return self.moved(round.in_flight.min(limit) * kept, Move::Failures);
         }
 
+        if self.is_recovering(round) {
+            return self.moved(2.0 * limit, Move::Recovering);
+        }
+
         let at_most = round.log_latency + 2.0 * round.error;
-        let before = self.baseline.unwrap_or(at_most);
-        let baseline = before.min(at_most);
+        let mut baseline = self.baseline.unwrap_or(at_most);
+        let was_checking = self.last_move == Move::CheckingBaseline;
+        let fell = baseline - at_most;
+        if fell > 0.0 && (was_checking || !round.reached_limit) {
+            baseline = at_most;
+        }
         self.baseline = Some(baseline);
-        if self.last_move == Move::CheckingBaseline
-            && baseline < before - 0.1
-            && round.reached_limit
-        {
+        if was_checking && fell > 0.1 && round.reached_limit {
             // It was learned under load, and may be lower still.
             return self.moved(limit * 0.7, Move::CheckingBaseline);
         }
+
         let rise = round.log_latency - baseline;
         let scale = libm::exp(TOLERANCE - rise);
-        let is_slow = rise > TOLERANCE;
-        let plateau = first_slow.unwrap_or(at_most);
+        let plateau = plateau.unwrap_or(Plateau {
+            log_latency: at_most,
+            rounds: 0,
+        });
         // An upstream that cannot keep up gets slower and slower. While nobody is being refused,
         // latency that has risen and stays put is more likely a change in the work.
-        let is_climbing = round.log_latency - 2.0 * round.error > plateau + CLIMB;
-
-        if is_slow && (round.reached_limit || is_climbing) {
-            let first = first_cut.filter(|first| round.log_latency < first.log_latency + 0.1);
-            let at_floor = limit <= f64::from(bounds.min);
-            if at_floor || first.is_some_and(|first| first.was_futile(round)) {
-                self.baseline = Some(round.log_latency);
-                let restored = first.map_or(limit, |first| first.in_flight.max(limit));
-                return self.moved(2.0 * restored, Move::NewBaseline);
-            }
-            let here = FirstCut {
-                log_latency: round.log_latency,
-                in_flight: round.in_flight,
-            };
-            self.first_cut = first.or(Some(here));
-            let cut = round.in_flight.min(limit) * scale.max(0.25);
-            return self.moved(cut, Move::LatencyRose);
+        let is_climbing = round.log_latency - 2.0 * round.error > plateau.log_latency + CLIMB;
+        if rise > TOLERANCE && (round.reached_limit || is_climbing) {
+            return self.cut(round, first_cut, scale, bounds);
         }
         if !round.reached_limit {
             self.baseline = Some(baseline + CREEP * rise);
-            self.first_slow = is_slow.then_some(plateau);
+            if rise > TOLERANCE && plateau.rounds == PLATEAU_ROUNDS {
+                self.baseline = Some(round.log_latency);
+            } else if rise > TOLERANCE {
+                self.plateau = Some(Plateau {
+                    rounds: plateau.rounds + 1,
+                    ..plateau
+                });
+            }
             return self.moved(limit * 1.1 + 1.0, Move::Healthy);
         }
         // Only while latency shows a queue and callers are being refused anyway.
@@ -167,6 +190,27 @@ impl Governor {
         self.moved(limit * scale.min(2.0), Move::RoomToGrow)
     }
 
+    fn cut(mut self, round: &Round, first: Option<FirstCut>, scale: f64, bounds: Adaptive) -> Self {
+        let limit = self.limit(bounds);
+        let first =
+            first.filter(|first| round.log_latency < first.log_latency + 0.1 + 2.0 * round.error);
+        let helped = first.and_then(|first| first.helped(round));
+        if helped == Some(false) || limit <= f64::from(bounds.min) {
+            self.baseline = Some(round.log_latency);
+            let restored = first.map_or(limit, |first| first.in_flight.max(limit));
+            return self.moved(2.0 * restored, Move::NewBaseline);
+        }
+        let here = FirstCut {
+            log_latency: round.log_latency,
+            in_flight: round.in_flight,
+        };
+        self.first_cut = first.filter(|_| helped.is_none()).or(Some(here));
+        self.moved(
+            round.in_flight.min(limit) * scale.max(0.125),
+            Move::LatencyRose,
+        )
+    }
+
     fn moved(self, limit: f64, last_move: Move) -> Self {
         Self {
             limit: Some(limit),
@@ -177,9 +221,11 @@ impl Governor {
 }
 
 impl FirstCut {
-    /// Whether the load has fallen well and latency has not followed: then queueing is not its cause.
-    fn was_futile(&self, round: &Round) -> bool {
+    /// Whether latency has followed the load down, once that has fallen enough to tell. If it has
+    /// not, queueing is not its cause.
+    fn helped(&self, round: &Round) -> Option<bool> {
         let load_fell = libm::log(self.in_flight / round.in_flight);
-        load_fell > 0.35 && self.log_latency - round.log_latency < 0.3 * load_fell
+        let latency_fell = self.log_latency - round.log_latency;
+        (load_fell > 0.35 + 2.0 * round.error).then_some(latency_fell >= 0.3 * load_fell)
     }
 }

@@ -128,10 +128,14 @@ fn share_of(span: Span, cost: Amount, whole: Amount) -> Span {
     Span((span.0 as f64 * cost.0 as f64 / whole.0.max(1) as f64) as u64)
 }
 
-/// The gap for a window. Other traffic's share is unknown, so half is left for it; and callers
-/// round their waits to whole seconds, so a second's worth of them must fit together.
+/// The gap for a window. Other traffic's share is unknown, so half is left for it. Callers round
+/// their waits to whole seconds and so come in batches, of which a short window may catch two.
 fn window_gap(window: Span, cost: Amount, limit: Amount) -> Span {
-    share_of(window.max(Span::SECOND) * 2, cost, limit)
+    share_of(
+        window.max(Span::SECOND) * 2 + Span::millis(900),
+        cost,
+        limit,
+    )
 }
 
 /// A kind, with what is worth working out only once.

@@ -132,6 +132,7 @@ impl Limiter {
                     now: at,
                     exact: at + claim.wait.span(),
                     gap: cell.usage.gap(cost),
+                    cost,
                     fits_after: &|others| at + cell.usage.wait(cost, cost * others, at).span(),
                     spread: self.rules.limit(claim).spread,
                     fingerprint: fingerprint as u32,

@@ -23,7 +23,11 @@ fn limit(world: &mut World) -> u64 {
 
 #[test]
 fn adaptive_follows_a_pool_that_halves_and_returns() {
-    for (pool, service) in [(4, SERVICE), (16, SERVICE), (200, Span::millis(200))] {
+    for (pool, service, seconds) in [
+        (4, SERVICE, 20),
+        (16, SERVICE, 5),
+        (200, Span::millis(200), 100),
+    ] {
         let mut world = adaptive(pool);
         let per_worker = 1.0 / service.as_secs_f64();
         let load = [callers(
@@ -31,7 +35,7 @@ fn adaptive_follows_a_pool_that_halves_and_returns() {
             2.0 * pool as f64 * per_worker,
             Work::Fixed(service),
         )];
-        let seconds = service.0 / 2000;
+
         world.play(seconds / 2, &load);
         for size in [pool, pool / 2, pool] {
             world.pool = size;
@@ -65,6 +69,25 @@ fn adaptive_keeps_an_upstream_of_varied_work_busy() {
         outcome.admitted
     );
     assert!(Span(mean) <= SERVICE * 2, "{mean} µs");
+}
+
+#[test]
+fn instant_replies_do_not_hide_a_queue_from_adaptive() {
+    let mut world = adaptive(16);
+    let load = |per_second| {
+        [
+            callers(get("/"), per_second, Work::Fixed(SERVICE)),
+            callers(get("/"), 1600.0, Work::Answer(200, Span::millis(1))),
+        ]
+    };
+    assert_eq!(
+        world.play(3, &load(800.0)).map(|outcome| outcome.refused),
+        [0; 4]
+    );
+    world.play(2, &load(3200.0));
+    let [mut queued, ..] = world.play(5, &load(3200.0));
+    assert!(queued.admitted >= 1600 * 5 * 9 / 10, "{}", queued.admitted);
+    assert!(queued.p99() <= SERVICE * 5, "{}", queued.p99());
 }
 
 #[test]
@@ -108,7 +131,7 @@ fn adaptive_falls_while_every_call_times_out_and_then_recovers_for_good() {
         40,
         &[callers(get("/"), 100.0, Work::Answer(504, Span::secs(1)))],
     );
-    assert_eq!(limit(&mut world), 4);
+    assert_eq!(limit(&mut world), 1);
     assert_eq!(
         standing(&mut world.proxy).control,
         Some(Control::Adaptive(Move::Failures))
