@@ -1,8 +1,8 @@
-//! The access log: Envoy's default line, then the client's address, Weir's verdict and the keys
-//! that may be shown. A field that would give away any other key is left out.
+//! The access log: Envoy's default line, then the client's address, Weir's verdict, and for a
+//! replay the headers that hold costs and shown keys. A field that holds a secret key is left out.
 
 use serde_json::{Value, json};
-use weir_policy::{KeySource, Policy};
+use weir_policy::{CostSource, KeySource, Policy};
 
 use crate::envoy::typed;
 
@@ -81,14 +81,32 @@ fn line(policy: &Policy) -> String {
          \"{forwarded}\" \"{agent}\" \"{id}\" \"{authority}\" \"%UPSTREAM_HOST%\" \
          {client} \"%FILTER_STATE(wasm.weir:PLAIN)%\""
     );
-    for key in policy.keys.iter().filter(|key| key.show) {
-        // Other characters of a header's name mean something to Envoy's formatter.
-        let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-        if let KeySource::Header(name) = &key.source
-            && name.bytes().all(plain)
-        {
-            line += &format!(" {}=\"{}\"", key.name, header(name));
-        }
-    }
+    // Other characters of a header's name mean something to Envoy's formatter.
+    let is_plain = |name: &str| {
+        name.bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+    };
+    let keys = policy
+        .keys
+        .iter()
+        .filter(|key| key.show)
+        .filter_map(|key| match &key.source {
+            KeySource::Header(name) if is_plain(name) => Some((&key.name, header(name))),
+            _ => None,
+        });
+    let costs = policy
+        .costs
+        .iter()
+        .filter_map(|cost| match (&cost.source, &cost.request_header) {
+            (Some(CostSource::ResponseHeader(name)), _) if is_plain(name) => {
+                Some((&cost.name, format!("%RESP({})%", name.to_ascii_uppercase())))
+            }
+            (None, Some(name)) if is_plain(name) => Some((&cost.name, header(name))),
+            _ => None,
+        });
+    line.extend(
+        keys.chain(costs)
+            .map(|(name, value)| format!(" {name}=\"{value}\"")),
+    );
     line + "\n"
 }

@@ -1,8 +1,10 @@
-//! Configuration that runs a policy in Envoy. Nothing here does IO, so `weir run`, `weir export`,
+//! Configuration that runs a policy in Envoy, Istio or Envoy Gateway. Nothing here does IO, so `weir run`, `weir export`,
 //! the playground and the tests all use the same configuration.
 
 mod access_log;
 mod envoy;
+mod json;
+mod mesh;
 mod needs;
 mod options;
 mod plugin;
@@ -12,6 +14,7 @@ mod yaml;
 use weir_policy::{Diagnostic, Policy};
 
 pub use envoy::{REPORT_LISTENER, TRAFFIC_LISTENER};
+pub use mesh::{GatewayTarget, IstioTarget, Mesh};
 pub use needs::Need;
 pub use options::{Endpoint, Jwt, Options};
 pub use plugin::{FILTER, REPORT_FILTER};

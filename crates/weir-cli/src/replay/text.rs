@@ -180,7 +180,7 @@ fn detail(limit: &ReplayedLimit) -> String {
         );
     }
     // Where every request costs 1, the heaviest are the most refused again.
-    let tells_more = refused.is_empty()
+    let tells_more = (refused.is_empty() && limit.callers > 1)
         || limit
             .heaviest
             .iter()

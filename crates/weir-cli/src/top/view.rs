@@ -4,10 +4,10 @@ use weir_core::report::{BudgetReport, CallerReport, LimitReport, Report, Traffic
 
 use crate::table::{Table, count, number};
 
-const BAR: usize = 8;
+const BAR: usize = 4;
 const LONGEST_NAME: usize = 36;
 const MOST_CALLERS: usize = 64;
-const COLUMNS: [&str; 7] = ["Use", "Requests", "Refused", "Cost", "Each", "±", "Load"];
+const COLUMNS: [&str; 7] = ["Limit", "Use", "Offered", "Refused", "Cost", "Each", "Load"];
 
 /// Shows totals, or rates if there is an earlier report. Callers give way until it fits in `rows`.
 pub fn frame(report: &Report, earlier: Option<&Report>, rows: usize) -> String {
@@ -26,7 +26,7 @@ pub fn frame(report: &Report, earlier: Option<&Report>, rows: usize) -> String {
 
 fn with_callers(report: &Report, earlier: Option<&Report>, callers: usize) -> String {
     let seconds = earlier.map(|earlier| (report.clock_ms - earlier.clock_ms) as f64 / 1e3);
-    let mut table = Table::new(&[&["Limit"][..], &COLUMNS].concat());
+    let mut table = Table::new(&COLUMNS);
     let mut remarks = String::new();
     for limit in &report.limits {
         let before = earlier
@@ -43,36 +43,53 @@ fn with_callers(report: &Report, earlier: Option<&Report>, callers: usize) -> St
             before.map(|it| &it.traffic),
             seconds,
         ));
-        let lists: [fn(&LimitReport) -> &[CallerReport]; 2] =
-            [|limit| &limit.tenants, |limit| &limit.callers];
-        for list in lists {
-            for caller in most_notable(list(limit), callers) {
-                let before = before
-                    .and_then(|it| list(it).iter().find(|other| other.caller == caller.caller));
-                let name = format!("  {}", caller.caller);
-                table.row(row(
-                    name,
-                    caller.budget.as_ref(),
-                    &caller.traffic,
-                    before.map(|it| &it.traffic),
-                    seconds,
-                ));
-            }
+        for (name, caller) in nested(limit, callers) {
+            let mut known = before
+                .into_iter()
+                .flat_map(|it| it.tenants.iter().chain(&it.callers));
+            let before = known
+                .find(|other| other.caller == caller.caller)
+                .map(|it| &it.traffic);
+            table.row(row(
+                name,
+                caller.budget.as_ref(),
+                &caller.traffic,
+                before,
+                seconds,
+            ));
         }
         if let state @ [_, ..] = &state(limit)[..] {
             remarks += &format!("{}: {}\n", limit.name, state.join("; "));
         }
     }
     let period = if seconds.is_some() {
-        "per second"
+        "rates per second"
     } else {
-        "since the proxy started"
+        "totals since the proxy started"
     };
     let gap = if remarks.is_empty() { "" } else { "\n" };
     format!(
-        "Policy {}: requests, refusals and cost {period}\n\n{table}{gap}{remarks}",
+        "Policy {}: {period}\n\n{table}{gap}{remarks}",
         report.policy
     )
+}
+
+/// Indented names: each tenant with its callers under it, then the other callers.
+fn nested(limit: &LimitReport, places: usize) -> Vec<(String, &CallerReport)> {
+    let mut callers = most_notable(&limit.callers, places);
+    let mut rows = Vec::new();
+    for tenant in most_notable(&limit.tenants, places) {
+        rows.push((format!("  {}", tenant.caller), tenant));
+        let prefix = format!("{},", tenant.caller);
+        let own = callers.extract_if(.., |caller| caller.caller.starts_with(&prefix));
+        rows.extend(own.map(|caller| (format!("    {}", &caller.caller[prefix.len()..]), caller)));
+    }
+    rows.extend(
+        callers
+            .into_iter()
+            .map(|caller| (format!("  {}", caller.caller), caller)),
+    );
+    rows
 }
 
 /// The heaviest, but with up to half the places for the most refused, in the report's order.
@@ -101,10 +118,10 @@ fn row(
     now: &Traffic,
     before: Option<&Traffic>,
     seconds: Option<f64>,
-) -> [String; 8] {
+) -> [String; 7] {
     let figure = |of: fn(&Traffic) -> f64| match (seconds, before) {
-        (None, _) => number(of(now)),
-        (Some(seconds), Some(before)) => number((of(now) - of(before)).max(0.0) / seconds),
+        (None, _) => compact(of(now)),
+        (Some(seconds), Some(before)) => compact((of(now) - of(before)).max(0.0) / seconds),
         (Some(_), None) => "-".to_owned(),
     };
     let name = match name.char_indices().nth(LONGEST_NAME) {
@@ -117,10 +134,31 @@ fn row(
         figure(|traffic| traffic.requests as f64),
         figure(|traffic| turned_away(traffic) as f64),
         figure(|traffic| traffic.cost.total),
-        number(now.cost.mean),
-        number(now.cost.stddev),
+        match now.cost.stddev {
+            ..0.005 => compact(now.cost.mean),
+            deviation => format!("{}±{}", compact(now.cost.mean), compact(deviation)),
+        },
         format!("{:.2}×", now.amplification.total),
     ]
+}
+
+/// In at most four characters, so that a frame fits 80 columns.
+fn compact(value: f64) -> String {
+    let units = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let (size, unit) = units
+        .into_iter()
+        .find(|(size, _)| value >= size * 0.9995)
+        .unwrap_or((1.0, ""));
+    let places = match value / size {
+        ..0.995 if unit.is_empty() => 2,
+        ..9.95 => 1,
+        _ => 0,
+    };
+    let digits = format!("{:.places$}", value / size);
+    format!(
+        "{}{unit}",
+        digits.trim_end_matches(".00").trim_end_matches(".0")
+    )
 }
 
 fn gauge(budget: &BudgetReport) -> String {
@@ -131,7 +169,11 @@ fn gauge(budget: &BudgetReport) -> String {
     };
     let filled = ((share * BAR as f64).round() as usize).min(BAR);
     let bar = "█".repeat(filled) + &"·".repeat(BAR - filled);
-    format!("{}/{} {bar}", number(budget.used), number(budget.capacity))
+    format!(
+        "{}/{} {bar}",
+        compact(budget.used),
+        compact(budget.capacity)
+    )
 }
 
 /// What a limit's row has no column for, where there is anything to say.

@@ -67,3 +67,10 @@ pub fn read<T: FromYaml, Checked>(
         _ => Err(errors.locate(text)),
     }
 }
+
+/// The tree of a file, whatever it holds.
+pub fn tree(text: &str, noun: &str) -> Result<Node, Vec<Diagnostic>> {
+    let mut errors = Errors::default();
+    let root = tree::parse(text, noun, &mut errors).filter(|_| errors.is_empty());
+    root.ok_or_else(|| errors.locate(text))
+}

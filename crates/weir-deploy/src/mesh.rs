@@ -1,0 +1,120 @@
+//! Kubernetes resources that load the filter into Istio's or Envoy Gateway's proxies.
+
+use serde_json::{Value, json};
+use weir_policy::Diagnostic;
+
+use crate::plugin::ENVIRONMENT;
+use crate::{json, yaml};
+
+const GATEWAY_API: &str = "gateway.networking.k8s.io";
+const PLACEHOLDER_IMAGE: &str = concat!(
+    "registry.example.com/weir-filter:",
+    env!("CARGO_PKG_VERSION")
+);
+
+pub struct Mesh {
+    /// The filter's OCI image, with or without `oci://`.
+    pub image: String,
+    pub namespace: Option<String>,
+    name: String,
+    /// As the mesh hands it to the filter.
+    pub policy: Value,
+}
+
+pub enum IstioTarget {
+    /// Requests into the sidecars with a label, or into all of the namespace's.
+    Sidecars(Option<(String, String)>),
+    /// An ingress gateway, by its label.
+    Ingress((String, String)),
+    /// A gateway or waypoint of the Gateway API, by its name.
+    Gateway(String),
+}
+
+pub enum GatewayTarget {
+    Gateway(String),
+    HttpRoute(String),
+    GrpcRoute(String),
+}
+
+impl Mesh {
+    pub fn new(text: &str) -> Result<Self, Vec<Diagnostic>> {
+        let name = weir_policy::parse(text)?.name.unwrap_or_default();
+        let mut policy = json::from_yaml(&weir_policy::yaml::tree(text, "policy")?);
+        let resource = format!("weir-{}", name.to_ascii_lowercase().replace('_', "-"));
+        // Otherwise stats would be named after the plugin, whose name the mesh makes up.
+        if name.is_empty() {
+            policy["name"] = crate::FILTER.into();
+        }
+        let name = resource.trim_end_matches('-').to_owned();
+        Ok(Self {
+            image: PLACEHOLDER_IMAGE.to_owned(),
+            namespace: None,
+            name,
+            policy,
+        })
+    }
+
+    pub fn istio_yaml(&self, target: &IstioTarget) -> String {
+        let environment = ENVIRONMENT.map(|name| json!({ "name": name, "valueFrom": "HOST" }));
+        let mut spec = json!({
+            "url": format!("oci://{}", self.bare_image()),
+            // After authentication and authorisation, so that keys have been verified.
+            "phase": "STATS",
+            "failStrategy": "FAIL_RELOAD",
+            "pluginConfig": self.policy,
+            "vmConfig": { "env": environment },
+        });
+        if let IstioTarget::Sidecars(Some((label, value))) | IstioTarget::Ingress((label, value)) =
+            target
+        {
+            spec["selector"] = json!({ "matchLabels": { label: value } });
+        }
+        match target {
+            // Without this, a workload's own calls would be limited too.
+            IstioTarget::Sidecars(_) => spec["match"] = json!([{ "mode": "SERVER" }]),
+            IstioTarget::Gateway(name) => spec["targetRefs"] = target_refs("Gateway", name),
+            IstioTarget::Ingress(_) => {}
+        }
+        self.resource("extensions.istio.io/v1alpha1", "WasmPlugin", spec)
+    }
+
+    pub fn gateway_yaml(&self, target: &GatewayTarget) -> String {
+        let targets = match target {
+            GatewayTarget::Gateway(name) => target_refs("Gateway", name),
+            GatewayTarget::HttpRoute(name) => target_refs("HTTPRoute", name),
+            GatewayTarget::GrpcRoute(name) => target_refs("GRPCRoute", name),
+        };
+        let wasm = json!({
+            "name": self.name,
+            "code": { "type": "Image", "image": { "url": self.bare_image() } },
+            "config": self.policy,
+            "failOpen": false,
+            "env": { "hostKeys": ENVIRONMENT },
+        });
+        let spec = json!({ "targetRefs": targets, "wasm": [wasm] });
+        self.resource(
+            "gateway.envoyproxy.io/v1alpha1",
+            "EnvoyExtensionPolicy",
+            spec,
+        )
+    }
+
+    fn bare_image(&self) -> &str {
+        self.image.trim_start_matches("oci://")
+    }
+
+    fn resource(&self, version: &str, kind: &str, spec: Value) -> String {
+        let mut metadata = json!({ "name": self.name });
+        if let Some(namespace) = &self.namespace {
+            metadata["namespace"] = namespace.as_str().into();
+        }
+        yaml::document(
+            &[],
+            &json!({ "apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec }),
+        )
+    }
+}
+
+fn target_refs(kind: &str, name: &str) -> Value {
+    json!([{ "group": GATEWAY_API, "kind": kind, "name": name }])
+}

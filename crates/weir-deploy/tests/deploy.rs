@@ -1,0 +1,164 @@
+//! The configuration as data. Tests in `weir-e2e` run it in Envoy.
+
+use std::{env, fs};
+
+use serde_json::Value;
+use weir_deploy::{Deployment, Endpoint, GatewayTarget, IstioTarget, Jwt, Mesh, Need, Options};
+use weir_policy::yaml;
+
+const POLICY: &str = "
+name: My_Shop
+exempt: { keys: { peer: [no, 007, 1.10, 1e3, 12:30, 2] } }
+limits: [{ name: api, shadow: true, token_bucket: { rate: 5/s, burst: 7.5 } }]";
+
+fn with_key(source: &str, options: Options) -> Deployment {
+    let text = format!(
+        "{{ keys: {{ k: {{ {source} }} }}, limits: [{{ name: a, match: {{ path: '/{{id}}' }}, per: k, adaptive: {{}} }}] }}"
+    );
+    Deployment::new(&text, options).unwrap()
+}
+
+fn log_line(source: &str) -> String {
+    let bootstrap = with_key(source, Options::default()).bootstrap();
+    let manager = &bootstrap["static_resources"]["listeners"][0]["filter_chains"][0]["filters"][0]
+        ["typed_config"];
+    let format = &manager["access_log"][0]["typed_config"]["log_format"]["text_format_source"];
+    format["inline_string"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn the_access_log_leaves_out_whatever_holds_a_secret_key() {
+    for (source, operator) in [
+        ("query: key", "%REQ(:PATH)%"),
+        ("path_param: id", "PATH"),
+        ("header: User-Agent", "USER-AGENT"),
+        ("header: x-api-key", "X-API-KEY"),
+        ("header: ':authority'", "AUTHORITY"),
+        ("attribute: request.headers.x-request-id", "X-REQUEST-ID"),
+        ("attribute: source.address", "REMOTE_ADDRESS"),
+    ] {
+        assert!(!log_line(source).contains(operator), "{source}");
+        assert!(
+            log_line(&format!("{source}, show: true")).contains(operator),
+            "{source}"
+        );
+    }
+}
+
+#[test]
+fn a_key_that_nothing_supplies_is_named() {
+    let needs = |source, options| with_key(source, options).needs();
+    let key = || "k".to_owned();
+    assert_eq!(
+        needs("jwt: sub", Options::default()),
+        [Need::Jwt { key: key() }]
+    );
+    assert_eq!(
+        needs(
+            "attribute: metadata.filter_metadata.a.b",
+            Options::default()
+        ),
+        [Need::Metadata { key: key() }]
+    );
+    assert_eq!(needs("attribute: xds.node.id", Options::default()), []);
+    let jwt = Jwt {
+        jwks: "keys.json".into(),
+        issuer: None,
+        audiences: Vec::new(),
+    };
+    assert_eq!(
+        needs(
+            "jwt: sub",
+            Options {
+                jwt: Some(jwt),
+                ..Options::default()
+            }
+        ),
+        []
+    );
+    assert!(
+        with_key("jwt: sub", Options::default())
+            .envoy_yaml()
+            .contains("# TO DO: the key `k`")
+    );
+}
+
+#[test]
+fn an_endpoint_is_a_host_and_a_port() {
+    for text in ["127.0.0.1:80", "[::1]:8080", "api.internal:443"] {
+        assert_eq!(text.parse::<Endpoint>().unwrap().to_string(), text);
+    }
+    for text in [
+        "api",
+        ":80",
+        "api:0",
+        "api:http",
+        "::1:80",
+        "http://api:80",
+        "a b:80",
+    ] {
+        assert!(text.parse::<Endpoint>().is_err(), "{text}");
+    }
+}
+
+/// The first value under this name, at any depth.
+fn find(node: &yaml::Node, name: &str) -> Option<yaml::Node> {
+    match &node.value {
+        yaml::Value::List(items) => items.iter().find_map(|item| find(item, name)),
+        yaml::Value::Map(entries) => (entries.iter()).find_map(|(key, value)| {
+            if key.text() == Some(name) {
+                Some(value.clone())
+            } else {
+                find(value, name)
+            }
+        }),
+        _ => None,
+    }
+}
+
+#[test]
+fn exported_configuration_holds_the_same_policy() {
+    let expected = weir_policy::parse(POLICY);
+    for text in [
+        POLICY,
+        &format!("\u{feff}  # indented: \"x\"\r\n{POLICY}\t \n\n"),
+    ] {
+        let exported = Deployment::new(text, Options::default())
+            .unwrap()
+            .envoy_yaml();
+        let embedded = find(&yaml::tree(&exported, "export").unwrap(), "value").unwrap();
+        assert_eq!(weir_policy::parse(embedded.text().unwrap()), expected);
+    }
+    let json: Value = Mesh::new(POLICY).unwrap().policy;
+    assert_eq!(weir_policy::parse(&json.to_string()), expected);
+}
+
+#[test]
+fn the_resources_that_are_checked_against_published_schemas_are_current() {
+    let mut mesh = Mesh::new(POLICY).unwrap();
+    mesh.namespace = Some("shop".into());
+    let label = || ("app".to_owned(), "shop".to_owned());
+    let istio = [
+        IstioTarget::Sidecars(Some(label())),
+        IstioTarget::Ingress(label()),
+        IstioTarget::Gateway("edge".into()),
+    ];
+    let gateway = [
+        GatewayTarget::Gateway("edge".into()),
+        GatewayTarget::HttpRoute("shop".into()),
+    ];
+    let documents = istio
+        .iter()
+        .map(|to| mesh.istio_yaml(to))
+        .chain(gateway.iter().map(|to| mesh.gateway_yaml(to)));
+    let exports = Vec::from_iter(documents).join("---\n");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/schemas/exports.yaml");
+    if env::var_os("WEIR_BLESS").is_some() {
+        fs::write(path, &exports).unwrap();
+    }
+    assert_eq!(
+        fs::read_to_string(path).unwrap(),
+        exports,
+        "run again with WEIR_BLESS=1"
+    );
+}

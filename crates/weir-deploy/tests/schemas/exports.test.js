@@ -1,0 +1,50 @@
+// Checks the resources beside this file, which a Rust test keeps equal to what Weir exports,
+// against validators generated from Istio's and Envoy Gateway's published definitions.
+
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+
+import { EnvoyExtensionPolicy } from "@kubernetes-models/envoy-gateway/gateway.envoyproxy.io/v1alpha1/EnvoyExtensionPolicy";
+import { WasmPlugin } from "@kubernetes-models/istio/extensions.istio.io/v1alpha1/WasmPlugin";
+import { parseAllDocuments } from "yaml";
+
+const MODELS = { WasmPlugin, EnvoyExtensionPolicy };
+const POLICY_FIELDS = ["pluginConfig", "config"];
+
+// kubectl reads YAML 1.1, in which a bare `no` is false.
+const text = readFileSync(new URL("exports.yaml", import.meta.url), "utf8");
+const resources = parseAllDocuments(text, { version: "1.1" }).map((document) => document.toJS());
+
+function* members(parent) {
+  for (const [name, value] of Object.entries(parent)) {
+    yield [parent, name];
+    if (typeof value === "object" && !POLICY_FIELDS.includes(name)) yield* members(value);
+  }
+}
+
+test("there are resources of both kinds", () => {
+  assert.deepEqual(new Set(resources.map(({ kind }) => kind)), new Set(Object.keys(MODELS)));
+});
+
+for (const [index, resource] of resources.entries()) {
+  const validate = () => new MODELS[resource.kind](resource).validate();
+
+  test(`${resource.kind} ${index} fits its schema`, validate);
+
+  // The validators pass over a field that they do not know, whatever its value.
+  test(`${resource.kind} ${index} has only fields that its schema knows`, () => {
+    for (const [parent, name] of members(resource.spec)) {
+      if (name === "config") continue;
+      const value = parent[name];
+      parent[name] = 0.5;
+      assert.throws(validate, undefined, name);
+      parent[name] = value;
+    }
+  });
+
+  test(`${resource.kind} ${index} keeps text as text`, () => {
+    const policy = resource.spec.pluginConfig ?? resource.spec.wasm[0].config;
+    assert.deepEqual(policy.exempt.keys.peer, ["no", "007", "1.10", "1e3", "12:30", 2]);
+  });
+}
