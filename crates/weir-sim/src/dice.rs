@@ -44,7 +44,7 @@ impl Dice {
 
     /// With mean 1.
     pub fn exponential(&mut self) -> f64 {
-        -libm::log(1.0 - self.unit())
+        crate::ziggurat::exponential(self)
     }
 
     /// Standard normal, by the Box-Muller transform.

@@ -51,7 +51,8 @@ impl From<Span> for Distribution {
     }
 }
 
-/// The nearest span. Adding a half is quicker than `round`, which is a library call on x86-64.
+/// The nearest span to a count that is not negative. On x86-64, `round` is a library call and
+/// only the signed conversion is one instruction.
 pub(crate) fn micros(count: f64) -> Span {
-    Span((count + 0.5) as u64)
+    Span((count + 0.5) as i64 as u64)
 }

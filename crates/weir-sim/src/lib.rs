@@ -28,6 +28,7 @@ mod simulation;
 mod statistics;
 mod template;
 mod upstream;
+mod ziggurat;
 
 pub use dice::Dice;
 pub use distribution::Distribution;

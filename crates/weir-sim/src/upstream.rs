@@ -26,9 +26,7 @@ pub enum Answer {
     Error { status: u16 },
 }
 
-pub struct Job<Sender> {
-    /// Absent once nobody waits for the answer.
-    pub sender: Option<Sender>,
+pub struct Job {
     pub answer: Answer,
     pub started_at: Option<Span>,
     received_at: Span,
@@ -38,11 +36,11 @@ pub struct Job<Sender> {
     ends_at: Span,
 }
 
-pub struct Upstream<Sender> {
+pub struct Upstream {
     config: scenario::Upstream,
     health: Health,
     limiter: Option<(Limiter, PlainRequest)>,
-    jobs: SlotMap<JobKey, Job<Sender>>,
+    jobs: SlotMap<JobKey, Job>,
     /// May hold the keys of cancelled jobs, as `endings` may.
     line: VecDeque<JobKey>,
     endings: Agenda<JobKey>,
@@ -60,12 +58,12 @@ pub struct Upstream<Sender> {
 #[derive(Default)]
 struct Usage {
     until: Span,
-    in_flight: f64,
-    busy: f64,
-    pool: f64,
+    in_flight: u128,
+    busy: u128,
+    pool: u128,
 }
 
-impl<Sender> Upstream<Sender> {
+impl Upstream {
     pub fn new(scenario: &Scenario) -> Self {
         let limiter = scenario.upstream.limit.as_ref().map(|limit| {
             let setup = Setup {
@@ -109,17 +107,11 @@ impl<Sender> Upstream<Sender> {
         self.jobs[job].ends_at
     }
 
-    pub fn senders(&self) -> impl Iterator<Item = (JobKey, &Sender)> {
-        self.jobs
-            .iter()
-            .filter_map(|(key, job)| Some((key, job.sender.as_ref()?)))
-    }
-
     pub fn started_at(&self, job: JobKey) -> Option<Span> {
         self.jobs[job].started_at
     }
 
-    pub fn receive(&mut self, now: Span, sender: Sender, ask: &Ask, mut dice: Dice) -> JobKey {
+    pub fn receive(&mut self, now: Span, ask: &Ask, mut dice: Dice) -> JobKey {
         self.integrate(now);
         self.counts.received += 1;
         let hit = dice.chance(self.health.hit_ratio);
@@ -134,7 +126,6 @@ impl<Sender> Upstream<Sender> {
             .apply_limit(now)
             .or(overflows.then_some(Answer::Error { status: 503 }));
         let mut job = Job {
-            sender: Some(sender),
             answer: Answer::Error { status: 500 },
             started_at: None,
             received_at: now,
@@ -178,7 +169,7 @@ impl<Sender> Upstream<Sender> {
     }
 
     /// Ends the job that is due, unless it was cancelled.
-    pub fn complete(&mut self, now: Span) -> Option<Job<Sender>> {
+    pub fn complete(&mut self, now: Span) -> Option<(JobKey, Job)> {
         let key = self.endings.pop()?;
         let job = self.remove(now, key)?;
         match job.answer {
@@ -189,15 +180,11 @@ impl<Sender> Upstream<Sender> {
             Answer::Limited { .. } => self.counts.limited += 1,
             Answer::Error { .. } => self.counts.failed += 1,
         }
-        Some(job)
+        Some((key, job))
     }
 
-    /// Nobody waits for the job any more. Gives who did, and when work on it began.
-    pub fn abandon(&mut self, now: Span, job: JobKey) -> Option<(Sender, Option<Span>)> {
-        let Job {
-            sender, started_at, ..
-        } = self.jobs.get_mut(job)?;
-        let left = (sender.take()?, *started_at);
+    /// Nobody waits for the job any more.
+    pub fn abandon(&mut self, now: Span, job: JobKey) {
         if self.config.cancels {
             self.remove(now, job);
             while self
@@ -206,7 +193,6 @@ impl<Sender> Upstream<Sender> {
                 .is_some()
             {}
         }
-        Some(left)
     }
 
     /// Work that has begun ends as it would have.
@@ -226,8 +212,8 @@ impl<Sender> Upstream<Sender> {
         } = self.usage;
         ServiceView {
             cost: self.costs.iter().map(|costs| costs.total).sum(),
-            mean_in_flight: in_flight / now.0.max(1) as f64,
-            utilisation: (pool > 0.0).then(|| busy / pool),
+            mean_in_flight: in_flight as f64 / now.0.max(1) as f64,
+            utilisation: (pool > 0).then(|| busy as f64 / pool as f64),
             latency: self.latency.latency(),
             ..self.counts.clone()
         }
@@ -269,7 +255,7 @@ impl<Sender> Upstream<Sender> {
         self.endings.push(job.ends_at, key);
     }
 
-    fn remove(&mut self, now: Span, key: JobKey) -> Option<Job<Sender>> {
+    fn remove(&mut self, now: Span, key: JobKey) -> Option<Job> {
         let job = self.jobs.remove(key)?;
         self.integrate(now);
         self.in_flight -= 1;
@@ -294,12 +280,12 @@ impl<Sender> Upstream<Sender> {
     }
 
     fn integrate(&mut self, now: Span) {
-        let elapsed = (now - self.usage.until).0 as f64;
+        let elapsed = u128::from((now - self.usage.until).0);
         self.usage.until = now;
-        self.usage.in_flight += elapsed * self.in_flight as f64;
+        self.usage.in_flight += elapsed * u128::from(self.in_flight);
         if let Some(pool) = self.health.pool {
-            self.usage.busy += elapsed * self.busy.min(pool.into()) as f64;
-            self.usage.pool += elapsed * f64::from(pool);
+            self.usage.busy += elapsed * u128::from(self.busy.min(pool.into()));
+            self.usage.pool += elapsed * u128::from(pool);
         }
     }
 }

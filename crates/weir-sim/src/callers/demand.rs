@@ -4,7 +4,7 @@ use weir_policy::{Amount, Rate, Span};
 
 use crate::Dice;
 use crate::agenda::NEVER;
-use crate::distribution::micros;
+use crate::distribution::{Distribution, micros};
 use crate::scenario::{Arrivals, Group};
 use crate::template::Blanks;
 
@@ -40,6 +40,7 @@ pub(super) struct Demand {
     /// Where a Poisson process of rate 1 has got to. Each pattern stretches it into time.
     poisson: f64,
     in_turn: u32,
+    constant_cost: Option<Amount>,
 }
 
 impl Demand {
@@ -53,6 +54,10 @@ impl Demand {
             scheduled: 0,
             poisson: 0.0,
             in_turn: 0,
+            constant_cost: match group.cost {
+                Distribution::Constant(cost) => Amount::from_f64(cost),
+                _ => None,
+            },
         }
     }
 
@@ -91,8 +96,9 @@ impl Demand {
         let mut dice = self.content.fork();
         let seed = dice.bits();
         let chosen = self.choose_caller(group, &mut dice);
-        let thousandths = (group.cost.draw(&mut dice) * 1e3 + 0.5) as u64;
-        let cost = (Amount(thousandths) * 1000).min(Amount::MAX);
+        let cost = self
+            .constant_cost
+            .unwrap_or_else(|| amount(group.cost.draw(&mut dice)));
         self.made += 1;
         Ask {
             group: index,
@@ -119,6 +125,11 @@ impl Demand {
             }
         }
     }
+}
+
+/// To three decimal places, as a reply might state it.
+fn amount(cost: f64) -> Amount {
+    (Amount((cost * 1e3 + 0.5) as u64) * 1000).min(Amount::MAX)
 }
 
 fn per_micro(rate: Rate) -> f64 {

@@ -70,9 +70,9 @@ impl Simulation {
             .proxies
             .timeout
             .map_or(NEVER, |timeout| self.now + timeout);
-        let job = self
-            .upstream
-            .receive(self.now, (flight, admission), &ask, dice);
+        let job = self.upstream.receive(self.now, &ask, dice);
+        self.flights.insert(job, flight);
+        self.admissions.insert(job, admission);
         // Most answers are known to come in time, and need no timer.
         let limit = caller_leaves.min(proxy_quits);
         if limit < self.upstream.ends_at(job) {
@@ -103,13 +103,13 @@ impl Simulation {
     }
 
     pub(super) fn answer(&mut self) {
-        let Some(job) = self.upstream.complete(self.now) else {
+        let Some((key, job)) = self.upstream.complete(self.now) else {
             return;
         };
-        match job.sender {
-            Some((flight, admission)) => {
+        match self.flights.remove(key) {
+            Some(flight) => {
                 self.journeys.start(flight.note, job.started_at);
-                self.respond(flight, admission, job.answer);
+                self.respond(key, flight, job.answer);
             }
             None => {
                 self.upstream.counts.wasted += u64::from(matches!(job.answer, Answer::Good { .. }))
@@ -117,7 +117,7 @@ impl Simulation {
         }
     }
 
-    fn respond(&mut self, flight: Flight, mut admission: Admission, answer: Answer) {
+    fn respond(&mut self, job: JobKey, flight: Flight, answer: Answer) {
         let ask = &flight.attempt.ask;
         let (response, result) = match answer {
             Answer::Good { cost } => {
@@ -137,7 +137,9 @@ impl Simulation {
             }
             Answer::Error { status } => (&Response::bare(status, None), Err(Cause::Failed.into())),
         };
-        if let Some((limiter, now)) = self.proxies.limiter(flight.worker, self.now) {
+        if let Some(mut admission) = self.admissions.remove(job)
+            && let Some((limiter, now)) = self.proxies.limiter(flight.worker, self.now)
+        {
             limiter.handle_response(now, &mut admission, response);
             if let Some(note) = flight.note {
                 let mut headers = response.fields().to_vec();
@@ -177,11 +179,13 @@ impl Simulation {
 
     /// The proxy frees what the attempt held, though the upstream may go on working.
     pub(super) fn leave_upstream(&mut self, job: JobKey) {
-        let Some((flight, admission)) = self.abandon(job) else {
+        let Some(flight) = self.abandon(job) else {
             return;
         };
         let worker = flight.worker;
-        if let Some((limiter, now)) = self.proxies.limiter(worker, self.now) {
+        if let Some(admission) = self.admissions.remove(job)
+            && let Some((limiter, now)) = self.proxies.limiter(worker, self.now)
+        {
             limiter.handle_end(now, admission, End::HungUp);
         }
         self.end(flight, Err(Cause::TimedOut.into()));
@@ -189,15 +193,17 @@ impl Simulation {
     }
 
     pub(super) fn time_out_upstream(&mut self, job: JobKey) {
-        if let Some((flight, admission)) = self.abandon(job) {
-            self.respond(flight, admission, Answer::Error { status: 504 });
+        if let Some(flight) = self.abandon(job) {
+            self.respond(job, flight, Answer::Error { status: 504 });
         }
     }
 
-    pub(super) fn abandon(&mut self, job: JobKey) -> Option<(Flight, Admission)> {
-        let (sender, started_at) = self.upstream.abandon(self.now, job)?;
-        self.journeys.start(sender.0.note, started_at);
-        Some(sender)
+    pub(super) fn abandon(&mut self, job: JobKey) -> Option<Flight> {
+        let flight = self.flights.remove(job)?;
+        self.journeys
+            .start(flight.note, self.upstream.started_at(job));
+        self.upstream.abandon(self.now, job);
+        Some(flight)
     }
 
     pub(super) fn end(&mut self, flight: Flight, result: Result<(), Setback>) {

@@ -52,20 +52,17 @@ impl Simulation {
         let is_lost = |flight: &Flight| flight.worker.proxy == proxy;
         let held = self.held.iter().filter(|(_, flight)| is_lost(flight));
         let held: Vec<_> = held.map(|(id, _)| *id).collect();
-        let jobs = self
-            .upstream
-            .senders()
-            .filter(|(_, (flight, _))| is_lost(flight));
+        let jobs = self.flights.iter().filter(|(_, flight)| is_lost(flight));
         let jobs: Vec<_> = jobs.map(|(job, _)| job).collect();
 
         let mut lost: Vec<_> = held
             .into_iter()
             .filter_map(|id| self.take_held(id))
             .collect();
-        lost.extend(
-            jobs.into_iter()
-                .filter_map(|job| Some(self.abandon(job)?.0)),
-        );
+        for job in jobs {
+            self.admissions.remove(job);
+            lost.extend(self.abandon(job));
+        }
         for flight in lost {
             self.end(flight, Err(Cause::Failed.into()));
         }

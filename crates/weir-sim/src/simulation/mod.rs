@@ -9,6 +9,7 @@ mod workers;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use slotmap::SecondaryMap;
 use weir_core::Admission;
 use weir_policy::{Policy, Span};
 
@@ -91,7 +92,10 @@ pub struct Simulation {
     now: Span,
     callers: Callers,
     proxies: Proxies,
-    upstream: Upstream<(Flight, Admission)>,
+    upstream: Upstream,
+    /// The attempts that wait for the upstream. Kept apart, each is small enough to move quickly.
+    flights: SecondaryMap<JobKey, Flight>,
+    admissions: SecondaryMap<JobKey, Admission>,
     events: Agenda<Event>,
     held: BTreeMap<u64, Flight>,
     /// Attempts sent so far, which also names the latest.
@@ -112,6 +116,8 @@ impl Simulation {
             callers: Callers::new(scenario),
             proxies: Proxies::new(policy, scenario),
             upstream: Upstream::new(scenario),
+            flights: SecondaryMap::new(),
+            admissions: SecondaryMap::new(),
             events: Agenda::default(),
             held: BTreeMap::new(),
             sent: 0,

@@ -16,7 +16,7 @@ impl Simulation {
         if self.now > self.timeline.step_start {
             self.close_step();
         }
-        for (job, (flight, _)) in self.upstream.senders() {
+        for (job, flight) in &self.flights {
             self.journeys
                 .start(flight.note, self.upstream.started_at(job));
         }
