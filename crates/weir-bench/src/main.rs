@@ -52,6 +52,10 @@ enum Suite {
     Memory,
     /// A native decision beside the governor crate
     Core,
+    /// Simulated attempts a second, and the time for each preset
+    Simulator,
+    /// Presets played against real Envoy; fails if a simulation is off by over 3%
+    Fidelity,
     /// Memory on the way to ten million keys (about 6 minutes)
     Flood,
     /// Every kind under hang-ups, odd bytes and reloads; fails on a broken promise
@@ -89,6 +93,12 @@ async fn run(args: &Args) -> ExitCode {
             Suite::Pacing => suites::pacing::run().await,
             Suite::Memory => suites::memory::per_key_cost().await,
             Suite::Core => suites::core::run(rounds(3)),
+            Suite::Simulator => suites::simulator::run(rounds(3)),
+            Suite::Fidelity => {
+                if !suites::fidelity::run().await {
+                    return ExitCode::FAILURE;
+                }
+            }
             Suite::Flood => suites::memory::flood().await,
             Suite::Soak => {
                 if !soak::run(Duration::from_secs(args.minutes * 60)).await {

@@ -1,7 +1,9 @@
 pub mod adaptive;
 pub mod core;
 pub mod crowd;
+pub mod fidelity;
 pub mod memory;
 pub mod pacing;
 pub mod scanner;
+pub mod simulator;
 pub mod speed;

@@ -4,6 +4,9 @@ mod slider;
 mod syntax;
 
 use serde::Serialize;
+use weir_policy::Policy;
+
+use crate::Scenario;
 
 pub use slider::{File, Slider};
 
@@ -52,6 +55,23 @@ pub enum Focus {
     InFlight,
     Groups,
     Latency,
+}
+
+impl Preset {
+    /// A variant as it runs. Panics if its text has been edited into something that is not valid.
+    pub fn load(&self, variant: &Variant) -> (Policy, Scenario) {
+        let policy = weir_policy::parse(&variant.policy).expect("a preset's policy is valid");
+        let scenario = Scenario::parse(&self.scenario).expect("a preset's scenario is valid");
+        match &variant.retry {
+            Some(name) => (
+                policy,
+                scenario
+                    .with_retry(name)
+                    .expect("a preset's retry is known"),
+            ),
+            None => (policy, scenario),
+        }
+    }
 }
 
 struct Folder {

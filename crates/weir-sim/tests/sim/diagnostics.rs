@@ -161,8 +161,11 @@ fn the_manual_covers_every_field_of_the_schema() {
         .values()
         .chain([&schema]);
     for field in records.flat_map(|record| record["properties"].as_object().unwrap().keys()) {
-        let is_named =
-            manual.contains(&format!("`{field}`")) || manual.contains(&format!(" {field}: "));
-        assert!(is_named, "{field}");
+        let forms = [
+            format!("`{field}`"),
+            format!("`{field}: "),
+            format!(" {field}: "),
+        ];
+        assert!(forms.iter().any(|form| manual.contains(form)), "{field}");
     }
 }

@@ -18,25 +18,22 @@ fn play(slug: &str, variant: &str) -> Outcome {
 
 /// Each edit replaces text in the scenario or the policy.
 fn play_edited(slug: &str, variant: &str, edits: &[(&str, &str)]) -> Outcome {
-    let Preset {
-        mut scenario,
-        variants,
-        ..
-    } = preset(slug);
-    let mut variant = variants.into_iter().find(|it| it.slug == variant).unwrap();
+    let mut preset = preset(slug);
+    let mut variant = preset
+        .variants
+        .iter()
+        .find(|it| it.slug == variant)
+        .unwrap()
+        .clone();
     for (old, new) in edits {
         assert!(
-            scenario.contains(old) || variant.policy.contains(old),
+            preset.scenario.contains(old) || variant.policy.contains(old),
             "{old}"
         );
-        scenario = scenario.replace(old, new);
+        preset.scenario = preset.scenario.replace(old, new);
         variant.policy = variant.policy.replace(old, new);
     }
-    let mut scenario = Scenario::parse(&scenario).unwrap();
-    if let Some(retry) = &variant.retry {
-        scenario = scenario.with_retry(retry).unwrap();
-    }
-    run(&variant.policy, &scenario)
+    run(&variant.policy, &preset.load(&variant).1)
 }
 
 fn share_served(outcome: &Outcome, group: usize) -> f64 {
