@@ -1,3 +1,4 @@
+# Finds its own level from latency.
 limits:
   - name: service
     adaptive: {}

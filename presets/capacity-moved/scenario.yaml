@@ -14,4 +14,5 @@ upstream:
   service: { min: 25ms, max: 75ms }
 
 faults:
+  # Half the workers go, and come back.
   - { at: 8s, until: 22s, pool: 20 }

@@ -8,6 +8,7 @@ callers:
     arrivals:
       burst: { size: 1000, over: 75ms }
     request: { path: /tickets/$caller }
+    # They wait exactly as they are told.
     retry: { attempts: 3, obey: retry-after }
 
 upstream:

@@ -1,1 +1,2 @@
+# Every call goes straight through.
 limits: []

@@ -1,3 +1,4 @@
+# Queue here, rather than be refused there.
 keys:
   client: { header: x-client, show: true }
 

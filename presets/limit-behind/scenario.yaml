@@ -16,4 +16,5 @@ callers:
 
 upstream:
   service: { median: 80ms, p99: 300ms }
+  # The partner's own limit.
   limit: { rate: 250/5s }

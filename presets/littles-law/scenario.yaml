@@ -9,4 +9,5 @@ upstream:
   service: 1s
 
 faults:
+  # Every request takes longer.
   - { at: 8s, until: 22s, slowdown: 2 }

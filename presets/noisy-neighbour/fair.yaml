@@ -1,3 +1,4 @@
+# Tenants take turns at the same limit.
 keys:
   tenant: { header: x-tenant, show: true }
 

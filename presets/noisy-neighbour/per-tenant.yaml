@@ -1,3 +1,4 @@
+# Half the capacity each, used or not.
 keys:
   tenant: { header: x-tenant, show: true }
   user: { header: x-user }

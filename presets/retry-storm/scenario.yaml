@@ -1,4 +1,4 @@
-duration: 7s
+duration: 6s
 step: 100ms
 
 callers:
@@ -6,17 +6,32 @@ callers:
     count: 5000
     arrivals: { steady: 1800/s }
     retry: storm
+  # Takes demand past the limit.
   - name: surge
     count: 5000
     start: 2s
     arrivals: { steady: 800/s }
     retry: storm
 
-# No timer is exact, hence the trace of jitter.
 retries:
-  storm: { attempts: 10, fan_out: 3, backoff: 1s, multiplier: 1, jitter: 0.002 }
-  bounded: { attempts: 4, backoff: 1s, multiplier: 1, jitter: 0.002 }
-  obedient: { attempts: 4, obey: retry-after, give_up_after: 2s }
+  # Each refusal brings three more tries.
+  storm:
+    attempts: 10
+    fan_out: 3
+    backoff: 1s
+    multiplier: 1
+    jitter: 0.002 # no timer is exact
+  # Each request has three more tries.
+  bounded:
+    attempts: 4
+    backoff: 1s
+    multiplier: 1
+    jitter: 0.002
+  # Waits as told, or gives up at once.
+  obedient:
+    attempts: 4
+    obey: retry-after
+    give_up_after: 2s
 
 upstream:
   pool: 50

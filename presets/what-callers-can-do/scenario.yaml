@@ -2,6 +2,7 @@ duration: 31s
 step: 250ms
 
 callers:
+  # Every job fires on the same tick.
   - name: jobs
     count: 1500
     start: 1s

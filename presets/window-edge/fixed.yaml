@@ -1,3 +1,4 @@
+# Starts afresh every 5 seconds.
 limits:
   - name: quota
     per: [ip]

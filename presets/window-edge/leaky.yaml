@@ -1,3 +1,4 @@
+# One every 50 ms; the next few wait.
 limits:
   - name: quota
     per: [ip]

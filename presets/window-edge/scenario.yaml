@@ -1,7 +1,8 @@
 duration: 10s
 step: 100ms
+peak_over: 5s
 
-# The burst straddles the end of the first window.
+# The burst straddles a window boundary.
 callers:
   - name: script
     start: 4s

@@ -1,3 +1,4 @@
+# At most 100 in any 5 seconds.
 limits:
   - name: quota
     per: [ip]

@@ -1,3 +1,4 @@
+# 100 at once, then 20 a second.
 limits:
   - name: quota
     per: [ip]

@@ -1,3 +1,4 @@
+# A query is a query, however wide.
 keys:
   account: { header: x-account, show: true }
 

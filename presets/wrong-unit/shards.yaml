@@ -1,3 +1,5 @@
+# Reserve an estimate, then settle at the
+# cost that the reply reports.
 keys:
   account: { header: x-account, show: true }
 

@@ -21,6 +21,7 @@ mod message;
 pub mod outcome;
 mod preset;
 mod proxies;
+mod recent;
 mod record;
 pub mod retry;
 pub mod scenario;

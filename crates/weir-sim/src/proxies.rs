@@ -1,7 +1,5 @@
 //! The proxies, each with workers that share a store as Envoy's do.
 
-use std::collections::BTreeMap;
-
 use weir_core::{Limiter, MemoryStore, Now, Setup};
 use weir_policy::{Policy, Span};
 
@@ -30,8 +28,8 @@ pub(crate) struct Worker {
 pub(crate) struct Proxy {
     /// Empty while it is down.
     workers: Vec<Worker>,
-    /// The worker that listens to each mailbox.
-    pub mailboxes: BTreeMap<u32, WorkerId>,
+    /// Mailboxes and the workers that listen to them. The latest to ask has the mailbox.
+    pub mailboxes: Vec<(u32, WorkerId)>,
 }
 
 pub(crate) struct Proxies {

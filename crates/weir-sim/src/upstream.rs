@@ -44,9 +44,9 @@ pub struct Upstream {
     /// May hold the keys of cancelled jobs, as `endings` may.
     line: VecDeque<JobKey>,
     endings: Agenda<JobKey>,
-    busy: u64,
-    pub queued: u64,
-    pub in_flight: u64,
+    busy: u32,
+    pub queued: u32,
+    pub in_flight: u32,
     pub counts: ServiceView,
     /// By group.
     pub costs: Vec<Costs>,
@@ -58,9 +58,9 @@ pub struct Upstream {
 #[derive(Default)]
 struct Usage {
     until: Span,
-    in_flight: u128,
-    busy: u128,
-    pool: u128,
+    in_flight: f64,
+    busy: f64,
+    pool: f64,
 }
 
 impl Upstream {
@@ -116,12 +116,8 @@ impl Upstream {
         self.counts.received += 1;
         let hit = dice.chance(self.health.hit_ratio);
         let fails = dice.chance(self.health.failure_ratio) && !hit;
-        let overflows = !hit
-            && !self.has_room()
-            && self
-                .config
-                .queue
-                .is_some_and(|size| self.queued >= size.into());
+        let overflows =
+            !hit && !self.has_room() && self.config.queue.is_some_and(|size| self.queued >= size);
         let turned_away = self
             .apply_limit(now)
             .or(overflows.then_some(Answer::Error { status: 503 }));
@@ -144,7 +140,7 @@ impl Upstream {
             return key;
         }
 
-        self.counts.peak_in_flight = self.counts.peak_in_flight.max(self.in_flight);
+        self.counts.peak_in_flight = self.counts.peak_in_flight.max(self.in_flight.into());
         self.counts.cache_hits += u64::from(hit);
         let cost = if hit { Amount::ZERO } else { ask.cost };
         self.costs[ask.group].record(cost.as_f64());
@@ -212,8 +208,8 @@ impl Upstream {
         } = self.usage;
         ServiceView {
             cost: self.costs.iter().map(|costs| costs.total).sum(),
-            mean_in_flight: in_flight as f64 / now.0.max(1) as f64,
-            utilisation: (pool > 0).then(|| busy as f64 / pool as f64),
+            mean_in_flight: in_flight / now.0.max(1) as f64,
+            utilisation: (pool > 0.0).then(|| busy / pool),
             latency: self.latency.latency(),
             ..self.counts.clone()
         }
@@ -244,12 +240,12 @@ impl Upstream {
     }
 
     fn has_room(&self) -> bool {
-        self.health.pool.is_none_or(|pool| self.busy < pool.into())
+        self.health.pool.is_none_or(|pool| self.busy < pool)
     }
 
     fn start(&mut self, now: Span, key: JobKey) {
         let job = &mut self.jobs[key];
-        self.busy += u64::from(job.needs_pool);
+        self.busy += u32::from(job.needs_pool);
         job.started_at = Some(now);
         job.ends_at = now + micros(job.work * self.health.slowdown);
         self.endings.push(job.ends_at, key);
@@ -280,12 +276,12 @@ impl Upstream {
     }
 
     fn integrate(&mut self, now: Span) {
-        let elapsed = u128::from((now - self.usage.until).0);
+        let elapsed = (now - self.usage.until).0 as i64 as f64;
         self.usage.until = now;
-        self.usage.in_flight += elapsed * u128::from(self.in_flight);
+        self.usage.in_flight += elapsed * f64::from(self.in_flight);
         if let Some(pool) = self.health.pool {
-            self.usage.busy += elapsed * u128::from(self.busy.min(pool.into()));
-            self.usage.pool += elapsed * u128::from(pool);
+            self.usage.busy += elapsed * f64::from(self.busy.min(pool));
+            self.usage.pool += elapsed * f64::from(pool);
         }
     }
 }

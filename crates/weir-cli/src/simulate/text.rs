@@ -1,6 +1,6 @@
 //! A run's summary, as tables for a terminal.
 
-use weir_sim::outcome::{CallerView, Latency, Outcome, Summary};
+use weir_sim::outcome::{CallerView, Latency, Outcome, PeakInSpan, Summary};
 
 use crate::table::{Table, count, number, share};
 
@@ -52,6 +52,16 @@ pub fn summary(outcome: &Outcome) -> String {
         callers.unfinished,
         of_demand(callers.unfinished),
     );
+
+    if let Some(PeakInSpan { seconds, admitted }) = limiter.peak_in_span {
+        let name = format!("Most admitted in {seconds} s");
+        load.row([
+            name,
+            count(admitted),
+            number(admitted as f64 / seconds),
+            String::new(),
+        ]);
+    }
 
     let mut latencies = Table::new(&["Latency (ms)", "Mean", "p50", "p90", "p99", "Max"]);
     let views = [

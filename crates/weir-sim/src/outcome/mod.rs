@@ -15,7 +15,7 @@ pub use journey::{Attempt, Check, Ending, Journey, Reply, Verdict};
 pub use series::{Change, FaultSpan, Gauge, GroupSeries, Series};
 pub use summary::{
     CallerView, CostSpread, GroupSummary, Latency, LedgerSummary, LimitSummary, LimiterView,
-    ServiceView, Summary,
+    PeakInSpan, ServiceView, Summary,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -50,6 +50,16 @@ pub struct LimiterView {
     pub peak_queued: u64,
     /// Of the attempts that were held.
     pub wait: Option<Latency>,
+    /// Present if the scenario has `peak_over`.
+    pub peak_in_span: Option<PeakInSpan>,
+}
+
+/// The most attempts admitted in any span of this length.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct PeakInSpan {
+    pub seconds: f64,
+    pub admitted: u64,
 }
 
 /// What the upstream's own dashboard would show.

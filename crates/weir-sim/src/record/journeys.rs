@@ -1,8 +1,9 @@
 //! Keeps the stories of the requests with the lowest seeds. Seeds are random and owe nothing to the
 //! policy, so the sample is uniform, and the same under every policy.
 
-use std::collections::BTreeMap;
+use std::collections::BinaryHeap;
 
+use rustc_hash::FxHashMap;
 use weir_core::{Admission, Limiter, Refusal, Standing};
 use weir_policy::{Policy, Span};
 
@@ -21,7 +22,10 @@ pub struct Note {
 }
 
 pub struct Journeys {
-    kept: BTreeMap<u64, Journey>,
+    kept: FxHashMap<u64, Journey>,
+    highest: BinaryHeap<u64>,
+    /// Seeds in order of arrival, some since dropped.
+    arrived: Vec<u64>,
     most: usize,
     /// No seed from this one up is kept.
     cut_off: u64,
@@ -30,7 +34,9 @@ pub struct Journeys {
 impl Journeys {
     pub fn new(most: u32) -> Self {
         Self {
-            kept: BTreeMap::new(),
+            kept: FxHashMap::default(),
+            highest: BinaryHeap::new(),
+            arrived: Vec::new(),
             most: most as usize,
             cut_off: if most == 0 { 0 } else { u64::MAX },
         }
@@ -47,16 +53,18 @@ impl Journeys {
         if seed >= self.cut_off {
             return None;
         }
-        self.kept.entry(seed).or_insert_with(|| Journey {
-            group: ask.group,
-            number: ask.number,
-            caller: ask.caller,
-            request: message.line(),
-            cost: ask.cost.as_f64(),
-            ..Journey::default()
-        });
-        if self.kept.len() > self.most {
-            self.cut_off = self.kept.pop_last()?.0;
+        if attempt.attempt == 1 {
+            self.keep(
+                seed,
+                Journey {
+                    group: ask.group,
+                    number: ask.number,
+                    caller: ask.caller,
+                    request: message.line(),
+                    cost: ask.cost.as_f64(),
+                    ..Journey::default()
+                },
+            );
         }
         let journey = self.kept.get_mut(&seed)?;
         if journey.attempts.len() == MOST_ATTEMPTS {
@@ -144,11 +152,26 @@ impl Journeys {
         }
     }
 
-    pub fn finish(self) -> Vec<Journey> {
-        let mut journeys: Vec<_> = self.kept.into_values().collect();
-        // The bits of times that are not negative sort as the times do.
-        journeys.sort_by_key(|it| (it.attempts[0].sent_at.to_bits(), it.group, it.number));
-        journeys
+    pub fn finish(mut self) -> Vec<Journey> {
+        self.arrived
+            .iter()
+            .filter_map(|seed| self.kept.remove(seed))
+            .collect()
+    }
+
+    fn keep(&mut self, seed: u64, journey: Journey) {
+        self.kept.insert(seed, journey);
+        self.highest.push(seed);
+        self.arrived.push(seed);
+        if self.highest.len() > self.most
+            && let Some(dropped) = self.highest.pop()
+        {
+            self.kept.remove(&dropped);
+            self.cut_off = dropped;
+        }
+        if self.arrived.len() > 2 * self.most {
+            self.arrived.retain(|seed| *seed < self.cut_off);
+        }
     }
 
     fn find(&mut self, note: Option<Note>) -> Option<&mut Attempt> {
@@ -167,6 +190,6 @@ fn decide<'a>(
     standings: impl Iterator<Item = &'a Standing>,
 ) {
     attempt.checks = standings.map(Check::from).collect();
-    attempt.checks.sort_by_key(|check| check.limit);
+
     (attempt.decided_at, attempt.verdict) = (Some(now.as_secs_f64()), Some(verdict));
 }

@@ -1,9 +1,10 @@
 //! Counts of the limiter's verdicts.
 
 use weir_core::{Admission, Outcome, Refusal};
-use weir_policy::Policy;
+use weir_policy::{Policy, Span};
 
-use crate::outcome::LimitSummary;
+use crate::outcome::{LimitSummary, PeakInSpan};
+use crate::recent::Recent;
 use crate::scenario::Scenario;
 use crate::statistics::Timings;
 
@@ -25,6 +26,7 @@ pub struct Tally {
     pub held: u64,
     pub peak_queued: u64,
     pub waits: Timings,
+    pub peak: Option<(PeakInSpan, Recent)>,
     /// Attempts that went wrong other than by a refusal.
     pub failed: u64,
 }
@@ -44,11 +46,24 @@ impl Tally {
         Self {
             groups,
             limits: limits.collect(),
+            peak: scenario.peak_over.map(|span| {
+                (
+                    PeakInSpan {
+                        seconds: span.as_secs_f64(),
+                        admitted: 0,
+                    },
+                    Recent::over(span),
+                )
+            }),
             ..Self::default()
         }
     }
 
-    pub fn admit(&mut self, group: usize, admission: &Admission) {
+    pub fn admit(&mut self, now: Span, group: usize, admission: &Admission) {
+        if let Some((peak, recent)) = &mut self.peak {
+            recent.add(now, 1.0);
+            peak.admitted = peak.admitted.max(recent.total(now) as u64);
+        }
         self.groups[group].admitted += 1;
         for standing in admission.standings() {
             let limit = &mut self.limits[standing.limit];

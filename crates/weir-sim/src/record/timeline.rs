@@ -1,7 +1,5 @@
 //! Builds the time series, one step at a time, from running totals.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use weir_core::{Circuit, Control, Standing};
 use weir_policy::Span;
 
@@ -29,8 +27,8 @@ pub struct GroupFlows {
 
 pub struct Levels {
     pub latency: Option<Latency>,
-    pub in_flight: u64,
-    pub upstream_queued: u64,
+    pub in_flight: u32,
+    pub upstream_queued: u32,
     pub pool: Option<u32>,
     pub queued: u64,
     pub backing_off: u64,
@@ -45,8 +43,8 @@ pub struct Timeline {
     before: Flows,
     /// For each gauge, the group whose request finds it.
     probes: Vec<usize>,
-    /// By limit, the gauge that reports its changes and the state last seen.
-    states: BTreeMap<usize, (usize, String)>,
+    /// For each gauge that reports its limit's changes, the state last seen.
+    states: Vec<Option<String>>,
 }
 
 impl Timeline {
@@ -73,12 +71,15 @@ impl Timeline {
                 ..Flows::default()
             },
             probes: Vec::new(),
-            states: BTreeMap::new(),
+            states: Vec::new(),
         }
     }
 
+    /// Call it for one group after another.
     pub fn watch(&mut self, limit: usize, group: usize, is_split: bool) {
-        if is_split || self.series.gauges.iter().all(|gauge| gauge.limit != limit) {
+        let is_first = self.series.gauges.iter().all(|gauge| gauge.limit != limit);
+        if is_split || is_first {
+            self.states.push(is_first.then(String::new));
             self.series.gauges.push(Gauge {
                 limit,
                 group: is_split.then_some(group),
@@ -88,8 +89,10 @@ impl Timeline {
         }
     }
 
-    pub fn watched_groups(&self) -> BTreeSet<usize> {
-        self.probes.iter().copied().collect()
+    pub fn watched_groups(&self) -> Vec<usize> {
+        let mut groups = self.probes.clone();
+        groups.dedup();
+        groups
     }
 
     pub fn close_step(&mut self, now: Span, flows: Flows, levels: Levels) {
@@ -127,8 +130,8 @@ impl Timeline {
         series
             .latency_p99
             .push(levels.latency.as_ref().map(|latency| latency.p99));
-        series.in_flight.push(levels.in_flight as f64);
-        series.upstream_queued.push(levels.upstream_queued as f64);
+        series.in_flight.push(levels.in_flight.into());
+        series.upstream_queued.push(levels.upstream_queued.into());
         series.pool.push(levels.pool.map(f64::from));
         series.queued.push(levels.queued as f64);
         series.backing_off.push(levels.backing_off as f64);
@@ -149,14 +152,10 @@ impl Timeline {
             gauge.capacity.push(standing.capacity.as_f64());
             gauge.remaining.push(standing.remaining.as_f64());
 
-            let Some((state, why)) = describe(&standing) else {
-                continue;
-            };
-            let (reporter, last) = self
-                .states
-                .entry(gauge.limit)
-                .or_insert((index, String::new()));
-            if *reporter == index && *last != state {
+            if let Some(last) = &mut self.states[index]
+                && let Some((state, why)) = describe(&standing)
+                && *last != state
+            {
                 last.clone_from(&state);
                 let change = Change {
                     at: now.as_secs_f64(),

@@ -2,14 +2,13 @@
 //! or a load generator can use it too.
 
 mod clients;
-mod recent;
 
 use weir_policy::Span;
 
 use crate::Dice;
 use crate::distribution::micros;
+use crate::recent::Recent;
 pub use clients::CLIENTS;
-use recent::Recent;
 
 const BUDGET_WINDOW: Span = Span::secs(10);
 const THROTTLE_WINDOW: Span = Span::secs(120);

@@ -58,6 +58,7 @@ pub fn scenario(written: syntax::Scenario, errors: &mut Errors) -> Scenario {
         seed: written.seed.get().map_or(1, |seed| seed.0.into()),
         duration,
         step: written.step.or(Span::ZERO),
+        peak_over: lasting(&written.peak_over, errors),
         groups: check_callers::groups(groups, &context, errors),
         upstream: upstream(written.upstream.get(), errors),
         faults: (at_most(MAX_FAULTS, &written.faults, errors).iter())

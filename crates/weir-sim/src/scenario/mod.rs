@@ -21,6 +21,7 @@ pub struct Scenario {
     pub duration: Span,
     /// The finest step of the time series.
     pub step: Span,
+    pub peak_over: Option<Span>,
     pub groups: Vec<Group>,
     /// The retry behaviours that the scenario names.
     pub retries: Vec<(String, Retry)>,

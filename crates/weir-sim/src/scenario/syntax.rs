@@ -29,6 +29,8 @@ record! {
         optional seed: Whole<0, { u32::MAX }>,
         /// The finest step of the charts. Raise it to smooth sparse traffic.
         optional step: Span,
+        /// Also report the most attempts admitted in any span of this length.
+        optional peak_over: Span,
     }
 
     /// Callers who behave alike, such as one tenant's.

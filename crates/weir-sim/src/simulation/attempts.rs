@@ -61,7 +61,7 @@ impl Simulation {
 
     pub(super) fn admit(&mut self, mut flight: Flight, admission: Admission) {
         let (ask, dice) = (flight.attempt.ask, flight.attempt.dice.fork());
-        self.tally.admit(ask.group, &admission);
+        self.tally.admit(self.now, ask.group, &admission);
         self.journeys
             .admit(flight.note, self.now, &admission, &self.proxies.policy);
         let caller_leaves = self.deadline(&flight);

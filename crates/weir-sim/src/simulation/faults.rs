@@ -1,7 +1,5 @@
 //! Faults on the timeline.
 
-use std::collections::BTreeSet;
-
 use super::{Event, Flight, Simulation};
 use crate::retry::Cause;
 use crate::scenario::Effect;
@@ -13,7 +11,7 @@ impl Simulation {
             .faults
             .iter()
             .flat_map(|fault| [fault.at, fault.until]);
-        for at in edges.collect::<BTreeSet<_>>() {
+        for at in edges {
             self.events.push(at, Event::FaultsChange);
         }
     }
@@ -21,7 +19,7 @@ impl Simulation {
     /// Works out the state of the world afresh, from the faults that now hold.
     pub(super) fn apply_faults(&mut self) {
         let mut health = self.scenario.upstream.health;
-        let mut down = BTreeSet::new();
+        let mut down = vec![false; self.proxies.all.len()];
         let holding = self
             .scenario
             .faults
@@ -33,12 +31,12 @@ impl Simulation {
                 Effect::Slowdown(factor) => health.slowdown = factor,
                 Effect::FailureRatio(ratio) => health.failure_ratio = ratio,
                 Effect::HitRatio(ratio) => health.hit_ratio = ratio,
-                Effect::Crash(proxy) => _ = down.insert(proxy),
+                Effect::Crash(proxy) => down[proxy as usize] = true,
             }
         }
         self.upstream.set_health(self.now, health);
-        for proxy in 0..self.scenario.proxies.count {
-            match (self.proxies.is_up(proxy), down.contains(&proxy)) {
+        for (proxy, is_down) in (0..).zip(down) {
+            match (self.proxies.is_up(proxy), is_down) {
                 (true, true) => self.crash(proxy),
                 (false, false) => self.proxies.start(proxy),
                 _ => {}
@@ -51,7 +49,9 @@ impl Simulation {
         self.proxies.crash(proxy);
         let is_lost = |flight: &Flight| flight.worker.proxy == proxy;
         let held = self.held.iter().filter(|(_, flight)| is_lost(flight));
-        let held: Vec<_> = held.map(|(id, _)| *id).collect();
+        let mut held: Vec<_> = held.map(|(id, _)| *id).collect();
+        // A hash table's order differs between platforms.
+        held.sort_unstable();
         let jobs = self.flights.iter().filter(|(_, flight)| is_lost(flight));
         let jobs: Vec<_> = jobs.map(|(job, _)| job).collect();
 

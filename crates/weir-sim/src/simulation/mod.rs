@@ -6,9 +6,9 @@ mod faults;
 mod results;
 mod workers;
 
-use std::collections::BTreeMap;
 use std::fmt;
 
+use rustc_hash::FxHashMap;
 use slotmap::SecondaryMap;
 use weir_core::Admission;
 use weir_policy::{Policy, Span};
@@ -97,7 +97,7 @@ pub struct Simulation {
     flights: SecondaryMap<JobKey, Flight>,
     admissions: SecondaryMap<JobKey, Admission>,
     events: Agenda<Event>,
-    held: BTreeMap<u64, Flight>,
+    held: FxHashMap<u64, Flight>,
     /// Attempts sent so far, which also names the latest.
     sent: u64,
     /// By group.
@@ -119,7 +119,7 @@ impl Simulation {
             flights: SecondaryMap::new(),
             admissions: SecondaryMap::new(),
             events: Agenda::default(),
-            held: BTreeMap::new(),
+            held: FxHashMap::default(),
             sent: 0,
             messages: scenario.groups.iter().map(Message::new).collect(),
             responses: scenario

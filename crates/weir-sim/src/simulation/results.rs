@@ -68,6 +68,7 @@ impl Simulation {
                 held: self.tally.held,
                 peak_queued: self.tally.peak_queued,
                 wait: self.tally.waits.latency(),
+                peak_in_span: self.tally.peak.as_ref().map(|(peak, _)| *peak),
             },
             service: self.upstream.view(self.now),
             groups,

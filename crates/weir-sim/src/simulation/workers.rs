@@ -45,9 +45,12 @@ impl Simulation {
                     self.refuse(flight, &refusal);
                 }
             }
-            Action::Listen { mailbox } => _ = mailboxes.insert(mailbox, worker),
+            Action::Listen { mailbox } => {
+                mailboxes.retain(|(other, _)| *other != mailbox);
+                mailboxes.push((mailbox, worker));
+            }
             Action::Wake { mailbox, line } => {
-                if let Some(listener) = mailboxes.get(&mailbox) {
+                if let Some((_, listener)) = mailboxes.iter().find(|(it, _)| *it == mailbox) {
                     self.events.push(self.now, Event::Wake(*listener, line));
                 }
             }

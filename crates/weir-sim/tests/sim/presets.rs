@@ -97,10 +97,10 @@ fn sliders_start_in_range_and_keep_their_file_valid() {
 #[test]
 fn a_limiter_refuses_the_surplus_while_the_service_looks_perfect() {
     let outcome = play("retry-storm", "no-retries");
-    let refused = mean(&outcome, &outcome.series.refused, 3.0, 7.0);
+    let refused = mean(&outcome, &outcome.series.refused, 3.0, 6.0);
     assert_near(refused, 600.0, 0.001);
     assert_eq!(
-        (100.0 * refused / mean(&outcome, &outcome.series.offered, 3.0, 7.0)).round(),
+        (100.0 * refused / mean(&outcome, &outcome.series.offered, 3.0, 6.0)).round(),
         23.0
     );
 
@@ -116,7 +116,11 @@ fn three_retries_for_each_refusal_blow_up() {
         "token_bucket: { rate: 2000/s, burst: 5 }",
         "fixed_window: { limit: 2000, window: 1s }",
     );
-    let exact = play_edited("retry-storm", "storm", &[window, (", jitter: 0.002", "")]);
+    let exact = play_edited(
+        "retry-storm",
+        "storm",
+        &[window, ("jitter: 0.002", "jitter: 0")],
+    );
     for (second, offered) in (2..).map(f64::from).zip(expected) {
         for (outcome, tolerance) in [(&shown, 0.01), (&exact, 0.0)] {
             assert_near(
@@ -137,11 +141,11 @@ fn three_retries_for_each_refusal_blow_up() {
 fn three_retries_for_each_request_at_most_quadruple_the_load() {
     let offered = |edits| {
         let outcome = play_edited("retry-storm", "bounded", edits);
-        mean(&outcome, &outcome.series.offered, 6.0, 7.0)
+        mean(&outcome, &outcome.series.offered, 5.0, 6.0)
     };
     assert!((4000.0..10_400.0).contains(&offered(&[])));
     assert_near(
-        offered(&[("2000/s, burst: 5", "0/s"), (", jitter: 0.002", "")]),
+        offered(&[("2000/s, burst: 5", "0/s"), ("jitter: 0.002", "jitter: 0")]),
         10_400.0,
         0.0,
     );
@@ -152,7 +156,7 @@ fn nothing_amplifies_under_the_limit() {
     let summary = play_edited("retry-storm", "storm", &[("steady: 800/s", "steady: 0/s")]).summary;
     assert_eq!(
         (summary.callers.requests, summary.limiter.refused),
-        (7 * 1800, 0)
+        (6 * 1800, 0)
     );
     assert_eq!(summary.callers.amplification, 1.0);
 }
@@ -162,7 +166,7 @@ fn obedient_callers_do_not_blow_up_but_the_surplus_gives_up() {
     let outcome = play_edited(
         "retry-storm",
         "obedient",
-        &[("duration: 7s", "duration: 20s")],
+        &[("duration: 6s", "duration: 20s")],
     );
     assert!(peak(&outcome.series.offered) < 2.0 * 2600.0);
     assert_near(
@@ -239,7 +243,14 @@ fn slower_service_doubles_what_is_in_flight_unless_a_bulkhead_holds_it() {
 
 #[test]
 fn only_a_fixed_window_admits_twice_its_limit_at_its_edge() {
-    let admitted = |variant| play("window-edge", variant).summary.limiter.admitted;
+    let admitted = |variant| {
+        play("window-edge", variant)
+            .summary
+            .limiter
+            .peak_in_span
+            .unwrap()
+            .admitted
+    };
     assert_eq!([admitted("fixed"), admitted("sliding")], [200, 100]);
     // The burst, and two seconds of refill.
     assert_near(admitted("token") as f64, 140.0, 0.01);
