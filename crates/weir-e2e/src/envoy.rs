@@ -142,6 +142,13 @@ impl Envoy {
         text.trim().parse::<u64>().expect("a running Envoy") * 1024
     }
 
+    /// Bytes allocated on Envoy's heap, where shared data lives. Steadier than resident memory.
+    pub async fn heap_bytes(&self) -> u64 {
+        let memory = self.admin("/memory").await.json();
+        let allocated = memory["allocated"].as_str().and_then(|it| it.parse().ok());
+        allocated.expect("a count of bytes")
+    }
+
     /// Envoy's own log.
     pub fn log(&self) -> String {
         self.read("envoy.log")

@@ -47,14 +47,14 @@ impl Proxy {
 
     /// An HTTP/2 connection to each worker. Open no others meanwhile.
     pub async fn workers(&self) -> Workers {
-        let pattern = format!("_{}.worker_.*downstream_cx_total", self.address.port());
+        let pattern = "listener.*worker_.*downstream_cx_total";
         let mut found = BTreeMap::new();
-        let mut before = self.envoy.stats(&pattern).await;
+        let mut before = self.envoy.stats(pattern).await;
         while found.len() < self.envoy.workers() {
             let connection = Connection::http2(self.address).await;
             let mut after = BTreeMap::new();
             eventually("a worker to accept", async || {
-                after = self.envoy.stats(&pattern).await;
+                after = self.envoy.stats(pattern).await;
                 after != before
             })
             .await;
