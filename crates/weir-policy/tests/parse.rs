@@ -151,8 +151,11 @@ fn a_leaky_bucket_always_queues() {
 #[test]
 fn a_default_adaptive_bound_yields_to_a_given_one() {
     assert_eq!(
-        limit("adaptive: { max: 2 }").kind,
-        Kind::Adaptive(Adaptive { min: 2, max: 2 })
+        limit("adaptive: { min: 2000 }").kind,
+        Kind::Adaptive(Adaptive {
+            min: 2000,
+            max: 2000
+        })
     );
 }
 

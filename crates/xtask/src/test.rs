@@ -14,7 +14,7 @@ use crate::workspace::{Run, WASM_TARGET, Workspace};
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Stage {
-    /// rustfmt, Clippy, the page's linter and tsc
+    /// rustfmt, Clippy, the page's linter, tsc, and the mesh exports against their schemas
     Lint,
     /// The tests of every crate that runs natively, but for those of the `envoy` stage
     Native,
@@ -114,7 +114,19 @@ fn lint(workspace: &Workspace) -> Result<()> {
     }
     let page = ["lint", "typecheck"].map(|script| workspace.npm(&["run", "--silent", script]));
 
-    let failures: Vec<_> = [format, native, wasm]
+    let schemas = [
+        "--prefix=../crates/weir-deploy/tests/schemas",
+        "--loglevel=error",
+    ];
+    let exports = workspace.npm(
+        &[
+            &schemas[..],
+            &["install-ci-test", "--no-audit", "--no-fund"],
+        ]
+        .concat(),
+    );
+
+    let failures: Vec<_> = [format, native, wasm, exports]
         .into_iter()
         .chain(page)
         .filter_map(|mut command| command.run().err())

@@ -54,6 +54,9 @@ pub fn run(args: Args) -> Result<()> {
     }
     let files = Files::new()?;
     let options = files.options(args.proxy.options(args.upstream.clone()));
+    if let Some(jwt) = &options.jwt {
+        Source::read(jwt.jwks.as_ref())?;
+    }
     let mut deployment = deploy(&source, options)?;
     choose_addresses(&args.proxy, &mut deployment.options)?;
     files.install(&deployment, export::filter()?)?;

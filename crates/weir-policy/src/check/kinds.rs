@@ -129,13 +129,8 @@ fn concurrency(block: &syntax::Concurrency, _: &mut Errors) -> Option<Kind> {
 
 fn adaptive(block: &syntax::Adaptive, errors: &mut Errors) -> Option<Kind> {
     let default = Adaptive::default();
-    let (min, max) = (
-        block.min.get().map(|min| min.0),
-        block.max.get().map(|max| max.0),
-    );
-    // A default yields to the bound that was given.
-    let min = min.unwrap_or(default.min.min(max.unwrap_or(default.max)));
-    let max = max.unwrap_or(default.max.max(min));
+    let min = block.min.get().map_or(default.min, |min| min.0);
+    let max = block.max.get().map_or(default.max.max(min), |max| max.0);
     if min > max {
         errors.at(block.place, format!("`min` ({min}) is above `max` ({max})"));
     }

@@ -45,7 +45,7 @@ record! {
 
     /// A concurrency limit that finds its own level.
     pub struct Adaptive {
-        /// The lowest that the limit goes. Default 4.
+        /// The lowest that the limit goes. Default 1.
         optional min: Requests,
         /// The highest that the limit goes. Default 1000.
         optional max: Requests,

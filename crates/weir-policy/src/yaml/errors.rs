@@ -104,7 +104,7 @@ pub fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&
         return None;
     }
     let name = name.to_ascii_lowercase();
-    let tolerance = name.len().div_ceil(3);
+    let tolerance = name.chars().count().div_ceil(3);
     known
         .filter_map(|candidate| {
             let lower = candidate.to_ascii_lowercase();

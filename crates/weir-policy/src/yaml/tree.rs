@@ -126,7 +126,9 @@ fn report_syntax(error: &ScanError, text: &str, errors: &mut Errors) {
         .lines()
         .nth(error.marker().line().saturating_sub(1))
         .unwrap_or_default();
-    if line.contains('*') {
+    if line.contains('\u{a0}') {
+        diagnostic.help("this line holds a no-break space; type an ordinary one");
+    } else if line.contains('*') {
         diagnostic.help("put quotes round a value that starts with `*`");
     } else if line.contains("/{") {
         diagnostic.help("inside `{ }` or `[ ]`, put quotes round a path that holds `{name}`");

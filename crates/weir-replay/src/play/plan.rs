@@ -27,20 +27,18 @@ impl Plan {
             ..
         } = log;
         let position = |slot: &Slot| slots.iter().position(|kept| kept == slot);
-        let lack = |slot: Slot| {
+        let lack = |slot: Slot, splits_budgets: bool| {
             let seen = position(&slot).map(|index| &summary.slots[index]);
-            // A named key may rightly be absent from every request. Nothing else may.
+            // A key that is only matched on may rightly be absent from every request.
             let is_there = seen.is_some_and(|seen| match slot.role {
-                Role::Key(_) | Role::RetryAfter => seen.bound,
+                Role::Key(_) | Role::RetryAfter if !splits_budgets => seen.bound,
                 _ => seen.filled > 0,
             });
             (!is_there).then(|| slot.lack())
         };
-        let key_lack = |id: KeyId| {
-            mapping
-                .key_slots(&original.keys[id.0])
-                .into_iter()
-                .find_map(lack)
+        let key_lack = |id: KeyId, per: &[KeyId]| {
+            let mut slots = mapping.key_slots(&original.keys[id.0]).into_iter();
+            slots.find_map(|slot| lack(slot, per.contains(&id)))
         };
 
         let mut policy = original.clone();
@@ -49,7 +47,7 @@ impl Plan {
             let lacks = original
                 .keys_matched([exempt].into_iter())
                 .into_iter()
-                .find_map(key_lack);
+                .find_map(|id| key_lack(id, &[]));
             notes.extend(
                 lacks
                     .iter()
@@ -62,11 +60,11 @@ impl Plan {
                 let of_keys = original
                     .keys_used_by(limit)
                     .into_iter()
-                    .filter_map(key_lack);
+                    .filter_map(|id| key_lack(id, &limit.per));
                 let of_reply = mapping
                     .reply_slots(original, limit)
                     .into_iter()
-                    .filter_map(lack);
+                    .filter_map(|slot| lack(slot, false));
                 ReplayedLimit {
                     name: limit.name.clone(),
                     terms: terms(original, limit),

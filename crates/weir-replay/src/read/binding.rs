@@ -144,6 +144,12 @@ impl Binding {
             },
             Role::Method => {
                 let method = request_line(text).map_or(text, |(method, _)| method);
+                if !method
+                    .iter()
+                    .all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(byte))
+                {
+                    return Err(bad(method, "an HTTP method"));
+                }
                 out.extend(method.iter().map(u8::to_ascii_uppercase));
             }
             Role::Path => out.extend_from_slice(path(text).ok_or_else(|| bad(text, "a path"))?),

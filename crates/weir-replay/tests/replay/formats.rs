@@ -154,6 +154,17 @@ fn a_row_that_could_be_misread_is_skipped() {
 }
 
 #[test]
+fn a_garbled_method_is_not_taken_for_another_method() {
+    let report = replay(
+        POLICY,
+        "{}",
+        [JSON, &JSON.replace("POST", "POST.")].join("\n"),
+    )
+    .unwrap();
+    assert!(report.unreadable[0].reason.contains("not an HTTP method"));
+}
+
+#[test]
 fn times_are_read_in_a_stated_form_or_not_at_all() {
     let start = |mapping, time| {
         replay("limits: []", mapping, format!("time\n{time}")).map(|report| report.start)

@@ -112,6 +112,24 @@ fn a_key_that_no_request_has_is_not_taken_for_one_caller() {
 }
 
 #[test]
+fn an_empty_column_can_be_matched_on_but_cannot_tell_callers_apart() {
+    let policy = "
+keys: { user: { header: user } }
+limits:
+  - { name: a, per: user, fixed_window: { limit: 1, window: 1h } }
+  - { name: b, match: { absent: user }, fixed_window: { limit: 2, window: 1h } }";
+    let report = replay(policy, "{}", table("user", vec![(0.0, "-".to_owned()); 3])).unwrap();
+    assert_eq!(
+        (
+            report.limits[0].lacks.len(),
+            report.limits[1].refused,
+            report.refused
+        ),
+        (1, 1, 1)
+    );
+}
+
+#[test]
 fn mapped_keys_and_summed_costs_give_the_cost_of_each_callers_requests() {
     let policy = "
 keys: { tenant: { jwt: org, show: true }, key: { header: authorization } }

@@ -1,0 +1,295 @@
+//! The commands that need no Envoy, run as a user runs them.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+
+use flate2::write::GzEncoder;
+use serde_json::Value;
+use tempfile::TempDir;
+
+const PER_IP: &str = "limits: [{ name: ip, per: ip, fixed_window: { limit: 2, window: 1m } }]";
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn with(files: &[(&str, &[u8])]) -> Self {
+        let folder = TempDir::new().unwrap();
+        for (name, content) in files {
+            fs::write(folder.path().join(name), content).unwrap();
+        }
+        Self(folder)
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_weir"));
+        command.current_dir(&self.0).args(line.split(' '));
+        command
+    }
+
+    #[track_caller]
+    fn succeeds(&self, line: &str) -> String {
+        let output = self.command(line).output().unwrap();
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[track_caller]
+    fn fails(&self, line: &str, says: &str) {
+        let output = self.command(line).output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.code() == Some(1) && message.contains(says),
+            "{line}: {message}"
+        );
+    }
+}
+
+fn log(host: u8, requests: usize) -> String {
+    format!(
+        "192.0.2.{host} - - [01/Mar/2024:10:00:00 +0000] \"GET / HTTP/1.1\" 200 5 \"-\" \"curl\"\n"
+    )
+    .repeat(requests)
+}
+
+#[test]
+fn check_passes_a_sound_policy_and_says_what_is_wrong_with_any_other() {
+    let typo = PER_IP.replace("window: 1m", "widow: 1m");
+    let folder = Folder::with(&[
+        ("good", PER_IP.as_bytes()),
+        ("typo", typo.as_bytes()),
+        ("empty", b""),
+        ("binary", b"\n\x7fELF\xff\xfe"),
+    ]);
+    fs::File::create(folder.0.path().join("huge"))
+        .unwrap()
+        .set_len(100 << 20)
+        .unwrap();
+    assert_eq!(folder.succeeds("check good"), "good: ok, 1 limit\n");
+    folder.fails("check typo", "typo:1:57");
+    folder.fails("check empty", "the policy is empty");
+    folder.fails("check binary", "binary is not UTF-8 text (line 2)");
+    folder.fails("check huge", "huge is larger than 4 MiB");
+    folder.fails("check absent", "cannot read absent");
+    folder.fails("check typo good empty", "2 of 3 policies failed");
+}
+
+#[test]
+fn run_says_why_it_cannot_start() {
+    let jwt = format!(
+        "keys: {{ user: {{ jwt: sub }} }}\n{}",
+        PER_IP.replace("per: ip", "per: user")
+    );
+    let folder = Folder::with(&[("ip", PER_IP.as_bytes()), ("jwt", jwt.as_bytes())]);
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let taken = taken.local_addr().unwrap();
+    let flags = format!("--upstream {taken} --admin 0 --report 0");
+    folder.fails(&format!("run jwt {flags}"), "pass --jwks");
+    folder.fails(
+        &format!("run jwt {flags} --jwks absent"),
+        "cannot read absent",
+    );
+    folder.fails(&format!("run ip {flags} --listen {taken}"), "(--listen)");
+    folder.fails(
+        &format!("run ip {flags} --listen 0 --envoy ./absent"),
+        "cannot find Envoy",
+    );
+    folder.fails(
+        &format!("run ip {flags} --listen 0 --envoy false"),
+        "Envoy stopped",
+    );
+}
+
+#[test]
+fn replay_joins_plain_gzipped_and_piped_logs() {
+    let gzip = |text: String| {
+        let mut encoder = GzEncoder::new(Vec::new(), Default::default());
+        encoder.write_all(text.as_bytes()).unwrap();
+        encoder.finish().unwrap()
+    };
+    let members = [gzip(log(1, 2)), gzip(log(2, 1) + "rubbish\n")].concat();
+    let folder = Folder::with(&[
+        ("ip", PER_IP.as_bytes()),
+        ("plain", log(1, 3).as_bytes()),
+        ("packed", &members),
+        ("cut", &members[..members.len() - 9]),
+    ]);
+    let piped = fs::File::open(folder.0.path().join("packed")).unwrap();
+    let output = folder
+        .command("replay ip plain packed - --json")
+        .stdin(piped)
+        .output()
+        .unwrap();
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(
+        ["requests", "admitted", "refused", "skipped"].map(|total| &report[total]),
+        [9, 4, 5, 2]
+    );
+    assert!(String::from_utf8_lossy(&output.stderr).contains("standard input, line 4"));
+    assert!(
+        folder
+            .succeeds("replay ip plain")
+            .contains("2 admitted, 1 refused (33.3%)")
+    );
+    folder.fails("replay ip cut", "cannot read cut");
+}
+
+#[test]
+fn replay_fails_if_the_log_serves_no_limit() {
+    let folder = Folder::with(&[
+        ("ip", PER_IP.as_bytes()),
+        ("log", b"time,who\n1709287200,::1"),
+    ]);
+    folder.fails(
+        "replay ip log --json",
+        "`ip` was not replayed: the log has no `ip`",
+    );
+    assert!(
+        folder
+            .succeeds("replay ip log --key ip=who")
+            .contains("1 admitted")
+    );
+}
+
+#[test]
+fn a_suggestion_passes_check_and_keeps_its_promise() {
+    let log: String = (1..=10).map(|host| log(host, host.into())).collect();
+    let folder = Folder::with(&[("log", log.as_bytes())]);
+    fs::write(
+        folder.0.path().join("policy"),
+        folder.succeeds("suggest log --untouched 80%"),
+    )
+    .unwrap();
+    folder.succeeds("check policy");
+    let report: Value = serde_json::from_str(&folder.succeeds("replay policy log --json")).unwrap();
+    assert_eq!(
+        ["callers", "refused_callers"].map(|count| &report["limits"][0][count]),
+        [10, 2]
+    );
+}
+
+#[test]
+fn exports_follow_their_flags() {
+    let folder = Folder::with(&[("ip", PER_IP.as_bytes())]);
+    for (line, holds) in [
+        (
+            "export envoy ip --upstream api.internal:81 --trusted-hops 2",
+            ["api.internal", "xff_num_trusted_hops: 2"],
+        ),
+        (
+            "export istio ip --image a.example/w:1 --workload app=shop",
+            ["url: oci://a.example/w:1", "app: shop"],
+        ),
+        (
+            "export gateway ip --image oci://a.example/w:1 --http-route shop",
+            ["url: a.example/w:1", "kind: HTTPRoute"],
+        ),
+    ] {
+        let exported = folder.succeeds(line);
+        assert!(
+            holds.iter().all(|text| exported.contains(text)),
+            "{exported}"
+        );
+    }
+    assert!(
+        folder
+            .command("export filter")
+            .output()
+            .unwrap()
+            .stdout
+            .starts_with(b"\0asm")
+    );
+    assert!(
+        folder
+            .succeeds("completions bash")
+            .contains("--trusted-hops")
+    );
+}
+
+#[test]
+fn the_docs_name_every_flag_and_hold_only_sound_policies() {
+    let folder = Folder::with(&[]);
+    let docs = [
+        include_str!("../../../docs/commands.md"),
+        include_str!("../../../docs/replay.md"),
+        include_str!("../../../docs/deploy.md"),
+        include_str!("../../../docs/migrate.md"),
+    ]
+    .concat();
+    for command in [
+        "run",
+        "play",
+        "top",
+        "replay",
+        "suggest",
+        "export envoy",
+        "export istio",
+        "export gateway",
+    ] {
+        let help = folder.succeeds(&format!("{command} --help"));
+        let words =
+            help.split(|character: char| character != '-' && !character.is_ascii_alphanumeric());
+        for flag in words.filter(|word| word.starts_with("--") && *word != "--help") {
+            assert!(
+                docs.contains(&format!("`{flag}")),
+                "no page describes {command} {flag}"
+            );
+        }
+    }
+    let blocks = docs
+        .split("```yaml\n")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap());
+    let policies: Vec<_> = blocks
+        .filter(|block| block.lines().any(|line| line == "limits:"))
+        .collect();
+    assert!(!policies.is_empty());
+    for policy in policies {
+        weir_policy::parse(policy).expect(policy);
+    }
+}
+
+struct Play(Child);
+
+impl Drop for Play {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+#[test]
+fn play_serves_the_page_and_the_policy_to_this_machine_only() {
+    let folder = Folder::with(&[("ip", PER_IP.as_bytes())]);
+    let get = |line: &str, host: &str, path: &str| {
+        let mut play = Play(folder.command(line).stdout(Stdio::piped()).spawn().unwrap());
+        let said = BufReader::new(play.0.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
+        let mut stream = TcpStream::connect(said.split('/').nth(2).unwrap()).unwrap();
+        write!(stream, "GET {path} HTTP/1.0\r\nHost: {host}\r\n\r\n").unwrap();
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).unwrap();
+        (reply[9..12].parse::<u16>().unwrap(), reply)
+    };
+    let with_policy = "play ip --listen 0";
+    assert!(
+        matches!(get(with_policy, "localhost:80", "/?x"), (200, page) if page.contains("text/html"))
+    );
+    assert!(
+        matches!(get(with_policy, "[::1]:80", "/policy.yaml"), (200, text) if text.ends_with(PER_IP))
+    );
+    assert_eq!(
+        get(with_policy, "localhost.example.com", "/policy.yaml").0,
+        403
+    );
+    assert_eq!(get(with_policy, "127.0.0.1", "/../ip").0, 404);
+    assert_eq!(get("play --listen 0", "127.0.0.1", "/policy.yaml").0, 204);
+}
