@@ -1,35 +1,35 @@
 //! Which keys a policy depends on, so that a host can say what it cannot supply.
-
-use std::collections::BTreeSet;
+//! Each list is in the order of the policy's keys.
 
 use crate::{KeyId, KeySource, Limit, Match, Policy};
 
 impl Policy {
     /// The keys that any limit or exemption reads.
-    pub fn keys_used(&self) -> BTreeSet<KeyId> {
+    pub fn keys_used(&self) -> Vec<KeyId> {
         let of_limits = self
             .limits
             .iter()
             .flat_map(|limit| self.keys_used_by(limit));
-        of_limits
-            .chain(self.keys_matched(self.exempt.iter()))
-            .collect()
+        self.distinct(of_limits.chain(self.keys_matched(self.exempt.iter())))
     }
 
     /// The keys that decide whether `limit` applies, on what terms and to which budget.
-    pub fn keys_used_by(&self, limit: &Limit) -> BTreeSet<KeyId> {
+    pub fn keys_used_by(&self, limit: &Limit) -> Vec<KeyId> {
         let matches = (limit.matches.iter().chain(&limit.except))
             .chain(limit.overrides.iter().flat_map(|terms| &terms.matches))
             .chain(limit.queue.iter().flat_map(|queue| &queue.priority));
-        let mut used = self.keys_matched(matches);
-        used.extend(&limit.per);
-        used.extend(limit.queue.as_ref().and_then(|queue| queue.fair));
-        used
+        let fair = limit.queue.as_ref().and_then(|queue| queue.fair);
+        self.distinct(
+            self.keys_matched(matches)
+                .into_iter()
+                .chain(limit.per.clone())
+                .chain(fair),
+        )
     }
 
     /// The keys that `matches` read. A field such as `method` counts as its built-in key.
-    pub fn keys_matched<'a>(&self, matches: impl Iterator<Item = &'a Match>) -> BTreeSet<KeyId> {
-        let mut used = BTreeSet::new();
+    pub fn keys_matched<'a>(&self, matches: impl Iterator<Item = &'a Match>) -> Vec<KeyId> {
+        let mut used = Vec::new();
         for one in matches {
             used.extend(one.key_ids());
             for (source, unused) in [
@@ -52,6 +52,15 @@ impl Policy {
                 }
             }
         }
-        used
+        self.distinct(used.into_iter())
+    }
+
+    fn distinct(&self, ids: impl Iterator<Item = KeyId>) -> Vec<KeyId> {
+        let mut is_used = vec![false; self.keys.len()];
+        ids.for_each(|id| is_used[id.0] = true);
+        (0..self.keys.len())
+            .filter(|id| is_used[*id])
+            .map(KeyId)
+            .collect()
     }
 }

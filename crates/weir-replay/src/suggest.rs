@@ -100,9 +100,10 @@ impl Suggester {
                  {cost}: {{ response_header: x-{cost}, learn: false }}\n\n"
             );
         }
-        let mut windows = [&WINDOWS[..], &[wish.window]].concat();
-        windows.sort();
-        windows.dedup();
+        let mut windows = WINDOWS.to_vec();
+        if let Err(position) = windows.binary_search(&wish.window) {
+            windows.insert(position, wish.window);
+        }
         Ok(Self {
             wish,
             per,

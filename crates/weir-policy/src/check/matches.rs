@@ -1,6 +1,6 @@
 //! Matches, and the keys that they and limits refer to.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use super::Names;
 use crate::yaml::{Errors, Place, Spanned, quote};
@@ -10,7 +10,7 @@ use crate::{KeyId, KeySource, Match, PathPattern, Segment, syntax};
 pub struct Scope<'a> {
     pub names: &'a Names,
     /// The `{name}`s that every request it matches has.
-    params: BTreeSet<&'a str>,
+    params: HashSet<&'a str>,
 }
 
 impl<'a> Scope<'a> {
@@ -54,11 +54,13 @@ impl<'a> Scope<'a> {
     }
 
     pub fn keys(&self, names: &[Spanned<String>], errors: &mut Errors) -> Vec<KeyId> {
-        let mut seen = BTreeSet::new();
+        let mut seen = Vec::new();
         let resolve = |name: &Spanned<String>| {
             let id = self.key(name, errors)?;
-            if !seen.insert(id) {
+            if seen.contains(&id) {
                 errors.at(name.place, format!("{} is listed twice", quote(name)));
+            } else {
+                seen.push(id);
             }
             Some(id)
         };
@@ -177,7 +179,7 @@ fn has_condition(written: &syntax::Match) -> bool {
     given.iter().any(Option::is_some)
 }
 
-fn common<'a>(sets: impl Iterator<Item = BTreeSet<&'a str>>) -> BTreeSet<&'a str> {
+fn common<'a>(sets: impl Iterator<Item = HashSet<&'a str>>) -> HashSet<&'a str> {
     sets.reduce(|common, set| &common & &set)
         .unwrap_or_default()
 }

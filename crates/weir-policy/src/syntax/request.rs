@@ -131,7 +131,7 @@ fn path(text: &str) -> Result<PathPattern, Fault> {
     if text.contains("//") || rest.split('/').any(|segment| matches!(segment, "." | "..")) {
         return never("paths are normalised first, so none holds `//`, `.` or `..`");
     }
-    let mut params = std::collections::BTreeSet::new();
+    let mut params = std::collections::HashSet::new();
     let segments = rest.split('/').map(|segment| {
         let param = segment
             .strip_prefix('{')

@@ -10,6 +10,7 @@ const LONGEST_LIST: usize = 30;
 
 #[derive(Debug, Default)]
 pub struct Errors {
+    /// In the order of the text.
     kept: Vec<Diagnostic>,
     dropped: usize,
     scratch: Diagnostic,
@@ -26,12 +27,16 @@ impl Errors {
             return &mut self.scratch;
         }
         let (Place { start, end }, message) = (place, message.into());
-        self.kept.push_mut(Diagnostic {
-            message,
-            start,
-            end,
-            ..Diagnostic::default()
-        })
+        let position = self.kept.partition_point(|error| error.start <= start);
+        self.kept.insert_mut(
+            position,
+            Diagnostic {
+                message,
+                start,
+                end,
+                ..Diagnostic::default()
+            },
+        )
     }
 
     /// Reports that `node` is not the `wanted` sort of value, such as "a list".
@@ -65,9 +70,8 @@ impl Errors {
         meant
     }
 
-    /// Puts the diagnostics in the order of `text` and fills in their lines and columns.
+    /// Fills in lines and columns.
     pub(super) fn locate(mut self, text: &str) -> Vec<Diagnostic> {
-        self.kept.sort_by_key(|error| error.start);
         // An alias repeats the errors of its anchor.
         self.kept.dedup();
         let (mut line, mut column) = (1, 1);

@@ -1,6 +1,6 @@
 //! Text to a tree that remembers where each value stands.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use granit_parser::{ErrorKind, Event, Parser, ScanError, StructureStyle};
@@ -70,7 +70,7 @@ struct Open {
 #[derive(Default)]
 struct Builder {
     open: Vec<Open>,
-    anchors: BTreeMap<usize, (Node, Size)>,
+    anchors: HashMap<usize, (Node, Size)>,
     total: Size,
     root: Option<Node>,
 }
@@ -280,7 +280,7 @@ impl Builder {
 fn entries(children: Vec<Node>, errors: &mut Errors) -> Vec<(Node, Node)> {
     let mut entries = Vec::with_capacity(children.len() / 2);
     let mut merged = Vec::new();
-    let mut seen = BTreeSet::new();
+    let mut seen = HashSet::new();
     let mut children = children.into_iter();
     while let (Some(key), Some(mut value)) = (children.next(), children.next()) {
         if value.place.start == value.place.end {

@@ -1,5 +1,6 @@
 //! What each caller of one limit did, in bounded memory.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasherDefault, Hasher};
 
@@ -170,11 +171,17 @@ impl Callers {
     /// Keeps the most refused quarter, and the heaviest quarter of the rest.
     fn forget_lightest(&mut self) {
         let quarter = self.room / 4;
-        self.rows.select_nth_unstable_by(quarter, |(_, a), (_, b)| {
-            b.refused.cmp(&a.refused).then(b.cost.total_cmp(&a.cost))
-        });
-        self.rows[quarter..]
-            .select_nth_unstable_by(quarter, |(_, a), (_, b)| b.cost.total_cmp(&a.cost));
+        for (start, by_refusals) in [(0, true), (quarter, false)] {
+            // The bits of a float that is not negative are in its order.
+            let rank = |caller: &Caller| {
+                (
+                    caller.refused * u64::from(by_refusals),
+                    caller.cost.to_bits(),
+                )
+            };
+            self.rows[start..]
+                .select_nth_unstable_by_key(quarter, |(_, caller)| Reverse(rank(caller)));
+        }
         self.rows.truncate(2 * quarter);
         self.index.clear();
         self.index.extend(
@@ -208,18 +215,27 @@ impl Callers {
     }
 
     fn top(&self, measure: impl Fn(&Caller) -> f64) -> Vec<ReplayedCaller> {
-        let mut callers: Vec<_> = self.iter().filter(|caller| measure(caller) > 0.0).collect();
-        callers.sort_unstable_by(|a, b| {
-            measure(b)
-                .total_cmp(&measure(a))
-                .then_with(|| a.label.cmp(&b.label))
-        });
-        callers
-            .into_iter()
-            .take(SHOWN)
-            .map(Caller::report)
+        let ranked = self
+            .iter()
+            .map(|caller| (measure(caller), &*caller.label, caller));
+        greatest(SHOWN, ranked.filter(|(measure, ..)| *measure > 0.0))
+            .map(|(_, caller)| caller.report())
             .collect()
     }
+}
+
+/// Of named items with a measure, the few with the greatest; equals go by name.
+pub fn greatest<'a, T>(
+    few: usize,
+    items: impl Iterator<Item = (f64, &'a str, T)>,
+) -> impl Iterator<Item = (&'a str, T)> {
+    let mut kept: Vec<(f64, &str, T)> = Vec::new();
+    for (measure, name, item) in items {
+        let rank = kept.partition_point(|other| (-other.0, other.1) <= (-measure, name));
+        kept.insert(rank, (measure, name, item));
+        kept.truncate(few);
+    }
+    kept.into_iter().map(|(_, name, item)| (name, item))
 }
 
 #[cfg(test)]

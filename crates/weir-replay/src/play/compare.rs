@@ -1,7 +1,8 @@
 //! Pairs each request's fates under two policies.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
+use super::callers::greatest;
 use super::engine::Engine;
 use crate::report::ChangedCaller;
 
@@ -11,8 +12,8 @@ const MOST_CALLERS: usize = 100_000;
 #[derive(Default)]
 pub struct Changes {
     /// Requests that only one policy has decided so far, and whom it refused.
-    half_known: BTreeMap<u64, Option<(usize, u64)>>,
-    callers: BTreeMap<String, [u64; 2]>,
+    half_known: HashMap<u64, Option<(usize, u64)>>,
+    callers: HashMap<String, [u64; 2]>,
     /// Requests that only the first, and only the second, policy refused.
     pub totals: [u64; 2],
 }
@@ -48,17 +49,17 @@ impl Changes {
     }
 
     pub fn most_changed(&self) -> Vec<ChangedCaller> {
-        let mut callers: Vec<_> = self.callers.iter().collect();
-        callers.sort_by_key(|(_, [first, second])| std::cmp::Reverse(first + second));
-        let shown =
-            callers
-                .into_iter()
-                .take(SHOWN)
-                .map(|(caller, &[newly_admitted, newly_refused])| ChangedCaller {
-                    caller: caller.clone(),
-                    newly_refused,
-                    newly_admitted,
-                });
+        let ranked = self
+            .callers
+            .iter()
+            .map(|(caller, counts)| ((counts[0] + counts[1]) as f64, caller.as_str(), counts));
+        let shown = greatest(SHOWN, ranked).map(|(caller, &[newly_admitted, newly_refused])| {
+            ChangedCaller {
+                caller: caller.to_owned(),
+                newly_refused,
+                newly_admitted,
+            }
+        });
         shown.collect()
     }
 }

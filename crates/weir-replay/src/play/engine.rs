@@ -1,6 +1,7 @@
 //! Hosts one limiter in the log's time: requests arrive, wait, end, and come back if asked to.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
 use std::rc::Rc;
 
 use weir_core::{
@@ -41,9 +42,10 @@ pub struct Engine {
     layout: Rc<Layout>,
     now: Span,
     /// By time, then by the order in which they were planned.
-    agenda: BTreeMap<(Span, u64), Event>,
+    agenda: BinaryHeap<Reverse<(Span, u64)>>,
+    events: HashMap<u64, Event>,
     planned: u64,
-    held: BTreeMap<u64, (Attempt, Vec<u8>)>,
+    held: HashMap<u64, (Attempt, Vec<u8>)>,
     retrier: Option<Retrier>,
     dice: Dice,
     pub tally: Tally,
@@ -68,9 +70,10 @@ impl Engine {
             limiter: Limiter::new(policy, setup, MemoryStore::default()),
             layout,
             now: Span::ZERO,
-            agenda: BTreeMap::new(),
+            agenda: BinaryHeap::new(),
+            events: HashMap::new(),
             planned: 0,
-            held: BTreeMap::new(),
+            held: HashMap::new(),
             retrier: retry.map(Retrier::new),
             dice: Dice::new(0),
             tally,
@@ -100,7 +103,7 @@ impl Engine {
     pub fn run_until(&mut self, end: Span) {
         loop {
             self.act();
-            let event = self.agenda.first_key_value().map(|((at, _), _)| *at);
+            let event = self.agenda.peek().map(|Reverse((at, _))| *at);
             let tick = self.limiter.next_tick().map(|tick| Span(tick.0));
             let Some(next) = event
                 .into_iter()
@@ -111,12 +114,8 @@ impl Engine {
                 return;
             };
             self.now = self.now.max(next);
-            match self
-                .agenda
-                .first_entry()
-                .filter(|_| event == Some(next))
-                .map(|due| due.remove())
-            {
+            let due = (event == Some(next)).then(|| self.agenda.pop()).flatten();
+            match due.and_then(|Reverse((_, number))| self.events.remove(&number)) {
                 Some(Event::End(admission, entry)) => self.end(*admission, &entry),
                 Some(Event::Retry(attempt, entry)) => self.send(attempt, &entry),
                 None => self.limiter.handle_tick(self.clock()),
@@ -240,6 +239,7 @@ impl Engine {
 
     fn plan(&mut self, after: Span, event: Event) {
         self.planned += 1;
-        self.agenda.insert((self.now + after, self.planned), event);
+        self.agenda.push(Reverse((self.now + after, self.planned)));
+        self.events.insert(self.planned, event);
     }
 }

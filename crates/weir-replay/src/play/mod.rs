@@ -169,7 +169,7 @@ impl Replay {
                 callers: self.changes.most_changed(),
                 limits: second.limits(&mut notes),
             }),
-            notes,
+            notes: plan::distinct(notes.into_iter()),
         }
     }
 
@@ -187,23 +187,18 @@ impl Replay {
 impl Side {
     fn limits(&self, notes: &mut Vec<String>) -> Vec<ReplayedLimit> {
         let (mut limits, tally) = (self.plan.limits.clone(), &self.engine.tally);
-        let mut own = self.plan.notes.clone();
+        notes.extend_from_slice(&self.plan.notes);
         for (index, limit) in limits
             .iter_mut()
             .filter(|limit| limit.lacks.is_empty())
             .enumerate()
         {
             tally.report(index, limit);
-            own.extend(notes::on_callers(
+            notes.extend(notes::on_callers(
                 &self.plan.policy,
                 index,
                 &tally.limits[index].callers,
             ));
-        }
-        for note in own {
-            if !notes.contains(&note) {
-                notes.push(note);
-            }
         }
         limits
     }

@@ -1,8 +1,6 @@
 //! Fits a policy to a log: keys and costs are pointed at the log's values, and a limit that needs
 //! what the log lacks is set aside.
 
-use std::collections::BTreeSet;
-
 use weir_policy::{CostSource, KeyId, KeySource, Kind, Limit, Policy, Price};
 
 use crate::entry::header;
@@ -69,7 +67,7 @@ impl Plan {
                     name: limit.name.clone(),
                     terms: terms(original, limit),
                     shadow: limit.shadow,
-                    lacks: Vec::from_iter(BTreeSet::from_iter(of_keys.chain(of_reply))),
+                    lacks: distinct(of_keys.chain(of_reply)),
                     ..ReplayedLimit::default()
                 }
             })
@@ -107,6 +105,16 @@ impl Plan {
             notes,
         }
     }
+}
+
+pub fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
+    let mut distinct = Vec::new();
+    for text in texts {
+        if !distinct.contains(&text) {
+            distinct.push(text);
+        }
+    }
+    distinct
 }
 
 fn terms(policy: &Policy, limit: &Limit) -> String {
