@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use crate::{Call, Reply, eventually, tools};
 
 /// What Envoy logs when a filter traps or panics, or when it crashes itself.
-const SIGNS_OF_A_CRASH: [&str; 4] = ["Uncaught", "panicked at", "Function: proxy_", "[critical]"];
+const SIGNS_OF_A_CRASH: [&str; 4] = ["Uncaught", "panicked at", "Function: proxy_", "[backtrace]"];
 
 /// How to start Envoy.
 pub struct Launch {

@@ -1,0 +1,27 @@
+//! The built filter in real Envoy with four workers. One binary, since linking is slow.
+//!
+//! A busy machine must not fail these tests: budgets refill over hours, a slow request is one held
+//! at a gate, and a bound on a rate uses the time that really passed.
+
+mod addresses;
+mod bulkheads;
+mod costs;
+mod deadlines;
+mod examples;
+mod hazards;
+mod identity;
+mod keys;
+mod memory;
+mod meshes;
+mod observing;
+mod protocols;
+mod queues;
+mod rates;
+mod recorded;
+mod reloads;
+mod replies;
+mod retries;
+mod run;
+mod scanning;
+mod support;
+mod upstream_health;

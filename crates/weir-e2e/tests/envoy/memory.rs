@@ -1,0 +1,65 @@
+//! A flood of keys neither frees a limited caller nor grows Envoy.
+
+use std::ops::Range;
+
+use serde_json::json;
+use weir_e2e::{Call, Plan, Proxy, Workers};
+
+use crate::support::{passing, settled, with_status};
+
+async fn answering_directly(policy: &str) -> Proxy {
+    let mut plan = Plan::new(policy).await;
+    plan.add_route(json!({ "match": { "prefix": "/" }, "direct_response": { "status": 200 } }));
+    plan.start().await
+}
+
+async fn flood(workers: &Workers, users: Range<usize>) {
+    for first in users.step_by(100) {
+        let from = |user: usize| Call::get("/").header("x-user", user.to_string());
+        let replies = workers.send_all((first..first + 100).map(from)).await;
+        assert_eq!(with_status(200, &replies), 100);
+    }
+}
+
+#[tokio::test]
+async fn a_flood_of_new_keys_does_not_free_a_limited_caller() {
+    let proxy = answering_directly(
+        "
+max_keys: 200
+keys: { user: { header: x-user } }
+limits: [{ name: user, per: [user], sliding_window: { limit: 3, window: 1h } }]",
+    )
+    .await;
+    let workers = proxy.workers().await;
+    let limited = Call::get("/").header("x-user", "limited");
+    assert_eq!(passing(&workers, &limited, 4).await, 3);
+    flood(&workers, 0..2000).await;
+    assert_eq!(passing(&workers, &limited, 4).await, 0);
+
+    let evictions = settled(&proxy, "user", 2008).await["evictions"]
+        .as_u64()
+        .unwrap();
+    assert!((1000..=1801).contains(&evictions), "{evictions}");
+    proxy.until_stat("user", "evictions", evictions).await;
+}
+
+#[tokio::test]
+async fn memory_levels_off_under_ever_new_keys() {
+    // Sixteen budgets a request: if none were dropped, the second flood would keep 128,000.
+    let limits = (0..8).flat_map(|n| {
+        [
+            format!("{{ name: a{n}, per: [user], fixed_window: {{ limit: 9, window: 100ms }} }}"),
+            format!("{{ name: b{n}, per: [user], token_bucket: {{ rate: 1/h, burst: 9 }} }}"),
+        ]
+    });
+    let limits = limits.collect::<Vec<_>>().join(", ");
+    let policy =
+        format!("max_keys: 64\nkeys: {{ user: {{ header: x-user }} }}\nlimits: [{limits}]");
+    let proxy = answering_directly(&policy).await;
+    let workers = proxy.workers().await;
+    flood(&workers, 0..2000).await;
+    let before = proxy.envoy.heap_bytes().await;
+    flood(&workers, 2000..10_000).await;
+    let grown = proxy.envoy.heap_bytes().await.saturating_sub(before);
+    assert!(grown < 1 << 20, "grew by {grown} bytes");
+}
