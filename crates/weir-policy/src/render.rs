@@ -1,8 +1,11 @@
 //! Diagnostics beside the lines that caused them, as a compiler prints them.
 
-use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 
 use crate::Diagnostic;
+
+/// Laying out a line takes time in proportion to its length, for every error in it.
+const LONGEST_SHOWN_LINE: usize = 100_000;
 
 /// `text` is what the diagnostics came from and `path` is what to call it.
 pub fn render(diagnostics: &[Diagnostic], text: &str, path: &str, colour: bool) -> String {
@@ -11,16 +14,24 @@ pub fn render(diagnostics: &[Diagnostic], text: &str, path: &str, colour: bool) 
     } else {
         Renderer::plain()
     };
+    let has_huge_line = text.lines().any(|line| line.len() > LONGEST_SHOWN_LINE);
     let reports = diagnostics.iter().map(|diagnostic| {
         let title = Level::ERROR.primary_title(&diagnostic.message);
+        let label = diagnostic
+            .nearest
+            .as_ref()
+            .map(|name| format!("did you mean `{name}`?"));
         // A fault of the whole file has no line worth showing.
         let mut group = if diagnostic.end == 0 {
-            title.element(annotate_snippets::Origin::path(path))
+            title.element(Origin::path(path))
+        } else if has_huge_line {
+            let title = title.element(
+                Origin::path(path)
+                    .line(diagnostic.line)
+                    .char_column(diagnostic.column),
+            );
+            title.elements(label.map(|label| Level::HELP.message(label)))
         } else {
-            let label = diagnostic
-                .nearest
-                .as_ref()
-                .map(|name| format!("did you mean `{name}`?"));
             let mark = AnnotationKind::Primary
                 .span(diagnostic.start..diagnostic.end)
                 .label(label);
