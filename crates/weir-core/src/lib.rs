@@ -7,7 +7,9 @@
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod deadline;
+mod fleet;
 mod kind;
+pub mod ledger;
 mod limiter;
 mod matching;
 mod meter;

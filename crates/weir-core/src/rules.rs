@@ -33,7 +33,8 @@ pub(crate) struct Rule {
 }
 
 pub(crate) struct Budget {
-    id: u32,
+    /// The same in every proxy and every release.
+    pub identity: u64,
     table: EntryId,
     whole: EntryId,
     pub lines: EntryId,
@@ -108,11 +109,12 @@ impl Budget {
         let rule = |kind, price, unlimited| {
             let counts_bytes = matches!(price, Price::Named(cost)
                 if policy.costs[cost.0].source == Some(CostSource::ResponseBytes));
+            let terms = Terms::new(kind, limit.fleet);
             Rule {
-                terms: Terms::new(kind),
+                terms,
                 price,
                 unlimited,
-                quota: Quota::of(limit, &kind, counts_bytes),
+                quota: Quota::of(limit, &terms, counts_bytes),
             }
         };
         let overrides = limit.overrides.iter().map(|other| {
@@ -125,7 +127,7 @@ impl Budget {
         let queue = limit.queue.as_ref();
         let weights = queue.iter().flat_map(|queue| &queue.weights);
         Self {
-            id: hash_names(0, identity()) as u32,
+            identity: hash_names(limit.fleet.is_some().into(), identity()),
             table: EntryId::named(
                 ["table", policy_name]
                     .into_iter()
@@ -154,7 +156,7 @@ impl Budget {
 
     /// Where a caller's budget is kept.
     pub fn cell_of(&self, key: u64) -> (Location, CellId) {
-        if self.per.is_empty() {
+        if key == 0 {
             return self.shared_cell();
         }
         (
@@ -164,7 +166,7 @@ impl Budget {
             },
             CellId {
                 key,
-                budget: self.id,
+                budget: self.identity as u32,
             },
         )
     }
@@ -175,7 +177,7 @@ impl Budget {
             Location::Whole(self.whole),
             CellId {
                 key: 0,
-                budget: self.id,
+                budget: self.identity as u32,
             },
         )
     }

@@ -41,6 +41,11 @@ pub enum Action {
         mailbox: u32,
         line: u64,
     },
+    /// Post the body to the ledger, and report to [`crate::Limiter::handle_ledger_reply`].
+    Call {
+        id: u64,
+        body: Vec<u8>,
+    },
 }
 
 /// How an admitted request ended.
@@ -104,6 +109,10 @@ pub(crate) struct Claim {
     pub receipt: Option<Receipt>,
     pub evicted_another: bool,
     pub has_crowd: bool,
+    /// How soon the ledger should hear of the claim's lease.
+    pub upkeep: Option<Span>,
+    /// Whether it was judged without the ledger.
+    pub is_degraded: bool,
 }
 
 #[derive(Debug, Default)]
@@ -198,6 +207,8 @@ pub enum Reason {
     QueueFull,
     /// Its turn did not come in time, or would not have.
     WaitTooLong,
+    /// The limit fails closed.
+    LedgerUnreachable,
     /// A key was sent twice with different values.
     AmbiguousKey(KeyId),
 }
@@ -209,6 +220,7 @@ impl Reason {
             Self::NeverFits => "never_fits",
             Self::QueueFull => "queue_full",
             Self::WaitTooLong => "wait_too_long",
+            Self::LedgerUnreachable => "ledger_unreachable",
             Self::AmbiguousKey(_) => "ambiguous_key",
         }
     }

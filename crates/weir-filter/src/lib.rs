@@ -13,6 +13,7 @@
 
 mod attributes;
 mod headers;
+mod ledger;
 mod root;
 mod shared_data;
 mod stats;

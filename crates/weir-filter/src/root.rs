@@ -42,6 +42,9 @@ impl Root {
         })?;
         let plugin_name = property(&["plugin_name"]).unwrap_or_default();
         let digest_key = system::variable("WEIR_DIGEST_KEY");
+        if policy.fleet.is_some() && digest_key.is_none() {
+            return Err("a policy with `fleet` needs WEIR_DIGEST_KEY in the VM's environment, the same in every proxy".into());
+        }
         let setup = Setup {
             default_name: &String::from_utf8_lossy(&plugin_name),
             digest_key: digest_key.as_deref(),
@@ -59,6 +62,10 @@ impl Root {
 }
 
 impl Context for Root {
+    fn on_http_call_response(&mut self, token: u32, header_count: usize, length: usize, _: usize) {
+        self.with_worker(|worker| worker.read_ledger_answer(token, header_count, length));
+    }
+
     fn on_done(&mut self) -> bool {
         self.with_worker(Worker::retire);
         true
@@ -71,6 +78,10 @@ impl RootContext for Root {
         match self.limiter() {
             Ok(limiter) => self.worker = Some(Rc::new(RefCell::new(Worker::new(self.id, limiter)))),
             Err(message) => drop(hostcalls::log(LogLevel::Error, &format!("weir: {message}"))),
+        }
+        if !self.serves_report {
+            // A proxy makes itself known to its fleet before any request comes.
+            self.with_worker(|worker| worker.follow_up(worker.clock.now()));
         }
         self.worker.is_some()
     }

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use proxy_wasm::hostcalls;
-use proxy_wasm::types::MapType;
+use proxy_wasm::types::{LogLevel, MapType};
 use rustc_hash::FxHashMap;
 use weir_core::{Action, Admission, End, Instant, Limiter, Now, Refusal};
 
+use crate::ledger::Ledger;
 use crate::stats::Stats;
 use crate::system::Clock;
 
@@ -20,6 +21,9 @@ pub struct Worker {
     /// The host's id for each mailbox's queue.
     queues: FxHashMap<u32, u32>,
     stats: Stats,
+    ledger: Option<Ledger>,
+    /// Why the last call to the ledger failed, so that an outage is logged once.
+    ledger_fault: Option<String>,
 }
 
 impl Worker {
@@ -30,6 +34,8 @@ impl Worker {
             clock: Clock {
                 reads_wall: limiter.reads_wall_clock(),
             },
+            ledger: limiter.policy().fleet.as_ref().map(Ledger::new),
+            ledger_fault: None,
             limiter,
             released: FxHashMap::default(),
             root,
@@ -58,6 +64,31 @@ impl Worker {
             self.limiter.handle_wake(now, u64::from_le_bytes(line));
             self.follow_up(now);
         }
+    }
+
+    pub fn read_ledger_answer(&mut self, token: u32, header_count: usize, length: usize) {
+        if let Some((id, answer)) = self
+            .ledger
+            .as_mut()
+            .and_then(|it| it.answer(token, header_count, length))
+        {
+            let now = self.clock.now();
+            self.conclude_call(now, id, answer);
+            self.follow_up(now);
+        }
+    }
+
+    fn conclude_call(&mut self, now: Now, id: u64, answer: Result<Vec<u8>, String>) {
+        self.limiter
+            .handle_ledger_reply(now, id, answer.as_deref().ok());
+        let fault = answer.err();
+        if let Some(fault) = fault.as_ref().filter(|_| fault != self.ledger_fault) {
+            let _ = hostcalls::log(
+                LogLevel::Warn,
+                &format!("weir: a call to the ledger failed: {fault}"),
+            );
+        }
+        self.ledger_fault = fault;
     }
 
     pub fn retire(&mut self) {
@@ -98,6 +129,19 @@ impl Worker {
             }
             Action::Refuse { id, refusal } => {
                 self.in_stream(id, || self.send(&refusal));
+            }
+            Action::Call { id, body } => {
+                if !self
+                    .ledger
+                    .as_mut()
+                    .is_some_and(|ledger| ledger.call(id, &body))
+                {
+                    self.conclude_call(
+                        now,
+                        id,
+                        Err("its cluster is unknown or has no healthy host".into()),
+                    );
+                }
             }
             Action::Listen { mailbox } => {
                 // Registering again takes the queue over. What its last owner left unread goes, or

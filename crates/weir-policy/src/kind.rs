@@ -19,6 +19,14 @@ pub enum Kind {
 impl Kind {
     pub const DEFAULT_MAX_BACKOFF: Span = Span::secs(60);
 
+    /// Whether a fleet can share it. The others follow what one proxy sees of the upstream.
+    pub fn can_be_leased(&self) -> bool {
+        !matches!(
+            self,
+            Self::Adaptive(_) | Self::Breaker(_) | Self::UpstreamBackoff { .. }
+        )
+    }
+
     /// The field that selects this kind in a policy.
     pub fn name(&self) -> &'static str {
         match self {

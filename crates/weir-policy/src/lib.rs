@@ -19,8 +19,8 @@ pub use kind::{Adaptive, Breaker, Kind, Window};
 pub use matcher::{Match, PathPattern, Segment};
 pub use notation::NotationError;
 pub use policy::{
-    Cost, CostId, CostSource, Count, HeaderStyle, JsonTerm, Key, KeyId, KeySource, Limit, Override,
-    Policy, Price, Queue,
+    Cost, CostId, CostSource, Count, Fleet, HeaderStyle, JsonTerm, Key, KeyId, KeySource, Limit,
+    OnFailure, Override, Policy, Price, Queue,
 };
 #[cfg(feature = "render")]
 pub use render::render;

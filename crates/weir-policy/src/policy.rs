@@ -14,6 +14,30 @@ pub struct Policy {
     pub limits: Vec<Limit>,
     /// How many keys each limit remembers.
     pub max_keys: u32,
+    pub fleet: Option<Fleet>,
+}
+
+impl Policy {
+    /// The same limits with no ledger, as one proxy that saw all the traffic would enforce them.
+    pub fn on_one_proxy(mut self) -> Self {
+        self.fleet = None;
+        self.limits.iter_mut().for_each(|limit| limit.fleet = None);
+        self
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fleet {
+    pub cluster: String,
+    pub timeout: Span,
+}
+
+/// What a fleet's limit does while the ledger is unreachable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnFailure {
+    Share,
+    Open,
+    Closed,
 }
 
 /// An index into [`Policy::keys`].
@@ -100,6 +124,8 @@ pub struct Limit {
     pub status: u16,
     pub headers: HeaderStyle,
     pub spread: Span,
+    /// Set if the whole fleet shares the limit.
+    pub fleet: Option<OnFailure>,
 }
 
 /// What a limit's `cost` field says.

@@ -68,7 +68,7 @@ impl Proxies {
                 seed: self.dice.bits().into(),
                 reporting: false,
             };
-            let limiter = Limiter::new(self.policy.clone(), setup, store.clone());
+            let limiter = Limiter::new(self.policy.clone().on_one_proxy(), setup, store.clone());
             Worker {
                 limiter,
                 clock: Clock::TRUE,

@@ -176,6 +176,12 @@ impl Algorithm for Bucket {
         }
     }
 
+    fn credit(&mut self, amount: Amount, age: Span) {
+        if self.busy_for >= age {
+            self.level = self.level - amount;
+        }
+    }
+
     fn gap(&self, cost: Amount) -> Span {
         // Leave room for the traffic that was here before the crowd, and for its jitter.
         let spare = (0.98 - 1.25 * self.load).max(0.4);

@@ -25,12 +25,8 @@ pub(crate) struct Fixed {
 }
 
 impl Fixed {
-    pub fn advance(&mut self, limit: Amount, window: Window, now: Now) {
-        self.limit = limit;
-        self.length = match window {
-            Window::Every(length) => length,
-            Window::Months(months) => Span::secs(28 * 86_400) * months.into(),
-        };
+    pub fn advance(&mut self, limit: Amount, window: Window, length: Span, now: Now) {
+        (self.limit, self.length) = (limit, length);
         let offset_now = i128::from(now.wall.0) - i128::from(now.monotonic.0);
         let offset_then = i128::from(self.ends_wall.0) - i128::from(self.ends.0);
         if offset_now.abs_diff(offset_then) < CLOCK_TOLERANCE.0.into() {
@@ -97,6 +93,14 @@ impl Algorithm for Fixed {
         if receipt.mark == self.ends_wall.0 {
             self.used = self.used + to - from;
         }
+    }
+
+    fn credit(&mut self, amount: Amount, _: Span) {
+        self.used = self.used - amount;
+    }
+
+    fn refill(&self, now: Instant) -> Span {
+        self.ends - now
     }
 
     fn gap(&self, cost: Amount) -> Span {

@@ -7,15 +7,19 @@ mod breaker;
 mod bucket;
 mod fixed;
 mod governor;
+mod lease;
 mod permits;
 mod sliding;
+mod terms;
 
 use serde::{Deserialize, Serialize};
 use weir_policy::{Amount, Kind, Span};
 
 pub use self::breaker::Circuit;
-use self::bucket::{Bucket, Drain};
+use self::bucket::Bucket;
 pub use self::governor::Move;
+pub(crate) use self::lease::{Asking, Footing, Lease};
+pub(crate) use self::terms::Terms;
 use crate::response::Health;
 use crate::roster::Holder;
 use crate::time::{Instant, Now};
@@ -29,12 +33,17 @@ pub(crate) enum Wait {
     /// It depends on the upstream; `None` if there is nothing to go by yet.
     Estimate(Option<Span>),
     Never,
+    /// Only the ledger can say.
+    Lease,
+    /// Only the ledger could say, and it cannot be reached.
+    CutOff,
 }
 
 impl Wait {
     pub fn span(self) -> Span {
         match self {
-            Self::None | Self::Never => Span::ZERO,
+            Self::None | Self::Never | Self::Lease => Span::ZERO,
+            Self::CutOff => Span::SECOND,
             Self::Exact(span) => span,
             Self::Estimate(span) => span.unwrap_or(Span::SECOND),
         }
@@ -95,6 +104,13 @@ pub(crate) trait Algorithm {
     /// From when this state is as good as new.
     fn idle_at(&self) -> Instant;
 
+    /// Refunds quota that has no receipt, as if it was spent `age` ago.
+    fn credit(&mut self, _amount: Amount, _age: Span) {}
+
+    fn lease(&mut self) -> Option<&mut dyn Lease> {
+        None
+    }
+
     fn observe(&mut self, _: Receipt, _: &Observation) {}
 
     fn control(&self) -> Option<Control> {
@@ -124,7 +140,7 @@ fn never_fits(cost: Amount, capacity: Amount) -> bool {
 }
 
 /// The part of `span` that `cost` is of `whole`.
-fn share_of(span: Span, cost: Amount, whole: Amount) -> Span {
+pub(crate) fn share_of(span: Span, cost: Amount, whole: Amount) -> Span {
     Span((span.0 as f64 * cost.0 as f64 / whole.0.max(1) as f64) as u64)
 }
 
@@ -138,23 +154,7 @@ fn window_gap(window: Span, cost: Amount, limit: Amount) -> Span {
     )
 }
 
-/// A kind, with what is worth working out only once.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Terms {
-    pub kind: Kind,
-    drain: Drain,
-}
-
-impl Terms {
-    pub fn new(kind: Kind) -> Self {
-        let drain = match kind {
-            Kind::TokenBucket { rate, .. } | Kind::LeakyBucket { rate } => Drain::of(rate),
-            _ => Drain::default(),
-        };
-        Self { kind, drain }
-    }
-}
-
+/// The ledger stores the first three: their order and fields are part of its format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Usage {
     Bucket(Bucket),
@@ -164,11 +164,17 @@ pub(crate) enum Usage {
     Adaptive(Box<adaptive::Adaptive>),
     Breaker(Box<breaker::Breaker>),
     Backoff(backoff::Backoff),
+    Quota(Box<lease::Quota>),
+    Slots(Box<lease::Slots>),
 }
 
 impl Usage {
-    pub fn unused(kind: &Kind) -> Self {
-        match kind {
+    pub fn unused(terms: &Terms) -> Self {
+        match terms.kind {
+            Kind::Concurrency { .. } if terms.on_failure.is_some() => {
+                Self::Slots(Default::default())
+            }
+            _ if terms.on_failure.is_some() => Self::Quota(Default::default()),
             Kind::TokenBucket { .. } | Kind::LeakyBucket { .. } => Self::Bucket(Default::default()),
             Kind::FixedWindow { .. } => Self::Fixed(Default::default()),
             Kind::SlidingWindow { .. } => Self::Sliding(Default::default()),
@@ -180,9 +186,21 @@ impl Usage {
     }
 
     /// Lets time pass, and takes on the terms, which a reload or an override may have changed.
-    pub fn advance(&mut self, terms: &Terms, now: Now, is_alive: &mut dyn FnMut(Holder) -> bool) {
+    pub fn advance(
+        &mut self,
+        terms: &Terms,
+        now: Now,
+        footing: Footing,
+        is_alive: &mut dyn FnMut(Holder) -> bool,
+    ) {
         let at = now.monotonic;
         match (&mut *self, &terms.kind) {
+            (Self::Quota(quota), _) if terms.on_failure.is_some() => {
+                quota.advance(terms, now, footing)
+            }
+            (Self::Slots(slots), _) if terms.on_failure.is_some() => {
+                slots.advance(terms, at, footing, is_alive)
+            }
             (Self::Bucket(bucket), Kind::TokenBucket { burst, .. }) => {
                 bucket.advance_tokens(terms.drain, *burst, at);
             }
@@ -190,7 +208,7 @@ impl Usage {
                 bucket.advance_leak(terms.drain, rate.amount, at);
             }
             (Self::Fixed(fixed), Kind::FixedWindow { limit, window }) => {
-                fixed.advance(*limit, *window, now);
+                fixed.advance(*limit, *window, terms.period(), now);
             }
             (Self::Sliding(sliding), Kind::SlidingWindow { limit, window }) => {
                 sliding.advance(*limit, *window, at);
@@ -205,8 +223,8 @@ impl Usage {
             (Self::Backoff(backoff), Kind::UpstreamBackoff { max }) => backoff.advance(*max, at),
             // The kind is part of a budget's identity, so only a hash collision gets here.
             _ => {
-                *self = Self::unused(&terms.kind);
-                self.advance(terms, now, is_alive);
+                *self = Self::unused(terms);
+                self.advance(terms, now, footing, is_alive);
             }
         }
     }
@@ -222,6 +240,8 @@ macro_rules! algorithm_of {
             Usage::Adaptive(state) => &$($mutable)? **state,
             Usage::Breaker(state) => &$($mutable)? **state,
             Usage::Backoff(state) => state,
+            Usage::Quota(state) => &$($mutable)? **state,
+            Usage::Slots(state) => &$($mutable)? **state,
         }
     };
 }

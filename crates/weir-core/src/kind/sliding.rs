@@ -94,6 +94,13 @@ impl Algorithm for Sliding {
         }
     }
 
+    /// From the oldest slices, which errs towards refusing.
+    fn credit(&mut self, mut amount: Amount, age: Span) {
+        for slice in self.slices.iter_mut().filter(|_| age < self.window) {
+            (slice.spent, amount) = (slice.spent - amount, amount - slice.spent);
+        }
+    }
+
     fn gap(&self, cost: Amount) -> Span {
         window_gap(self.window, cost, self.limit)
     }

@@ -13,6 +13,11 @@ use crate::verdict::{Admission, Claim, Outcome, Reason, Refusal, Retry};
 
 impl Limiter {
     pub(super) fn admit(&mut self, now: Now, Waiter { claims, arrival }: Waiter) -> Admission {
+        if self.fleet.is_some() {
+            claims
+                .iter()
+                .for_each(|claim| self.tend(now.monotonic, claim));
+        }
         let rules = &self.rules;
         let mut meters = Meters::default();
         let mut follows_response = false;
@@ -111,7 +116,12 @@ impl Limiter {
             );
         }
         Refusal {
-            status: rules.limit(&claims[index]).status,
+            // The caller is not at fault.
+            status: if reason == Reason::LedgerUnreachable {
+                503
+            } else {
+                rules.limit(&claims[index]).status
+            },
             retry,
             reason,
             limit: Some(claims[index].standing.limit),
@@ -128,6 +138,9 @@ impl Limiter {
         let told = self
             .state
             .update(claim.location, claim.cell, terms, now, |cell| {
+                if let Some(lease) = cell.usage.lease() {
+                    lease.press();
+                }
                 let telling = Telling {
                     now: at,
                     exact: at + claim.wait.span(),

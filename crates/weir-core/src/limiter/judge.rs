@@ -17,6 +17,8 @@ pub(super) enum Verdict {
     Admit,
     /// In the line of this claim.
     Wait(usize),
+    /// For the leases that it lacks.
+    Ask,
     Refuse(Reason),
 }
 
@@ -87,11 +89,11 @@ impl Limiter {
             spot: None,
         };
         for claim in claims {
-            let cell = self
-                .state
-                .read(claim.location, claim.cell, &rules.rule(claim).terms, now);
+            let mut cell =
+                self.state
+                    .read(claim.location, claim.cell, &rules.rule(claim).terms, now);
             self.assess(&case, claim, &cell);
-            claim.note(&*cell.usage, &rules, now.monotonic);
+            claim.note(&mut *cell.usage, &rules, now.monotonic);
         }
     }
 
@@ -153,7 +155,7 @@ impl Limiter {
                 Outcome::WouldRefuse => {}
                 Outcome::Waits | Outcome::Refuses => prepared = prepared.max(Prepared::Blocked),
             }
-            claim.note(&*cell.usage, case.rules, now.monotonic);
+            claim.note(&mut *cell.usage, case.rules, now.monotonic);
         }
         prepared
     }
@@ -170,6 +172,7 @@ impl Limiter {
         (claim.standing.cost, claim.reserved) = (cost, cost);
         claim.remaining_unspent = cell.usage.remaining();
         claim.has_crowd = cell.crowd.is_some();
+        claim.is_degraded = limit.fleet.is_some() && self.state.footing.is_cut_off;
 
         let has_line = limit.queue.is_some() && !limit.shadow;
         let lines = has_line.then(|| self.state.lines(case.rules.budget(claim).lines, now));
@@ -192,10 +195,15 @@ impl Limiter {
                 .wait(cost, lines.ahead(&place, case.spot.is_none()), now);
             // A newcomer takes its turn through the line, even if that turn is now, or it would go uncounted.
             fits = claim.wait == Wait::None && case.spot.is_some();
+            if claim.wait == Wait::Lease && case.spot.is_none() {
+                claim.wait = Wait::Estimate(None);
+            }
         }
 
         claim.standing.outcome = match (fits, may_wait(case, limit, claim.wait), limit.shadow) {
             (true, ..) => Outcome::Fits,
+            // A shadow spends first and asks afterwards.
+            (_, _, true) if claim.wait == Wait::Lease => Outcome::Fits,
             (_, true, false) => Outcome::Waits,
             (_, false, false) => Outcome::Refuses,
             // A shadow cannot hold a request, but a bucket's debt stands in for its queue.
@@ -215,10 +223,11 @@ impl Limiter {
 
 impl Claim {
     /// Notes what the caller may be told of the budget.
-    pub(super) fn note(&mut self, usage: &dyn Algorithm, rules: &Rules, now: Instant) {
+    pub(super) fn note(&mut self, usage: &mut dyn Algorithm, rules: &Rules, now: Instant) {
         self.standing.capacity = usage.capacity();
         self.standing.remaining = usage.remaining();
         self.standing.control = usage.control();
+        self.upkeep = usage.lease().and_then(|lease| lease.upkeep());
         if rules.rule(self).quota.is_some() {
             self.refill = usage.refill(now);
         }
@@ -237,21 +246,21 @@ fn give_up(group: &mut [Claim]) -> Prepared {
 
 fn may_wait(case: &Case<'_>, limit: &Limit, wait: Wait) -> bool {
     let Some(queue) = &limit.queue else {
-        return false;
+        return wait == Wait::Lease;
     };
     let now = case.now.monotonic;
     let timeout = case.arrival.timeouts.shortest();
     let in_callers_time =
         |span: Span| timeout.is_none_or(|timeout| now + span < case.arrival.at + timeout);
     match wait {
-        Wait::Never => false,
+        Wait::Never | Wait::CutOff => false,
         Wait::Exact(span) => {
             let in_queues_time = case.spot.is_none_or(|spot| now + span <= spot.deadline);
             span <= queue.wait && in_queues_time && in_callers_time(span)
         }
         // An estimate may be wrong, so it turns away only a caller who would be gone by then.
         Wait::Estimate(Some(span)) if case.spot.is_none() => in_callers_time(span),
-        Wait::Estimate(_) | Wait::None => true,
+        Wait::Estimate(_) | Wait::None | Wait::Lease => true,
     }
 }
 
@@ -266,14 +275,21 @@ fn verdict_on_blocked(case: &Case<'_>, claims: &[Claim]) -> Verdict {
     if let Some((_, claim)) = with(Outcome::Refuses).max_by_key(length) {
         return Verdict::Refuse(match claim.wait {
             Wait::Never => Reason::NeverFits,
+            Wait::CutOff => Reason::LedgerUnreachable,
             _ if case.rules.limit(claim).queue.is_some() => Reason::WaitTooLong,
             _ => Reason::OverLimit,
         });
     }
     // Changing lines costs a waiter its turn, so it stays while that line still holds it back.
     let is_present_line = |index: usize| case.spot.is_some_and(|spot| spot.claim == index);
-    let line = with(Outcome::Waits).max_by_key(|it| (is_present_line(it.0), length(it)));
-    line.map_or(Verdict::Refuse(Reason::OverLimit), |(index, _)| {
-        Verdict::Wait(index)
-    })
+    // Otherwise leases come first, since a denial would spare it the wait.
+    let urgency = |it: &(usize, &Claim)| {
+        let lacks_lease = it.1.wait == Wait::Lease;
+        (is_present_line(it.0), lacks_lease, length(it))
+    };
+    match with(Outcome::Waits).max_by_key(urgency) {
+        Some((_, claim)) if claim.wait == Wait::Lease => Verdict::Ask,
+        Some((index, _)) => Verdict::Wait(index),
+        None => Verdict::Refuse(Reason::OverLimit),
+    }
 }

@@ -4,6 +4,8 @@
 
 mod conclude;
 mod judge;
+mod lease;
+mod lease_wait;
 mod plan;
 mod settle;
 mod wait;
@@ -15,6 +17,7 @@ use weir_policy::{Kind, Policy};
 
 use self::judge::Verdict;
 use crate::deadline::Timeouts;
+use crate::fleet::Fleet;
 use crate::matching::Facts;
 use crate::observe::{Observer, Stat, report::Report};
 use crate::queue::{Room, Waiter};
@@ -57,6 +60,7 @@ pub struct Limiter {
     state: State,
     room: Room,
     observer: Option<Observer>,
+    fleet: Option<Fleet>,
     actions: VecDeque<Action>,
     random: fastrand::Rng,
     /// The pages of the decision in hand.
@@ -84,6 +88,7 @@ impl Limiter {
             .limits
             .iter()
             .any(|it| matches!(it.kind, Kind::Concurrency { .. } | Kind::Adaptive(_)));
+        let fleet = policy.fleet.as_ref().map(|fleet| Fleet::new(fleet.timeout));
         let state = State::new(shared, &name, policy.max_keys);
         let rules = Rc::new(Rules::new(policy, name, secret));
         Self {
@@ -95,7 +100,8 @@ impl Limiter {
             room: Room::default(),
             actions: VecDeque::new(),
             pages: Vec::new(),
-            needs_seat: setup.reporting || has_queues || has_permits,
+            needs_seat: setup.reporting || has_queues || has_permits || fleet.is_some(),
+            fleet,
             has_queues,
             open: 0,
         }
@@ -137,7 +143,7 @@ impl Limiter {
             is_grpc: is_grpc(request),
             ..Arrival::default()
         };
-        if self.has_queues {
+        if self.has_queues || self.fleet.is_some() {
             arrival.timeouts = Timeouts::of(request);
         }
         let verdict = self.judge(now, &mut claims, &arrival, None);
@@ -167,6 +173,10 @@ impl Limiter {
         match verdict {
             Verdict::Admit => Decision::Admit(self.admit(now, waiter)),
             Verdict::Refuse(reason) => Decision::Refuse(self.refuse(now, waiter, reason)),
+            Verdict::Ask => {
+                self.hold_for_lease(now.monotonic, id, waiter);
+                Decision::Hold
+            }
             Verdict::Wait(claim) => match self.hold(now, id, waiter, claim, Instant::NEVER) {
                 Ok(()) => Decision::Hold,
                 Err(refusal) => Decision::Refuse(refusal),
@@ -212,7 +222,7 @@ impl Limiter {
         Reply::to(refusal, &self.rules)
     }
 
-    /// When to call [`Self::handle_tick`]; `None` while idle.
+    /// When to call [`Self::handle_tick`]; `None` while idle, which in a fleet is never.
     pub fn next_tick(&self) -> Option<Instant> {
         let holds_something = self.needs_seat && (self.open > 0 || !self.room.is_empty());
         let times = [
@@ -220,6 +230,7 @@ impl Limiter {
             self.room.next_visit().map(|visit| visit.0),
             self.room.next_deadline().map(|deadline| deadline.0),
             self.observer.as_ref().and_then(Observer::next_flush),
+            self.fleet.as_ref().map(Fleet::next_tick),
         ];
         times.into_iter().flatten().min()
     }
@@ -228,7 +239,9 @@ impl Limiter {
         if self.open > 0 || !self.room.is_empty() {
             self.attend(now);
         }
+        self.tick_fleet(now);
         self.serve_waiters(now);
+        self.serve_fleet(now);
         if let Some(observer) = &mut self.observer {
             observer.flush_if_due(&mut self.state, now);
         }
@@ -256,6 +269,7 @@ impl Limiter {
         if let Some(observer) = &mut self.observer {
             observer.flush(&mut self.state, now);
         }
+        self.bequeath_leases();
         self.state.roster.leave(&mut self.state.shared);
     }
 

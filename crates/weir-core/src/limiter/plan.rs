@@ -66,6 +66,8 @@ pub(super) fn claims(
             receipt: None,
             evicted_another: false,
             has_crowd: false,
+            upkeep: None,
+            is_degraded: false,
         });
     }
     claims

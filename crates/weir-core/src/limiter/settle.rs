@@ -239,13 +239,14 @@ impl Limiter {
                 if let Some(cost) = learn {
                     cell.learn_cost(cost, now.monotonic);
                 }
-                claim.note(&*cell.usage, &rules, now.monotonic);
+                claim.note(&mut *cell.usage, &rules, now.monotonic);
             },
         );
         claim.standing.cost = to;
         if to < from {
-            self.wake_line(now.monotonic, claim);
+            self.wake_line(now.monotonic, claim.standing.limit, claim.cell.key);
         }
+        self.tend(now.monotonic, claim);
     }
 }
 

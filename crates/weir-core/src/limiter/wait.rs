@@ -9,10 +9,12 @@ use crate::kind::Wait;
 use crate::queue::{Joined, Lines, Place, Spot, Waiter};
 use crate::roster::{HEARTBEAT, Holder};
 use crate::time::{Instant, Now};
-use crate::verdict::{Action, Claim, Outcome, Reason, Refusal};
+use crate::verdict::{Action, Outcome, Reason, Refusal};
 
+/// Permits that fall free in another proxy bring no wake.
+const FLEET_POLL: Span = Span::millis(50);
 /// Envoy nests the replies of one callback on its native stack, which a few hundred overflow.
-const STEPS_PER_CALL: usize = 48;
+pub(super) const STEPS_PER_CALL: usize = 48;
 
 impl Limiter {
     /// A held caller has left.
@@ -28,6 +30,7 @@ impl Limiter {
             self.attend(now);
             self.serve_waiters(now);
         }
+        self.serve_fleet(now);
     }
 
     /// Puts a request in the line of one of its claims, or refuses it if the queue is full.
@@ -137,9 +140,14 @@ impl Limiter {
         };
 
         let verdict = self.judge(now, &mut waiter.claims, &waiter.arrival, Some(spot));
-        if verdict == Verdict::Wait(spot.claim) {
+        if verdict == Verdict::Ask {
+            self.ask_for(at, id, &waiter.claims, Some(spot));
+        }
+        if verdict == Verdict::Ask || verdict == Verdict::Wait(spot.claim) {
             // Wakes should come sooner; looking each heartbeat covers a worker ahead that has died.
             let wait = match waiter.claims[spot.claim].wait {
+                _ if verdict == Verdict::Ask => HEARTBEAT,
+                Wait::Estimate(_) if self.rules.policy.limits[limit].fleet.is_some() => FLEET_POLL,
                 Wait::Exact(span) if lines.next_holder(key) == Some(holder) => span,
                 Wait::Exact(span) => span.max(Span::millis(1)),
                 _ => HEARTBEAT,
@@ -150,6 +158,18 @@ impl Limiter {
             return;
         }
         self.leave_line(now, id, verdict == Verdict::Admit);
+        self.deliver(now, id, waiter, verdict, spot.deadline);
+    }
+
+    /// Carries out the verdict on a request that has been held.
+    pub(super) fn deliver(
+        &mut self,
+        now: Now,
+        id: u64,
+        waiter: Waiter,
+        verdict: Verdict,
+        deadline: Instant,
+    ) {
         let action = match verdict {
             Verdict::Admit => Action::Release {
                 id,
@@ -159,7 +179,8 @@ impl Limiter {
                 id,
                 refusal: self.refuse(now, waiter, reason),
             },
-            Verdict::Wait(other) => match self.hold(now, id, waiter, other, spot.deadline) {
+            Verdict::Ask => return self.hold_for_lease(now.monotonic, id, waiter),
+            Verdict::Wait(other) => match self.hold(now, id, waiter, other, deadline) {
                 Ok(()) => return,
                 Err(refusal) => Action::Refuse { id, refusal },
             },
@@ -208,23 +229,19 @@ impl Limiter {
         }
     }
 
-    /// Tells whoever is next in the claim's line that capacity has been freed.
-    pub(super) fn wake_line(&mut self, now: Instant, claim: &Claim) {
-        if self.rules.limit(claim).queue.is_some()
+    /// Tells whoever is next in a budget's line that capacity has been freed.
+    pub(super) fn wake_line(&mut self, now: Instant, limit: usize, key: u64) {
+        if self.rules.policy.limits[limit].queue.is_some()
             && let Some(next) = self
                 .state
-                .lines(self.rules.budget(claim).lines, now)
-                .next_holder(claim.cell.key)
+                .lines(self.rules.budgets[limit].lines, now)
+                .next_holder(key)
         {
-            self.wake(
-                now,
-                next,
-                self.line_id(claim.standing.limit, claim.cell.key),
-            );
+            self.wake(now, next, self.line_id(limit, key));
         }
     }
 
-    fn wake(&mut self, now: Instant, holder: Holder, line: u64) {
+    pub(super) fn wake(&mut self, now: Instant, holder: Holder, line: u64) {
         let Some(seat) = self.state.roster.seat(&mut self.state.shared, holder, now) else {
             return;
         };

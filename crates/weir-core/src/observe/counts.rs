@@ -35,6 +35,8 @@ counters! {
     QueueAdmitted = "queue_admitted",
     QueueWaitMs = "queue_wait_ms",
     QueueFull = "queue_full",
+    LeaseWaits = "lease_waits",
+    Degraded = "degraded",
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

@@ -14,6 +14,7 @@ use weir_policy::{Amount, Kind, Limit, Price, Span};
 use self::counts::{Counter, Counts};
 use self::retries::{Attempt, RefusedRequests};
 use self::totals::{Tally, Totals};
+use crate::fleet::Link;
 use crate::kind::{Circuit, Control};
 use crate::limiter::Arrival;
 use crate::matching::Facts;
@@ -127,6 +128,10 @@ impl Observer {
         self.count(now, claim, |counts| counts.add(Counter::Queued, 1));
     }
 
+    pub fn await_lease(&mut self, now: Instant, claim: &Claim) {
+        self.count(now, claim, |counts| counts.add(Counter::LeaseWaits, 1));
+    }
+
     pub fn admit(&mut self, now: Instant, claims: &[Claim], waited: Span) {
         for claim in claims {
             self.tallies[claim.standing.limit].in_flight += 1;
@@ -140,6 +145,7 @@ impl Observer {
                     },
                     1,
                 );
+                counts.add(Counter::Degraded, claim.is_degraded.into());
                 counts.add(Counter::Evictions, claim.evicted_another.into());
                 counts.add(
                     Counter::Overflowed,
@@ -170,6 +176,7 @@ impl Observer {
         {
             self.count(now, claim, |counts| {
                 counts.add(Counter::Refused, 1);
+                counts.add(Counter::Degraded, claim.is_degraded.into());
                 counts.add(Counter::QueueFull, (reason == Reason::QueueFull).into());
                 counts.add(
                     Counter::Overflowed,
@@ -255,6 +262,7 @@ impl Observer {
 struct Levels {
     in_flight: u64,
     waiting: u64,
+    is_cut_off: bool,
     /// Of the budget that all callers share.
     capacity: Amount,
     used: Amount,
@@ -274,6 +282,11 @@ impl Levels {
             } else {
                 0
             },
+            is_cut_off: rules.policy.limits[index].fleet.is_some()
+                && state
+                    .shared
+                    .get::<Link>(Link::entry(&rules.name))
+                    .is_cut_off,
             capacity: usage.capacity(),
             used: usage.used(),
             control: usage.control(),
@@ -291,6 +304,11 @@ fn gauges(limit: &Limit, levels: &Levels) -> impl Iterator<Item = (&'static str,
     let is_bulkhead = matches!(limit.kind, Kind::Concurrency { .. } | Kind::Adaptive(_));
     let gauges = [
         (true, "in_flight", levels.in_flight),
+        (
+            limit.fleet.is_some(),
+            "ledger_unreachable",
+            levels.is_cut_off.into(),
+        ),
         (limit.queue.is_some(), "waiting", levels.waiting),
         (
             is_whole && is_bulkhead,
@@ -320,6 +338,7 @@ impl Counter {
             Self::Queued | Self::QueueAdmitted | Self::QueueWaitMs | Self::QueueFull => {
                 limit.queue.is_some()
             }
+            Self::LeaseWaits | Self::Degraded => limit.fleet.is_some(),
             Self::CostMissing => prices.any(|price| matches!(price, Price::Named(_))),
             _ => true,
         }

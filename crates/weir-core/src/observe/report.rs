@@ -7,6 +7,7 @@ use weir_policy::{Kind, Price};
 use super::Levels;
 use super::counts::{Counter, Counts};
 use super::totals::{Row, Totals};
+use crate::fleet::Link;
 use crate::kind::Control;
 use crate::rules::Rules;
 use crate::state::State;
@@ -18,7 +19,24 @@ pub struct Report {
     pub policy: String,
     /// On the proxy's monotonic clock; the difference between two reports gives rates.
     pub clock_ms: u64,
+    pub fleet: Option<FleetReport>,
     pub limits: Vec<LimitReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FleetReport {
+    pub ledger_reachable: bool,
+    /// As the ledger last counted them.
+    pub proxies: u32,
+    pub digests_agree: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LeaseReport {
+    /// Requests that were held for a round trip.
+    pub lease_waits: u64,
+    /// Requests that were decided while the ledger was unreachable.
+    pub degraded: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +52,7 @@ pub struct LimitReport {
     pub traffic: Traffic,
     pub in_flight: u64,
     pub queue: Option<QueueReport>,
+    pub fleet: Option<LeaseReport>,
     pub evictions: u64,
     /// Requests whose key found no room, and drew on the limit's shared budget.
     pub overflowed: u64,
@@ -118,6 +137,18 @@ impl Report {
             version: Self::VERSION,
             policy: rules.name.clone(),
             clock_ms: now.monotonic.0 / 1000,
+            fleet: rules.policy.fleet.as_ref().map(|_| {
+                let Link {
+                    is_cut_off,
+                    membership,
+                    ..
+                } = state.shared.get(Link::entry(&rules.name));
+                FleetReport {
+                    ledger_reachable: !is_cut_off,
+                    proxies: membership.proxies,
+                    digests_agree: membership.digests_agree,
+                }
+            }),
             limits: (0..rules.budgets.len())
                 .map(|index| limit_report(rules, index, state, now))
                 .collect(),
@@ -186,6 +217,10 @@ fn limit_report(rules: &Rules, index: usize, state: &mut State, now: Now) -> Lim
             full: count(Counter::QueueFull),
             mean_wait_ms: count(Counter::QueueWaitMs) as f64
                 / count(Counter::QueueAdmitted).max(1) as f64,
+        }),
+        fleet: limit.fleet.map(|_| LeaseReport {
+            lease_waits: count(Counter::LeaseWaits),
+            degraded: count(Counter::Degraded),
         }),
         evictions: count(Counter::Evictions),
         overflowed: count(Counter::Overflowed),

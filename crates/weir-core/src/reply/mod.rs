@@ -123,6 +123,7 @@ fn detail(refusal: &Refusal, rules: &Rules) -> String {
         }
         Reason::NeverFits => "never allows a request of this cost",
         Reason::OverLimit => "has no room for this request",
+        Reason::LedgerUnreachable => "cannot be checked at present",
         Reason::QueueFull => "has a full queue",
         Reason::WaitTooLong => "cannot admit this request in time",
     };

@@ -2,6 +2,7 @@
 
 use weir_policy::{HeaderStyle, Kind, Limit, Span, Window};
 
+use crate::kind::Terms;
 use crate::rules::Rules;
 use crate::verdict::{Claim, Outcome};
 
@@ -23,24 +24,20 @@ pub(crate) struct Quota {
 }
 
 impl Quota {
-    pub fn of(limit: &Limit, kind: &Kind, counts_bytes: bool) -> Option<Self> {
+    pub fn of(limit: &Limit, terms: &Terms, counts_bytes: bool) -> Option<Self> {
         if limit.shadow || limit.status != 429 || limit.headers == HeaderStyle::None {
             return None;
         }
-        let (quota, window) = match *kind {
-            Kind::TokenBucket { rate, burst } => {
-                let fill = rate.period.0 as f64 * burst.0 as f64 / rate.amount.0.max(1) as f64;
-                (burst, Some(Span(fill as u64)))
-            }
-            Kind::LeakyBucket { rate } => (rate.amount, Some(rate.period)),
-            Kind::FixedWindow {
-                limit,
-                window: Window::Every(window),
-            }
-            | Kind::SlidingWindow { limit, window } => (limit, Some(window)),
-            // Months have no one length, and permits no window.
-            Kind::FixedWindow { limit, .. } | Kind::Concurrency { limit } => (limit, None),
+        let (kind, quota) = (terms.kind, terms.capacity());
+        let window = match kind {
             Kind::Adaptive(_) | Kind::Breaker(_) | Kind::UpstreamBackoff { .. } => return None,
+            // Months have no one length, and permits no window.
+            Kind::FixedWindow {
+                window: Window::Months(_),
+                ..
+            }
+            | Kind::Concurrency { .. } => None,
+            _ => Some(terms.period()),
         };
         let refills = !matches!(kind, Kind::Concurrency { .. });
         let unit = match (refills, counts_bytes) {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use weir_policy::{Amount, Span};
 
-use crate::kind::{Terms, Usage};
+use crate::kind::{Footing, Terms, Usage};
 use crate::roster::Holder;
 use crate::spread::{self, Crowd};
 use crate::time::{Instant, Now};
@@ -24,17 +24,18 @@ impl Cell {
         stored: Option<&[u8]>,
         terms: &Terms,
         now: Now,
+        footing: Footing,
         is_alive: &mut dyn FnMut(Holder) -> bool,
     ) -> Self {
         let unused = || Self {
-            usage: Usage::unused(&terms.kind),
+            usage: Usage::unused(terms),
             crowd: None,
             mean_cost: None,
         };
         let mut cell = stored
             .and_then(|bytes| postcard::from_bytes(bytes).ok())
             .unwrap_or_else(unused);
-        cell.usage.advance(terms, now, is_alive);
+        cell.usage.advance(terms, now, footing, is_alive);
         cell.crowd
             .take_if(|crowd| crowd.horizon + spread::MEMORY <= now.monotonic);
         cell.mean_cost

@@ -8,7 +8,7 @@ mod table;
 pub(crate) use self::cell::Cell;
 pub(crate) use self::page::{CellId, Page};
 pub(crate) use self::table::{Layout, Location};
-use crate::kind::Terms;
+use crate::kind::{Footing, Terms};
 use crate::queue::Lines;
 use crate::roster::{Holder, Roster};
 use crate::store::{EntryId, MAX_CONFLICTS, Shared};
@@ -28,6 +28,7 @@ pub(crate) struct State {
     pub shared: Shared,
     pub roster: Roster,
     pub layout: Layout,
+    pub footing: Footing,
     page: Page,
     encoded: Vec<u8>,
 }
@@ -39,6 +40,7 @@ impl State {
             shared,
             roster: Roster::new(),
             layout,
+            footing: Footing::default(),
             page: Page::default(),
             encoded: Vec::new(),
         }
@@ -59,7 +61,7 @@ impl State {
     }
 
     fn revive(&mut self, stored: Option<&[u8]>, terms: &Terms, now: Now) -> Cell {
-        Cell::revive(stored, terms, now, &mut |holder| {
+        Cell::revive(stored, terms, now, self.footing, &mut |holder| {
             self.is_alive(holder, now.monotonic)
         })
     }

@@ -1,7 +1,10 @@
 //! The limiter through its public interface, in virtual time.
 
 mod costs;
+mod fleet;
+mod fleet_rig;
 mod keys;
+mod ledger;
 mod overload;
 mod promises;
 mod queues;

@@ -7,9 +7,10 @@ use weir_core::{Decision, EntryId, Instant, Now, Store, Version};
 
 use crate::rig::*;
 
-#[derive(Clone)]
+type Entries = HashMap<EntryId, (Version, Vec<u8>)>;
+
 struct Contended {
-    entries: Arc<Mutex<HashMap<EntryId, (Version, Vec<u8>)>>>,
+    entries: Arc<Mutex<Entries>>,
     random: fastrand::Rng,
 }
 

@@ -73,8 +73,10 @@ fn a_callers_text_cannot_forge_a_log_line() {
     );
 }
 
+type Mark = fn(u32) -> Option<(&'static str, String)>;
+
 /// 600 distinct requests meet a limit of 100, and each refused one comes back once, at once.
-fn retry_once(mark: impl Fn(u32) -> Option<(&'static str, String)>) -> weir_core::report::Traffic {
+fn retry_once(mark: Mark) -> weir_core::report::Traffic {
     let mut proxy = Proxy::new(&only("sliding_window: { limit: 100, window: 1h }"));
     for number in 0..600 {
         (0..2).any(|attempt| {
@@ -90,7 +92,7 @@ fn retry_once(mark: impl Fn(u32) -> Option<(&'static str, String)>) -> weir_core
 
 #[test]
 fn marked_and_unmarked_retries_are_counted_apart() {
-    let marks: [fn(u32) -> Option<(&'static str, String)>; 4] = [
+    let marks: [Mark; 4] = [
         |attempt| Some(("x-stainless-retry-count", attempt.to_string())),
         |attempt| {
             Some((

@@ -16,9 +16,9 @@ pub fn limiter(policy: &str, seed: usize, store: impl Store + 'static) -> Limite
     let policy = weir_policy::parse(policy).unwrap_or_else(|errors| panic!("{errors:#?}"));
     let setup = Setup {
         default_name: "test",
+        digest_key: policy.fleet.as_ref().map(|_| b"key".as_slice()),
         seed: seed as u128,
         reporting: true,
-        ..Setup::default()
     };
     Limiter::new(policy, setup, store)
 }
@@ -79,6 +79,9 @@ pub struct Proxy {
     pub workers: Vec<Option<Limiter>>,
     /// The verdicts of held requests.
     pub late: VecDeque<(u64, Verdict)>,
+    /// Calls to the ledger: each is a worker, an id and a body.
+    pub calls: VecDeque<(usize, u64, Vec<u8>)>,
+    seed: usize,
     pub last_id: u64,
     pub ticks: u64,
     current: std::ops::Range<usize>,
@@ -91,12 +94,18 @@ impl Proxy {
     }
 
     pub fn with_workers(policy: &str, workers: usize) -> Self {
+        Self::seeded(policy, workers, 0)
+    }
+
+    pub fn seeded(policy: &str, workers: usize, seed: usize) -> Self {
         let mut proxy = Self {
             elapsed: Span::ZERO,
             wall_at_start: NEW_YEAR,
             store: MemoryStore::default(),
             workers: Vec::new(),
             late: VecDeque::new(),
+            calls: VecDeque::new(),
+            seed,
             last_id: 0,
             ticks: 0,
             current: 0..workers,
@@ -113,7 +122,7 @@ impl Proxy {
         let new = self
             .current
             .clone()
-            .map(|seed| Some(limiter(policy, seed, self.store.clone())));
+            .map(|seed| Some(limiter(policy, self.seed + seed, self.store.clone())));
         self.workers.extend(new);
     }
 
@@ -235,7 +244,7 @@ impl Proxy {
         self.newest().report(now)
     }
 
-    fn follow_up(&mut self, first: usize) {
+    pub fn follow_up(&mut self, first: usize) {
         let now = self.now();
         let mut wakes = VecDeque::new();
         let mut worker = first;
@@ -246,6 +255,7 @@ impl Proxy {
                         self.late.push_back((id, Ok(Open { worker, admission })))
                     }
                     Action::Refuse { id, refusal } => self.late.push_back((id, Err(refusal))),
+                    Action::Call { id, body } => self.calls.push_back((worker, id, body)),
                     Action::Listen { mailbox } => drop(self.mailboxes.insert(mailbox, worker)),
                     Action::Wake { mailbox, line } => {
                         wakes.push_back((self.mailboxes[&mailbox], line))

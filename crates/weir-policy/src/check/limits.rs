@@ -22,13 +22,14 @@ const DEFAULT_QUEUE: Queue = Queue {
 
 pub fn check(
     written: &syntax::Limit,
-    headers: HeaderStyle,
+    policy: &syntax::Policy,
     names: &Names,
     errors: &mut Errors,
 ) -> Option<Limit> {
     let scope = Scope::new(names, written.r#match.items());
     let kind = kinds::of_limit(written, errors);
-    fields_fit_kind(written, &kind, errors);
+    fields_fit_kind(written, &kind, policy.fleet.key.is_some(), errors);
+    let fleet = super::fleet::of_limit(written, kind.kind.as_ref(), policy, errors);
     let matches = scope.check_matches(written.r#match.items(), errors);
     let except = scope.check_matches(written.except.items(), errors);
     let per = scope.keys(written.per.items(), errors);
@@ -62,12 +63,15 @@ pub fn check(
             .status
             .get()
             .map_or(default_status, |status| status.0 as u16),
-        headers: written.headers.or(headers),
+        headers: written
+            .headers
+            .or(policy.headers.or(HeaderStyle::default())),
         spread: written.spread.or(DEFAULT_SPREAD),
+        fleet,
     })
 }
 
-fn fields_fit_kind(limit: &syntax::Limit, written: &Written, errors: &mut Errors) {
+fn fields_fit_kind(limit: &syntax::Limit, written: &Written, has_fleet: bool, errors: &mut Errors) {
     let Some((name, place)) = written.field else {
         errors.at(limit.place, "this limit has no kind").help(
             "add one of `token_bucket`, `leaky_bucket`, `fixed_window`, `sliding_window`, \
@@ -98,6 +102,7 @@ fn fields_fit_kind(limit: &syntax::Limit, written: &Written, errors: &mut Errors
         .and_then(kinds::window)
         .is_some_and(is_long)
         && limit.scope.key.is_none()
+        && !has_fleet
     {
         let error = errors.at(
             place,

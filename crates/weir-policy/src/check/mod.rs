@@ -2,6 +2,7 @@
 //! that span several fields enforced. Whatever was bad has been reported, and is left out.
 
 mod costs;
+mod fleet;
 mod keys;
 mod kinds;
 mod limits;
@@ -55,9 +56,8 @@ pub fn policy(written: syntax::Policy, errors: &mut Errors) -> Policy {
         }
     }
 
-    let headers = written.headers.or(Default::default());
     let limits = (bounded(&written.limits, MAX_LIMITS, errors).iter())
-        .filter_map(|limit| limits::check(limit, headers, &names, errors))
+        .filter_map(|limit| limits::check(limit, &written, &names, errors))
         .collect();
     let exempt = (written.exempt.items().iter())
         .map(|exempt| {
@@ -71,6 +71,7 @@ pub fn policy(written: syntax::Policy, errors: &mut Errors) -> Policy {
         keys: names.keys,
         costs,
         limits,
+        fleet: fleet::check(&written, errors),
         max_keys: written
             .max_keys
             .get()

@@ -9,7 +9,7 @@ pub use request::*;
 pub use values::*;
 
 use crate::yaml::{Name, Named, OneOrMany, Positive, Spanned, Whole};
-use crate::{Amount, HeaderStyle, Span, record};
+use crate::{Amount, HeaderStyle, OnFailure, Span, record};
 
 /// Names of keys, resolved once all keys are known.
 pub type KeyNames<const EMPTY: bool = false> = OneOrMany<Spanned<String>, EMPTY>;
@@ -32,8 +32,18 @@ record! {
         optional headers: HeaderStyle,
         /// How many keys each limit remembers. Default 1000000.
         optional max_keys: Whole<1, 50_000_000>,
-        /// Not available.
-        optional fleet: NeedsFleet,
+        /// Shares the limits between proxies, through a ledger. Needs `name`.
+        optional fleet: Fleet,
+    }
+
+    /// How a proxy reaches the ledger.
+    pub struct Fleet {
+        /// The Envoy cluster of the ledger.
+        required cluster: String,
+        /// The longest that a request waits for the ledger. Default `250ms`; at most `2s`.
+        optional timeout: Period,
+        /// What limits do while the ledger is unreachable. Default `share`.
+        optional on_failure: OnFailure,
     }
 
     /// A value taken from a request. It has exactly one source.
@@ -126,10 +136,11 @@ record! {
         optional headers: HeaderStyle,
         /// The most that is added to a retry time to keep refused callers apart. Default `30s`.
         optional spread: Span,
-        /// Where usage is counted. A window of a day or more must state it.
+        /// Where usage is counted. Default: `fleet`, if the policy has one and the kind allows it.
+        /// Without a fleet, a window of a day or more must say `proxy`.
         optional scope: Scope,
-        /// Not available.
-        optional on_failure: NeedsFleet,
+        /// What it does while the ledger is unreachable. Default: the fleet's.
+        optional on_failure: OnFailure,
     }
 
     /// Other terms for some of a limit's requests. They share its usage.

@@ -6,7 +6,7 @@ use super::request::{fault, read_text};
 use super::{JsonPath, JsonTerm};
 use crate::notation::number;
 use crate::yaml::{Errors, FromYaml, Name, Node, Shape, Value, Whole};
-use crate::{Amount, HeaderStyle, Span, choice};
+use crate::{Amount, HeaderStyle, OnFailure, Span, choice};
 
 choice!(HeaderStyle, "header style", {
     "draft-10" => HeaderStyle::Draft10, "`RateLimit` and `RateLimit-Policy`.";
@@ -128,41 +128,19 @@ impl FromYaml for KeyValue {
     }
 }
 
+#[derive(Clone, Copy)]
 pub enum Scope {
     Proxy,
+    Fleet,
 }
 
-impl FromYaml for Scope {
-    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
-        match String::read(node, errors)?.as_str() {
-            "proxy" => return Some(Self::Proxy),
-            "fleet" => _ = NeedsFleet::read(node, errors),
-            other => _ = errors.unknown(node.place, "scope", other, ["proxy"].into_iter()),
-        }
-        None
-    }
+choice!(Scope, "scope", {
+    "proxy" => Scope::Proxy, "Each proxy counts on its own, and forgets on a restart.";
+    "fleet" => Scope::Fleet, "All proxies share the budget, through the ledger.";
+});
 
-    fn shape() -> Shape {
-        Shape::Choice(&[(
-            "proxy",
-            "Each proxy counts on its own, and forgets on a restart.",
-        )])
-    }
-}
-
-pub enum NeedsFleet {}
-
-impl FromYaml for NeedsFleet {
-    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
-        let error = errors.at(
-            node.place,
-            "limits across a fleet are not available in this version",
-        );
-        error.help("remove this; each proxy then counts on its own");
-        None
-    }
-
-    fn shape() -> Shape {
-        Shape::Nothing
-    }
-}
+choice!(OnFailure, "failure mode", {
+    "share" => OnFailure::Share, "Each proxy goes on with its share of the limit.";
+    "open" => OnFailure::Open, "Requests pass.";
+    "closed" => OnFailure::Closed, "Requests are refused.";
+});

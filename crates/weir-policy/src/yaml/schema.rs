@@ -57,16 +57,12 @@ fn describe(shape: &Shape, definitions: &mut Map<String, Value>) -> Value {
                 .collect();
             json!({ "anyOf": options })
         }
-        Shape::Nothing => json!({ "not": {} }),
     }
 }
 
 fn record(doc: &str, fields: &[FieldShape], definitions: &mut Map<String, Value>) -> Value {
     let mut properties = Map::new();
-    for field in fields
-        .iter()
-        .filter(|field| !matches!(field.shape, Shape::Nothing))
-    {
+    for field in fields {
         let mut property = describe(&field.shape, definitions);
         property["description"] = field.doc.trim().into();
         properties.insert(field.name.to_owned(), property);

@@ -25,8 +25,6 @@ pub enum Shape {
         fields: Vec<FieldShape>,
     },
     AnyOf(Vec<Shape>),
-    /// A field that is recognised only to explain why it is refused.
-    Nothing,
 }
 
 #[derive(Clone, Debug)]

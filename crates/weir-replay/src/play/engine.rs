@@ -67,7 +67,7 @@ impl Engine {
             ..Setup::default()
         };
         Self {
-            limiter: Limiter::new(policy, setup, MemoryStore::default()),
+            limiter: Limiter::new(policy.on_one_proxy(), setup, MemoryStore::default()),
             layout,
             now: Span::ZERO,
             agenda: BinaryHeap::new(),
@@ -144,7 +144,7 @@ impl Engine {
                     }
                 }
                 Action::Wake { line, .. } => self.limiter.handle_wake(self.clock(), line),
-                Action::Listen { .. } => {}
+                Action::Listen { .. } | Action::Call { .. } => {}
             }
         }
     }

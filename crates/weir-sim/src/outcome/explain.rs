@@ -66,6 +66,9 @@ pub fn why_refused(policy: &Policy, refusal: &Refusal) -> String {
         }
         (Reason::OverLimit, _) => format!("The limit “{name}” had no room for it."),
         (Reason::NeverFits, _) => format!("It costs more than the limit “{name}” ever allows."),
+        (Reason::LedgerUnreachable, _) => {
+            format!("The ledger could not be reached, and the limit “{name}” fails closed.")
+        }
         (Reason::QueueFull, _) => format!("The queue of the limit “{name}” was full."),
         (Reason::WaitTooLong, _) => format!("The limit “{name}” could not admit it in time."),
         (Reason::AmbiguousKey(key), _) => {

@@ -45,6 +45,7 @@ impl Simulation {
                     self.refuse(flight, &refusal);
                 }
             }
+            Action::Call { .. } => {}
             Action::Listen { mailbox } => {
                 mailboxes.retain(|(other, _)| *other != mailbox);
                 mailboxes.push((mailbox, worker));

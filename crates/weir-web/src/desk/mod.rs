@@ -59,8 +59,11 @@ impl Desk {
             seed: self.seed,
             ..Setup::default()
         };
-        self.workers
-            .push(Worker::new(Limiter::new(policy, setup, self.store.clone())));
+        self.workers.push(Worker::new(Limiter::new(
+            policy.on_one_proxy(),
+            setup,
+            self.store.clone(),
+        )));
         Ok(())
     }
 

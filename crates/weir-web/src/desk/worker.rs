@@ -87,6 +87,8 @@ impl Worker {
         loop {
             match self.limiter.poll_action()? {
                 Action::Wake { mailbox, line } => return Some((mailbox, line)),
+                // The desk is one proxy, with no ledger.
+                Action::Call { .. } => {}
                 Action::Listen { mailbox } => self.mailbox = Some(mailbox),
                 Action::Release { id, admission } => {
                     let open = self.end_wait(now, id)?;

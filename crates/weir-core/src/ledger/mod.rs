@@ -1,0 +1,215 @@
+//! The ledger's side of a fleet, as pure functions. A service reads a record and its store's time,
+//! [applies](Item::apply) a proxy's item, commits by compare-and-set, and only then answers.
+//!
+//! The ledger holds no policy, since each item carries its limit's terms.
+
+mod members;
+mod record;
+pub(crate) mod wire;
+
+use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use weir_policy::Span;
+
+pub use self::members::Membership;
+pub(crate) use self::record::QUOTA_LIFE;
+use self::wire::{Ask, Grant, Hello};
+use crate::time::Instant;
+
+pub const PATH: &str = "/v1/leases";
+pub const MAX_ITEMS: usize = 512;
+pub const MAX_BODY: usize = 256 * 1024;
+/// The first byte of every message and of every record.
+const VERSION: u8 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Error {
+    UnknownVersion(u8),
+    Malformed,
+    TooManyItems,
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::UnknownVersion(version) => {
+                write!(
+                    f,
+                    "its format is version {version}, and this release reads version {VERSION}"
+                )
+            }
+            Self::Malformed => f.write_str("it is not in the ledger's format"),
+            Self::TooManyItems => write!(f, "it has more than {MAX_ITEMS} items"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Digests of a budget's identity and of a caller's key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RecordId {
+    #[serde(with = "postcard::fixint::le")]
+    pub(crate) budget: u64,
+    #[serde(with = "postcard::fixint::le")]
+    pub(crate) key: u64,
+}
+
+impl RecordId {
+    pub fn to_bytes(self) -> [u8; 16] {
+        (u128::from(self.budget) << 64 | u128::from(self.key)).to_be_bytes()
+    }
+}
+
+impl std::fmt::Display for RecordId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "weir:{:016x}:{:016x}", self.budget, self.key)
+    }
+}
+
+/// One request of a proxy's, about one record. Applying it twice does no harm.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Item(pub(crate) Question);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Question {
+    Ask(Ask),
+    Hello(Hello),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Answer(pub(crate) Response);
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Response {
+    Grant(Grant),
+    Fleet(Membership),
+}
+
+impl Answer {
+    /// The answer to a hello.
+    pub fn fleet(&self) -> Option<Membership> {
+        match self.0 {
+            Response::Fleet(membership) => Some(membership),
+            Response::Grant(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Applied {
+    pub record: Vec<u8>,
+    /// After this long, the record says no more than its absence would.
+    pub keep_for: Span,
+    pub answer: Answer,
+}
+
+impl Item {
+    pub fn record(&self) -> RecordId {
+        match &self.0 {
+            Question::Ask(ask) => ask.record,
+            Question::Hello(hello) => members::record_of(&hello.policy),
+        }
+    }
+
+    /// The name of the policy, if this is a hello.
+    pub fn policy(&self) -> Option<&str> {
+        match &self.0 {
+            Question::Hello(hello) => Some(&hello.policy),
+            Question::Ask(_) => None,
+        }
+    }
+
+    /// `now` is the store's time since the Unix epoch. Fails if the stored record cannot be read.
+    pub fn apply(&self, stored: Option<&[u8]>, now: Span) -> Result<Applied, Error> {
+        let now = Instant(now.0);
+        let (record, expires, response) = match &self.0 {
+            Question::Ask(ask) => {
+                let mut record: record::Record = stored.map_or(Ok(Default::default()), read)?;
+                let (grant, expires) = record.answer(ask, now);
+                (write(&record), expires, Response::Grant(grant))
+            }
+            Question::Hello(hello) => {
+                let mut members: members::Members = stored.map_or(Ok(Default::default()), read)?;
+                let (membership, expires) = members.greet(hello, now);
+                (write(&members), expires, Response::Fleet(membership))
+            }
+        };
+        Ok(Applied {
+            record,
+            keep_for: (expires - now).max(Span::SECOND),
+            answer: Answer(response),
+        })
+    }
+}
+
+pub fn decode(body: &[u8]) -> Result<Vec<Item>, Error> {
+    let items: Vec<Item> = read(body)?;
+    if items.len() > MAX_ITEMS {
+        return Err(Error::TooManyItems);
+    }
+    let is_sound = |item: &Item| match &item.0 {
+        Question::Ask(ask) => ask.is_sound(),
+        Question::Hello(hello) => hello.is_sound(),
+    };
+    items
+        .iter()
+        .all(is_sound)
+        .then_some(items)
+        .ok_or(Error::Malformed)
+}
+
+pub fn encode(answers: &[Answer]) -> Vec<u8> {
+    write(&answers)
+}
+
+pub(crate) fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
+    match bytes.split_first() {
+        Some((&VERSION, rest)) => postcard::from_bytes(rest).map_err(|_| Error::Malformed),
+        Some((&version, _)) => Err(Error::UnknownVersion(version)),
+        None => Err(Error::Malformed),
+    }
+}
+
+pub(crate) fn write(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(128);
+    bytes.push(VERSION);
+    postcard::to_extend(value, bytes).unwrap_or_default()
+}
+
+/// A ledger and its store in one, for simulations.
+#[derive(Default)]
+pub struct MemoryLedger {
+    records: FxHashMap<RecordId, (Span, Vec<u8>)>,
+    sweep_at: usize,
+    items: u64,
+}
+
+impl MemoryLedger {
+    /// Answers the body of a proxy's call.
+    pub fn handle(&mut self, body: &[u8], now: Span) -> Result<Vec<u8>, Error> {
+        let mut answers = Vec::new();
+        for item in decode(body)? {
+            let stored = self
+                .records
+                .get(&item.record())
+                .filter(|stored| stored.0 > now);
+            let applied = item.apply(stored.map(|stored| stored.1.as_slice()), now)?;
+            self.records
+                .insert(item.record(), (now + applied.keep_for, applied.record));
+            self.items += 1;
+            answers.push(applied.answer);
+        }
+        if self.records.len() > self.sweep_at {
+            self.records.retain(|_, stored| stored.0 > now);
+            self.sweep_at = 2 * self.records.len();
+        }
+        Ok(encode(&answers))
+    }
+
+    /// How many items it has applied.
+    pub fn items(&self) -> u64 {
+        self.items
+    }
+}

@@ -1,0 +1,319 @@
+//! One budget in the ledger: the same algorithm as in a proxy, and the leases that are out.
+//!
+//! Quota that is out occupies capacity until it is reported, and is charged when it is reported or
+//! its lease expires. Both are later than it was spent, so the limit is never exceeded.
+
+use serde::{Deserialize, Serialize};
+use weir_policy::{Amount, Kind, Span};
+
+use super::wire::{Ask, Grant, Totals};
+use crate::kind::{Footing, Spending, Terms, Usage, Wait, share_of};
+use crate::roster::Holder;
+use crate::time::{Instant, Now};
+
+pub(crate) const QUOTA_LIFE: Span = Span::secs(15);
+const PERMIT_LIFE: Span = Span::secs(5);
+const MOST_LEASES: usize = 10_000;
+/// How much of its rate a leaky bucket may have out, which bounds how unevenly a fleet sends.
+const LEAK_SLACK: Span = Span::millis(100);
+/// Asking sooner after a denial would cost more than it could gain.
+const SHORTEST_DENIAL: Span = Span::millis(50);
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Lease {
+    #[serde(with = "postcard::fixint::le")]
+    id: u64,
+    /// `granted` when this row began; what was before is settled.
+    start: Amount,
+    granted: Amount,
+    totals: Totals,
+    /// For permits, how many the proxy would like.
+    demand: Amount,
+    expires: Instant,
+}
+
+impl Lease {
+    fn outstanding(&self) -> Amount {
+        self.granted - self.totals.consumed
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Record {
+    /// Absent for permits, which are only ever lent.
+    usage: Option<Usage>,
+    leases: Vec<Lease>,
+}
+
+impl Record {
+    /// Also returns when the record expires.
+    pub fn answer(&mut self, ask: &Ask, now: Instant) -> (Grant, Instant) {
+        let terms = ledger_terms(ask);
+        self.expire(&terms, now);
+        let known = self.leases.iter().position(|lease| lease.id == ask.lease);
+        let mut lease =
+            known.map_or_else(|| returning(ask), |index| self.leases.swap_remove(index));
+        let before = lease.totals;
+        lease.totals = before.max(ask.totals);
+        lease.granted = lease.granted.max(lease.totals.consumed);
+
+        let grant = match terms.kind {
+            Kind::Concurrency { limit } => self.lend_permits(&mut lease, ask, limit),
+            _ => {
+                let usage = advanced(&mut self.usage, &terms, now);
+                charge(usage, lease.totals.spent - before.spent, now);
+                // A bucket took the charge only when it was reported.
+                let lag = if matches!(terms.kind, Kind::TokenBucket { .. }) {
+                    QUOTA_LIFE
+                } else {
+                    Span::ZERO
+                };
+                usage.credit(
+                    lease.totals.refunded - before.refunded,
+                    ask.refund_age - lag,
+                );
+                let others = self.leases.iter().map(Lease::outstanding).sum();
+                lend_quota(usage, &terms, others, &mut lease, ask, now)
+            }
+        };
+        lease.expires = lease.expires.max(now + grant.valid_for);
+        if self.leases.len() >= MOST_LEASES {
+            return (
+                Grant {
+                    retry: Some(Span::SECOND),
+                    ..Grant::default()
+                },
+                self.expires(&terms),
+            );
+        }
+        self.leases.push(lease);
+        (
+            Grant {
+                granted: lease.granted,
+                consumed: lease.totals.consumed,
+                ..grant
+            },
+            self.expires(&terms),
+        )
+    }
+
+    /// Each at its own time, which for a fixed window is within the window that granted it.
+    fn expire(&mut self, terms: &Terms, now: Instant) {
+        let first_due = |leases: &[Lease]| {
+            let due = leases
+                .iter()
+                .enumerate()
+                .filter(|(_, lease)| lease.expires <= now);
+            due.min_by_key(|(_, lease)| lease.expires)
+                .map(|(index, _)| index)
+        };
+        self.leases.retain(|lease| {
+            lease.expires > now || (self.usage.is_some() && lease.outstanding().0 > 0)
+        });
+        while let Some(index) = first_due(&self.leases) {
+            let lease = self.leases.swap_remove(index);
+            let last_moment = Instant(lease.expires.0.saturating_sub(1));
+            charge(
+                advanced(&mut self.usage, terms, last_moment),
+                lease.outstanding(),
+                last_moment,
+            );
+        }
+    }
+
+    /// When the record would be as good as new if all that is out were charged at the last expiry.
+    fn expires(&self, terms: &Terms) -> Instant {
+        let last = self
+            .leases
+            .iter()
+            .map(|lease| lease.expires)
+            .max()
+            .unwrap_or_default();
+        let Some(usage) = &self.usage else {
+            return last;
+        };
+        let (mut future, moment) = (Some(usage.clone()), Instant(last.0.saturating_sub(1)));
+        let future = advanced(&mut future, terms, moment);
+        charge(
+            future,
+            self.leases.iter().map(Lease::outstanding).sum(),
+            moment,
+        );
+        future.idle_at().max(last)
+    }
+
+    fn lend_permits(&self, lease: &mut Lease, ask: &Ask, limit: Amount) -> Grant {
+        let base = ask.totals.consumed.max(lease.start);
+        lease.granted = lease.granted.max(base + ask.held);
+        lease.demand = ask.want.max(ask.need);
+        let demands = || {
+            self.leases
+                .iter()
+                .map(|other| other.demand)
+                .chain([lease.demand])
+        };
+        let keep =
+            fair_level(demands, limit).map(|level| ask.unit * level.0.div_ceil(ask.unit.0).max(1));
+        let ceiling = keep.unwrap_or(limit);
+        let mut free =
+            limit - self.leases.iter().map(Lease::outstanding).sum() - lease.outstanding();
+
+        let short = (base + ask.need.min(ceiling) - lease.granted).min(free);
+        free = free - extend(lease, short);
+        let wished = (base + ask.want.min(ceiling) - lease.granted).min(Amount(free.0 / 4));
+        free = free - extend(lease, whole(wished, ask.unit));
+        let is_denied = free.min(ceiling - lease.outstanding()) < ask.unit;
+        let retry = is_denied.then_some(SHORTEST_DENIAL);
+        Grant {
+            valid_for: PERMIT_LIFE,
+            free,
+            retry,
+            keep,
+            ..Grant::default()
+        }
+    }
+}
+
+fn lend_quota(
+    usage: &Usage,
+    terms: &Terms,
+    others: Amount,
+    lease: &mut Lease,
+    ask: &Ask,
+    now: Instant,
+) -> Grant {
+    let base = ask.totals.consumed.max(lease.start);
+    let mut free = usage.remaining() - others - lease.outstanding();
+
+    // Those who are waiting come first.
+    let within_reach = whole(lease.granted + free - base, ask.unit);
+    let needed = if base + ask.need <= lease.granted + free {
+        ask.need
+    } else {
+        within_reach
+    };
+    free = free - extend(lease, base + needed - lease.granted);
+
+    let mut wished = (base + ask.want - lease.granted).min(Amount(free.0 / 4));
+    let mut valid_for = QUOTA_LIFE;
+    let refill = usage.refill(now);
+    match terms.kind {
+        Kind::FixedWindow { .. } => {
+            // What is unspent at the window's end is lost, so less is lent as that nears.
+
+            valid_for = valid_for.min(refill);
+            let expected =
+                Amount((ask.want.0 as f64 * valid_for.0 as f64 / (QUOTA_LIFE * 2).0 as f64) as u64);
+            wished = wished.min(expected.max(Amount(free.0 / 64)));
+        }
+        // A bucket that is all lent out stands empty, and so refills no more.
+        Kind::TokenBucket { burst, .. } => {
+            wished = wished.min(Amount(burst.0 / 2) - others - lease.outstanding())
+        }
+        _ => {}
+    }
+    free = free - extend(lease, whole(wished, ask.unit));
+
+    let retry =
+        (free < ask.unit).then(
+            || match usage.wait(ask.unit, others + lease.outstanding(), now) {
+                Wait::Never => terms.period(),
+                wait if matches!(terms.kind, Kind::FixedWindow { .. }) => wait.span().min(refill),
+                wait => wait.span().max(SHORTEST_DENIAL.min(share_of(
+                    terms.period(),
+                    Amount(1),
+                    Amount(16),
+                ))),
+            },
+        );
+    Grant {
+        valid_for,
+        free,
+        refill,
+        retry,
+        ..Grant::default()
+    }
+}
+
+/// A lease that is new, or that has expired and so has been charged in full.
+fn returning(ask: &Ask) -> Lease {
+    let start = ask.granted.max(ask.totals.consumed);
+    let totals = Totals {
+        consumed: start,
+        spent: ask.covered.min(ask.totals.spent),
+        ..ask.totals
+    };
+    Lease {
+        id: ask.lease,
+        start,
+        granted: start,
+        totals,
+        ..Lease::default()
+    }
+}
+
+/// The ledger meters a leaky bucket's volume; each proxy spaces its own requests.
+fn ledger_terms(ask: &Ask) -> Terms {
+    let kind = match ask.kind {
+        Kind::LeakyBucket { rate } => {
+            let slack = rate.amount.0 as f64 * LEAK_SLACK.0 as f64 / rate.period.0 as f64;
+            Kind::TokenBucket {
+                rate,
+                burst: ask.unit + Amount(slack as u64),
+            }
+        }
+        kind => kind,
+    };
+    Terms::new(kind, None)
+}
+
+fn advanced<'a>(usage: &'a mut Option<Usage>, terms: &Terms, at: Instant) -> &'a mut Usage {
+    let usage = usage.get_or_insert_with(|| Usage::unused(terms));
+    usage.advance(
+        terms,
+        Now {
+            monotonic: at,
+            wall: Span(at.0),
+        },
+        Footing::default(),
+        &mut |_| true,
+    );
+    usage
+}
+
+fn charge(usage: &mut Usage, cost: Amount, now: Instant) {
+    if cost > Amount::ZERO {
+        usage.spend(&Spending {
+            now,
+            cost,
+            holder: Holder::default(),
+            backlogged: false,
+        });
+    }
+}
+
+fn extend(lease: &mut Lease, amount: Amount) -> Amount {
+    lease.granted += amount;
+    amount
+}
+
+fn whole(amount: Amount, unit: Amount) -> Amount {
+    unit * (amount.0 / unit.0)
+}
+
+/// The cap on each demand under which they add up to the limit; `None` if they fit as they are.
+fn fair_level<Demands: Iterator<Item = Amount>>(
+    demands: impl Fn() -> Demands,
+    limit: Amount,
+) -> Option<Amount> {
+    let mut level = Amount::ZERO;
+    loop {
+        let met: Amount = demands().filter(|demand| *demand <= level).sum();
+        let unmet = demands().filter(|demand| *demand > level).count() as u64;
+        let next = Amount((limit - met).0.checked_div(unmet)?);
+        if next <= level {
+            return Some(level);
+        }
+        level = next;
+    }
+}

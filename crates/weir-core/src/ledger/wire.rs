@@ -1,0 +1,104 @@
+//! What a proxy and the ledger say to each other. Quantities are totals since the lease began, so
+//! that a lost, repeated or late message does no harm; times are durations, so that clocks may differ.
+//!
+//! A lease is a stretch on one axis: the ledger moves its end, `granted`, and the proxy moves its
+//! start, `consumed`, by spending quota or by giving it up.
+
+use serde::{Deserialize, Serialize};
+use weir_policy::{Amount, Kind, Span, Window};
+
+use super::RecordId;
+
+/// Totals saturate, so a proxy starts a new lease long before they could.
+pub(crate) const LARGEST_TOTAL: Amount = Amount(u64::MAX / 4);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Totals {
+    pub consumed: Amount,
+    /// To be charged; it includes debts, which no lease covered.
+    pub spent: Amount,
+    pub refunded: Amount,
+}
+
+impl Totals {
+    pub fn max(self, other: Self) -> Self {
+        Self {
+            consumed: self.consumed.max(other.consumed),
+            spent: self.spent.max(other.spent),
+            refunded: self.refunded.max(other.refunded),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Ask {
+    pub record: RecordId,
+    #[serde(with = "postcard::fixint::le")]
+    pub lease: u64,
+    pub kind: Kind,
+    pub granted: Amount,
+    pub totals: Totals,
+    /// How much of `spent` the ledger has charged already, if it has let the lease expire.
+    pub covered: Amount,
+    /// How long ago the oldest request with an unreported refund was admitted.
+    pub refund_age: Span,
+    /// Permits in use, which the ledger must count even above the limit.
+    pub held: Amount,
+    /// The cost of one request; a smaller grant is of no use.
+    pub unit: Amount,
+    /// What the lease must hold to serve those who wait, and what it would like to hold.
+    pub need: Amount,
+    pub want: Amount,
+}
+
+impl Ask {
+    pub fn is_sound(&self) -> bool {
+        let length = match self.kind {
+            Kind::TokenBucket { rate, .. } | Kind::LeakyBucket { rate } => rate.period.0,
+            Kind::FixedWindow {
+                window: Window::Every(window),
+                ..
+            }
+            | Kind::SlidingWindow { window, .. } => window.0,
+            Kind::FixedWindow {
+                window: Window::Months(months),
+                ..
+            } => months.into(),
+            _ => self.kind.can_be_leased().into(),
+        };
+        length > 0 && self.unit > Amount::ZERO
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Grant {
+    pub granted: Amount,
+    /// Above the proxy's own figure if the ledger has written quota off.
+    pub consumed: Amount,
+    /// From when the proxy sent its ask.
+    pub valid_for: Span,
+    /// What the fleet has left outside all leases.
+    pub free: Amount,
+    /// Until more is free: for a fixed window, its end.
+    pub refill: Span,
+    /// Set if the ledger could not grant one more unit.
+    pub retry: Option<Span>,
+    /// The most permits that the proxy may keep, while others want them too.
+    pub keep: Option<Amount>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Hello {
+    pub policy: String,
+    #[serde(with = "postcard::fixint::le")]
+    pub proxy: u64,
+    /// Equal for proxies that have the same digest key.
+    pub digest_check: u32,
+}
+
+impl Hello {
+    /// The name reaches the ledger's log.
+    pub fn is_sound(&self) -> bool {
+        self.policy.len() <= 64 && self.policy.bytes().all(|byte| byte.is_ascii_graphic())
+    }
+}
