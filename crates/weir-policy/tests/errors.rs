@@ -340,3 +340,48 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn fleet_fields_need_a_fleet_and_a_kind_that_it_can_share() {
+    let in_fleet = |fleet: &str, fields: &str| {
+        format!(
+            "{{ name: n, fleet: {{ cluster: c, {fleet} }}, limits: [{{ name: a, {fields} }}] }}"
+        )
+    };
+    let bucket = "token_bucket: { rate: 1/s }";
+    assert_error(
+        "{ fleet: { cluster: c }, limits: [] }",
+        "fleet",
+        "needs a `name`",
+    );
+    assert_error(&in_fleet("timeout: 3s", bucket), "3s", "at most 2s");
+    assert_error(
+        &with_limit(&format!("scope: fleet, {bucket}")),
+        "fleet",
+        "without a `fleet` block",
+    );
+    assert_error(
+        &with_limit(&format!("on_failure: open, {bucket}")),
+        "on_failure",
+        "no effect",
+    );
+    assert_error(
+        &in_fleet("", "scope: fleet, breaker: {}"),
+        "fleet",
+        "on `breaker`",
+    );
+    let local = format!("scope: proxy, on_failure: open, {bucket}");
+    assert_error(&in_fleet("", &local), "on_failure", "with `scope: proxy`");
+
+    let mode = |fields| {
+        parse(&in_fleet("on_failure: closed", fields))
+            .unwrap()
+            .limits[0]
+            .fleet
+    };
+    assert_eq!(
+        mode("fixed_window: { limit: 1, window: 1mo }"),
+        Some(weir_policy::OnFailure::Closed)
+    );
+    assert_eq!(mode("adaptive: {}"), None);
+}

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use weir_policy::{Amount, Kind, Span};
 
-use super::wire::{Ask, Grant, Totals};
+use super::wire::{Ask, Grant, Totals, WANT_SPAN};
 use crate::kind::{Footing, Spending, Terms, Usage, Wait, share_of};
 use crate::roster::Holder;
 use crate::time::{Instant, Now};
@@ -194,31 +194,35 @@ fn lend_quota(
     };
     free = free - extend(lease, base + needed - lease.granted);
 
-    let mut wished = (base + ask.want - lease.granted).min(Amount(free.0 / 4));
-    let mut valid_for = QUOTA_LIFE;
     let refill = usage.refill(now);
-    match terms.kind {
-        Kind::FixedWindow { .. } => {
-            // What is unspent at the window's end is lost, so less is lent as that nears.
-
-            valid_for = valid_for.min(refill);
-            let expected =
-                Amount((ask.want.0 as f64 * valid_for.0 as f64 / (QUOTA_LIFE * 2).0 as f64) as u64);
-            wished = wished.min(expected.max(Amount(free.0 / 64)));
-        }
+    let is_fixed = matches!(terms.kind, Kind::FixedWindow { .. });
+    let valid_for = if is_fixed {
+        QUOTA_LIFE.min(refill)
+    } else {
+        QUOTA_LIFE
+    };
+    // Quota that lies unused in a window is lost to it, so little is lent unless much is free.
+    let demand_in = |span: Span| {
+        let expected = Amount((ask.want.0 as f64 * span.0 as f64 / WANT_SPAN.0 as f64) as u64);
+        expected.max(Amount((free - Amount(terms.capacity().0 / 2)).0 / 16))
+    };
+    let most = match terms.kind {
         // A bucket that is all lent out stands empty, and so refills no more.
-        Kind::TokenBucket { burst, .. } => {
-            wished = wished.min(Amount(burst.0 / 2) - others - lease.outstanding())
-        }
-        _ => {}
-    }
+        Kind::TokenBucket { burst, .. } => Amount(burst.0 / 2) - others - lease.outstanding(),
+        Kind::SlidingWindow { window, .. } => demand_in(Span(window.0 / 32)),
+        _ => demand_in(Span(refill.0 / 4)),
+    };
+    let wished = (base + ask.want - lease.granted)
+        .min(Amount(free.0 / 4))
+        .min(most);
     free = free - extend(lease, whole(wished, ask.unit));
 
     let retry =
         (free < ask.unit).then(
             || match usage.wait(ask.unit, others + lease.outstanding(), now) {
                 Wait::Never => terms.period(),
-                wait if matches!(terms.kind, Kind::FixedWindow { .. }) => wait.span().min(refill),
+                wait if is_fixed => wait.span().min(refill),
+                wait if matches!(terms.kind, Kind::SlidingWindow { .. }) => wait.span(),
                 wait => wait.span().max(SHORTEST_DENIAL.min(share_of(
                     terms.period(),
                     Amount(1),

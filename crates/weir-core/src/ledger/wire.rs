@@ -9,6 +9,8 @@ use weir_policy::{Amount, Kind, Span, Window};
 
 use super::RecordId;
 
+/// A proxy wants a lease on this much of its recent demand.
+pub(crate) const WANT_SPAN: Span = Span::secs(8);
 /// Totals saturate, so a proxy starts a new lease long before they could.
 pub(crate) const LARGEST_TOTAL: Amount = Amount(u64::MAX / 4);
 

@@ -8,12 +8,12 @@ use crate::kind::{
     Algorithm, Receipt, Spending, Terms, Usage, Wait, never_fits, share_of, window_gap,
 };
 use crate::ledger::QUOTA_LIFE;
-use crate::ledger::wire::{Ask, Grant, Totals};
+use crate::ledger::wire::{Ask, Grant, Totals, WANT_SPAN};
 use crate::roster::Holder;
 use crate::time::{Instant, Now};
 
-/// How far back demand is measured; a lease is topped up to twice as much.
-const DEMAND_MEMORY: Span = Span::secs(4);
+/// How far back demand is measured.
+const DEMAND_MEMORY: Span = Span(WANT_SPAN.0 / 2);
 /// After this long unused, a lease is handed back.
 const IDLE: Span = Span::secs(5);
 const UNHURRIED: Span = Span::millis(100);
