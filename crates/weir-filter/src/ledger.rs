@@ -26,7 +26,8 @@ impl Ledger {
         Self {
             cluster: fleet.cluster.clone(),
             timeout: Duration::from_micros(fleet.timeout.0),
-            authorization: token.map(|token| format!("Bearer {}", String::from_utf8_lossy(&token))),
+            authorization: token
+                .map(|token| format!("Bearer {}", String::from_utf8_lossy(token.trim_ascii()))),
             calls: FxHashMap::default(),
         }
     }

@@ -85,14 +85,18 @@ pub struct Answer(pub(crate) Response);
 pub(crate) enum Response {
     Grant(Grant),
     Fleet(Membership),
+    Unavailable,
 }
 
 impl Answer {
+    /// For an item whose record cannot be read or reached. Its key alone goes by `on_failure` for a second.
+    pub const UNAVAILABLE: Self = Self(Response::Unavailable);
+
     /// The answer to a hello.
     pub fn fleet(&self) -> Option<Membership> {
         match self.0 {
             Response::Fleet(membership) => Some(membership),
-            Response::Grant(_) => None,
+            Response::Grant(_) | Response::Unavailable => None,
         }
     }
 }

@@ -172,7 +172,6 @@ impl Limiter {
         (claim.standing.cost, claim.reserved) = (cost, cost);
         claim.remaining_unspent = cell.usage.remaining();
         claim.has_crowd = cell.crowd.is_some();
-        claim.is_degraded = limit.fleet.is_some() && self.state.footing.is_cut_off;
 
         let has_line = limit.queue.is_some() && !limit.shadow;
         let lines = has_line.then(|| self.state.lines(case.rules.budget(claim).lines, now));
@@ -227,7 +226,9 @@ impl Claim {
         self.standing.capacity = usage.capacity();
         self.standing.remaining = usage.remaining();
         self.standing.control = usage.control();
-        self.upkeep = usage.lease().and_then(|lease| lease.upkeep());
+        if let Some(lease) = usage.lease() {
+            (self.upkeep, self.is_degraded) = (lease.upkeep(), lease.is_cut_off());
+        }
         if rules.rule(self).quota.is_some() {
             self.refill = usage.refill(now);
         }

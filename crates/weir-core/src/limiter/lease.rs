@@ -291,8 +291,10 @@ impl Limiter {
             } = want;
             let answer = answers.as_ref().and_then(|answers| answers.get(index));
             let state = self.with_lease(now, target, rule, |lease| {
-                if let Some(Answer(Response::Grant(grant))) = answer {
-                    lease.receive(&ask, sent, grant);
+                match answer {
+                    Some(Answer(Response::Grant(grant))) => lease.receive(&ask, sent, grant),
+                    Some(_) => lease.fail(),
+                    None => {}
                 }
                 // Those who waited for it will see to its upkeep when they have spent.
                 (

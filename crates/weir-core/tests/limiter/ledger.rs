@@ -96,6 +96,23 @@ fn a_record_of_another_version_is_refused() {
     );
 }
 
+#[test]
+fn a_record_that_is_unavailable_affects_its_own_key_alone() {
+    let (mut proxy, id, _) = asking(&format!("on_failure: closed, {}", KINDS[0]));
+    let now = proxy.now();
+    proxy.worker(0).handle_ledger_reply(
+        now,
+        id,
+        Some(&ledger::encode(&[ledger::Answer::UNAVAILABLE])),
+    );
+    proxy.follow_up(0);
+    assert_eq!(proxy.late.pop_front().unwrap().1.unwrap_err().status, 503);
+    assert!(proxy.send(&user("a")).is_err() && proxy.calls.is_empty());
+    assert!(proxy.offer(&user("b")).is_none());
+    proxy.sleep(Span::millis(1));
+    assert!(!proxy.calls.is_empty());
+}
+
 fn damaged(bytes: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
     let mut bytes = bytes.to_vec();
     for _ in 0..random.u32(1..4) {

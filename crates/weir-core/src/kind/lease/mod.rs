@@ -55,6 +55,11 @@ pub(crate) trait Lease {
 
     fn receive(&mut self, ask: &Ask, sent: Instant, grant: &Grant);
 
+    /// The ledger answered, but could not get at this record.
+    fn fail(&mut self);
+
+    fn is_cut_off(&self) -> bool;
+
     /// A request was refused for want of it.
     fn press(&mut self) {}
 }
@@ -82,6 +87,8 @@ struct Account {
     denial: Option<Denial>,
     /// When the ask in flight times out, and its need.
     in_flight: Option<(Instant, Amount)>,
+    /// Until when this lease alone is cut off.
+    failed_until: Instant,
     unit: Amount,
     last_used: Instant,
     #[serde(skip)]
@@ -95,6 +102,7 @@ struct Account {
 impl Account {
     fn advance(&mut self, terms: &Terms, now: Instant, footing: Footing) {
         (self.terms, self.now, self.footing) = (*terms, now, footing);
+        self.footing.is_cut_off |= now < self.failed_until;
         if now >= self.valid_until {
             self.totals.consumed = self.granted;
         }
@@ -108,6 +116,11 @@ impl Account {
 
     fn has_news(&self) -> bool {
         self.totals != self.acknowledged
+    }
+
+    fn fail(&mut self) {
+        self.failed_until = self.now + LONGEST_DENIAL;
+        self.in_flight = Some((self.failed_until, Amount::ZERO));
     }
 
     fn is_known(&self) -> bool {

@@ -54,7 +54,7 @@ impl Quota {
             advanced(&mut self.pacer, &Terms::new(terms.kind, None), now);
         }
         if self.stand_in.is_some()
-            || (footing.is_cut_off && terms.on_failure != Some(OnFailure::Closed))
+            || (self.account.footing.is_cut_off && terms.on_failure != Some(OnFailure::Closed))
         {
             self.advance_stand_in(now);
         }
@@ -369,6 +369,14 @@ impl Lease for Quota {
             refund_age,
             ..ask
         }
+    }
+
+    fn fail(&mut self) {
+        self.account.fail();
+    }
+
+    fn is_cut_off(&self) -> bool {
+        self.account.footing.is_cut_off
     }
 
     fn receive(&mut self, ask: &Ask, sent: Instant, grant: &Grant) {

@@ -186,6 +186,14 @@ impl Lease for Slots {
         }
     }
 
+    fn fail(&mut self) {
+        self.account.fail();
+    }
+
+    fn is_cut_off(&self) -> bool {
+        self.account.footing.is_cut_off
+    }
+
     fn receive(&mut self, ask: &Ask, sent: Instant, grant: &Grant) {
         if self.account.receive(ask, sent, grant) {
             self.keep = grant.keep;
