@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -165,6 +165,16 @@ impl Envoy {
         let draft = path.with_extension("draft");
         fs::write(&draft, contents).expect("a written file");
         fs::rename(draft, path).expect("a renamed file");
+    }
+
+    /// Waits for Envoy to end by itself.
+    pub async fn exit_status(&mut self) -> ExitStatus {
+        let child = &mut self.child;
+        eventually("Envoy to exit", async || {
+            !matches!(child.try_wait(), Ok(None))
+        })
+        .await;
+        child.wait().expect("Envoy's status")
     }
 
     /// For a test that kills a VM on purpose.

@@ -90,6 +90,12 @@ impl Limiter {
             .saturating_sub((!admission.claims.is_empty()).into());
         let rules = self.rules.clone();
         let elapsed = now.monotonic - admission.at;
+        // A caller who leaves after the last event has had the whole reply, and its bill is known.
+        let end = if admission.meters.saw_end() {
+            End::Complete
+        } else {
+            end
+        };
         let seen = final_observation(&admission, end, now);
 
         for claim in &mut admission.claims {

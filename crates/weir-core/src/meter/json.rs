@@ -50,6 +50,11 @@ impl JsonScanner {
         }
     }
 
+    /// Whether the last event is OpenAI's `[DONE]`. Its clients hang up on reading that.
+    pub fn is_done(&self) -> bool {
+        self.events.as_ref().is_some_and(Events::is_done)
+    }
+
     /// The sum of the terms so far, or `None` if none has seen a number of zero or more.
     pub fn total(&self) -> Option<Amount> {
         let sum = self.documents.terms().reduce(|sum, term| sum + term)?;

@@ -109,6 +109,12 @@ impl Meters {
             .for_each(|it| it.feed(bytes));
     }
 
+    /// Whether the body has announced its own end.
+    pub fn saw_end(&self) -> bool {
+        let mut scanners = self.meters.iter().flat_map(|meter| &meter.scanner);
+        scanners.any(|scanner| scanner.is_done())
+    }
+
     pub fn count(&mut self, length: u64) {
         self.body_length = self.body_length.map(|sum| sum.saturating_add(length));
     }

@@ -130,6 +130,42 @@ async fn an_internal_redirect_gives_back_both_its_permits() {
     assert_eq!(settled(&proxy, "pool", 2).await["budget"]["used"], 0.0);
 }
 
+#[tokio::test]
+async fn a_waiter_that_closes_its_socket_or_that_envoy_times_out_leaves_the_line() {
+    let mut plan =
+        Plan::new("limits: [{ name: pool, concurrency: { limit: 1 }, queue: { wait: 1h } }]").await;
+    plan.add_route(json!({
+        "match": { "path": "/impatient" },
+        "route": { "cluster": "upstream", "idle_timeout": "0.1s" },
+    }));
+    let proxy = plan.start().await;
+    let workers = proxy.workers().await;
+    let occupant = Occupants::enter(&proxy, &workers, &Call::get("/"), 1).await;
+    let mut socket = TcpStream::connect(proxy.address).await.unwrap();
+    socket
+        .write_all(b"GET / HTTP/1.1\r\nhost: a\r\n\r\n")
+        .await
+        .unwrap();
+    proxy.until_stat("pool", "waiting", 1).await;
+    drop(socket);
+    assert_eq!(proxy.send(&Call::get("/impatient")).await.status, 504);
+    proxy.until_stat("pool", "queued", 2).await;
+    proxy.until_stat("pool", "waiting", 0).await;
+    occupant.leave().await;
+    assert_eq!(settled(&proxy, "pool", 3).await["admitted"], 1);
+}
+
+#[tokio::test]
+async fn envoy_shuts_down_cleanly_with_requests_running_and_waiting() {
+    let mut proxy = with_room_for_a_crowd("1m").await;
+    let (workers, call) = (proxy.workers().await, Call::get("/"));
+    let _occupant = Occupants::enter(&proxy, &workers, &call, 1).await;
+    let _waiters = Pending::spread(&workers, &call, 400);
+    proxy.until_stat("pool", "waiting", 400).await;
+    signal(&proxy, "-TERM");
+    assert!(proxy.envoy.exit_status().await.success());
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn workers_sleep_while_requests_wait() {

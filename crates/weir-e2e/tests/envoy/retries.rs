@@ -5,9 +5,9 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::process::Command;
 use tokio::time::{Instant, sleep_until};
-use weir_e2e::{Call, Proxy, Script, Workers, tools};
+use weir_e2e::{Call, Proxy, Script, Workers};
 
-use crate::support::{ms, output, settled, with_status};
+use crate::support::{ms, output, python_client, settled, with_status};
 
 /// Sends each call at its time, and returns the statuses. If the machine stalls, the rest of the
 /// schedule slips with it, since making up the time would bunch what was told apart.
@@ -86,15 +86,8 @@ async fn real_clients_succeed_on_their_first_retry() {
     let url = format!("http://{}/curl", proxy.address);
     let mut curl = Command::new("curl");
     curl.args(["-sS", "--fail", "--retry", "3", &url, &url]);
-    let python = ["urllib3", "openai", "grpc"].map(|name| {
-        let script = format!(
-            "{}/tests/envoy/clients/with_{name}.py",
-            env!("CARGO_MANIFEST_DIR")
-        );
-        let mut python = Command::new(tools::python());
-        python.args([script, proxy.address.to_string()]);
-        python
-    });
+    let python =
+        ["urllib3", "openai", "grpc"].map(|name| python_client(&format!("with_{name}.py"), &proxy));
     let mut commands: Vec<_> = python.into_iter().chain([curl]).collect();
     join_all(commands.iter_mut().map(output)).await;
 

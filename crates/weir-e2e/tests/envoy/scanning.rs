@@ -4,7 +4,7 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use weir_e2e::{Call, Connection, Gate, OpenReply, Plan, Proxy, Script};
 
-use crate::support::{named, settled};
+use crate::support::{named, output, python_client, settled};
 
 const POLICY: &str = "
 keys: { case: { query: case, show: true } }
@@ -102,6 +102,18 @@ async fn a_reply_with_no_usable_cost_is_never_free() {
     }
     assert_eq!(report["cost"]["missing"], 6);
     assert_eq!(proxy.send(&case("huge")).await.status, 429);
+}
+
+#[tokio::test]
+async fn the_openai_sdk_hangs_up_at_the_last_event_and_pays_only_what_it_used() {
+    let proxy = Proxy::start(POLICY).await;
+    let left_open = Script::event_stream()
+        .data(START)
+        .data(END)
+        .wait(&Gate::default());
+    proxy.upstream.answer(move |_| left_open.clone());
+    output(&mut python_client("stream_with_openai.py", &proxy)).await;
+    assert_eq!(settled(&proxy, "tokens", 1).await["budget"]["used"], 142.0);
 }
 
 #[tokio::test]

@@ -9,6 +9,8 @@ pub(super) struct Events {
     /// Whether the last line ended with CR, so that an LF now belongs to it.
     after_cr: bool,
     has_data: bool,
+    /// How much of `[DONE]` the last event's data still lacks; `None` if it is something else.
+    farewell: Option<&'static [u8]>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +25,7 @@ enum Line {
 
 const MARK: &[u8] = "\u{feff}".as_bytes();
 const DATA: &[u8] = b"data:";
+const DONE: &[u8] = b"[DONE]";
 
 impl Default for Events {
     fn default() -> Self {
@@ -30,11 +33,16 @@ impl Default for Events {
             line: Line::Mark(MARK),
             after_cr: false,
             has_data: false,
+            farewell: None,
         }
     }
 }
 
 impl Events {
+    pub(super) fn is_done(&self) -> bool {
+        matches!(self.farewell, Some([]))
+    }
+
     pub(super) fn feed(&mut self, mut bytes: &[u8], documents: &mut Documents) {
         while !bytes.is_empty() {
             let (text, rest) = split_at_either(bytes, b'\n', b'\r');
@@ -56,13 +64,19 @@ impl Events {
         loop {
             self.line = match (self.line, text) {
                 (Line::Field([]), _) => {
+                    self.farewell = (!self.has_data).then_some(DONE);
                     if std::mem::replace(&mut self.has_data, true) {
                         documents.feed(b"\n");
                     }
                     Line::Data
                 }
                 (Line::Other, _) | (_, []) => return,
-                (Line::Data, _) => return documents.feed(text),
+                (Line::Data, _) => {
+                    self.farewell = self
+                        .farewell
+                        .and_then(|rest| rest.strip_prefix(text.trim_ascii()));
+                    return documents.feed(text);
+                }
                 (Line::Mark([next, mark @ ..]), [byte, rest @ ..]) if byte == next => {
                     text = rest;
                     Line::Mark(mark)

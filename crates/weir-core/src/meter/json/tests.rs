@@ -152,6 +152,26 @@ fn a_broken_event_does_not_spoil_the_next() {
 }
 
 #[test]
+fn a_stream_is_done_only_if_its_last_event_says_so() {
+    for (body, is_done) in [
+        ("data: {}\n\ndata: [DONE]\n\n: ping\n\n", true),
+        ("data:[DONE]", true),
+        ("data: [DON", false),
+        ("data: [DONE]\n\ndata: {}\n\n", false),
+        ("data: {\"text\":\ndata: [DONE]\n\n", false),
+        ("data: \"[DONE]\"\n\nevent: [DONE]\n\n", false),
+    ] {
+        for size in 1..=body.len() {
+            let mut scanner = JsonScanner::new(Rc::new(JsonPaths::new(&[])), EventStream);
+            body.as_bytes()
+                .chunks(size)
+                .for_each(|piece| scanner.feed(piece));
+            assert_eq!(scanner.is_done(), is_done, "{body:?} in pieces of {size}");
+        }
+    }
+}
+
+#[test]
 fn long_names_and_deep_nesting_take_no_memory() {
     let paths = Rc::new(JsonPaths::new(&[term(&["n"], 1.0)]));
     let mut scanner = JsonScanner::new(paths, Json);

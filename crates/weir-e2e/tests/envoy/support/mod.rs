@@ -4,12 +4,15 @@ pub mod certificates;
 pub mod tokens;
 
 use std::iter::repeat_n;
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::process::Command;
 use tokio::task::JoinSet;
-use weir_e2e::{Call, Connection, Gate, Proxy, Reply, Script, Workers, eventually, patiently};
+use weir_e2e::{
+    Call, Connection, Gate, Proxy, Reply, Script, Workers, eventually, patiently, tools,
+};
 
 pub const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -39,12 +42,17 @@ pub async fn statuses(proxy: &Proxy, calls: impl IntoIterator<Item = &Call>) -> 
 
 /// Requests whose replies are collected later. Dropping them hangs up.
 #[derive(Default)]
-pub struct Pending(JoinSet<Reply>);
+pub struct Pending(JoinSet<hyper::Result<Reply>>);
 
 impl Pending {
     pub fn send(&mut self, connection: &Connection, call: &Call) {
         let (connection, call) = (connection.clone(), call.clone());
-        self.0.spawn(async move { connection.send(&call).await });
+        self.0.spawn(async move {
+            Ok(patiently("a reply", connection.try_open(&call))
+                .await?
+                .finish()
+                .await)
+        });
     }
 
     pub fn spread(workers: &Workers, call: &Call, times: usize) -> Self {
@@ -55,11 +63,21 @@ impl Pending {
 
     /// The next to end.
     pub async fn next(&mut self) -> Reply {
-        self.0.join_next().await.expect("a request").unwrap()
+        self.0
+            .join_next()
+            .await
+            .expect("a request")
+            .unwrap()
+            .unwrap()
     }
 
     pub async fn replies(self) -> Vec<Reply> {
-        self.0.join_all().await
+        self.0
+            .join_all()
+            .await
+            .into_iter()
+            .map(Result::unwrap)
+            .collect()
     }
 }
 
@@ -123,4 +141,14 @@ pub async fn output(command: &mut Command) -> String {
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{command:?} failed: {errors}");
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// One of the scripts in `clients/`, aimed at the proxy.
+pub fn python_client(script: &str, proxy: &Proxy) -> Command {
+    let clients = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/envoy/clients");
+    let mut python = Command::new(tools::python());
+    python
+        .arg(clients.join(script))
+        .arg(proxy.address.to_string());
+    python
 }
