@@ -13,6 +13,7 @@ mod identity;
 mod keys;
 mod memory;
 mod meshes;
+mod monitoring;
 mod observing;
 mod protocols;
 mod queues;

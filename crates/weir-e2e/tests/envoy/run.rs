@@ -2,10 +2,14 @@
 
 use std::fs::{self, File};
 use std::net::SocketAddr;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 
+use serde_json::Value;
 use tempfile::TempDir;
-use weir_e2e::{Call, Connection, Upstream, eventually, tools};
+use tokio::time::sleep;
+use weir_e2e::{Call, Connection, Envoy, Launch, Upstream, eventually, tools};
+
+use crate::support::{ms, output};
 
 struct Run {
     child: Child,
@@ -23,7 +27,8 @@ impl Run {
             .arg(format!("--upstream={}", upstream.address()))
             .arg("--envoy")
             .arg(tools::envoy())
-            .stdout(Stdio::null())
+            .env("TMPDIR", dir.path())
+            .stdout(File::create(dir.path().join("access.log")).unwrap())
             .stderr(File::create(dir.path().join("messages")).unwrap())
             .spawn()
             .unwrap();
@@ -47,10 +52,8 @@ impl Run {
         .await;
         messages().split_once(words).unwrap().1.to_owned()
     }
-}
 
-impl Drop for Run {
-    fn drop(&mut self) {
+    fn stop(&mut self) {
         if let Ok(None) = self.child.try_wait() {
             // A signal that it can handle, so that it ends its Envoy.
             let _ = Command::new("kill")
@@ -58,6 +61,12 @@ impl Drop for Run {
                 .status();
             let _ = self.child.wait();
         }
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.stop();
     }
 }
 
@@ -105,5 +114,104 @@ async fn a_caller_cannot_choose_its_own_address() {
     if cfg!(target_os = "linux") {
         let neighbour = Connection::http1_from([127, 0, 0, 2].into(), address).await;
         assert_eq!(neighbour.send(&Call::get("/")).await.status, 200);
+    }
+}
+
+#[tokio::test]
+async fn an_editor_may_remove_the_file_and_rename_another_into_place() {
+    let upstream = Upstream::start().await;
+    let (mut run, address) = Run::start(&per_ip(2), &upstream).await;
+    let [policy, draft] = ["policy.yaml", "draft"].map(|name| run.dir.path().join(name));
+    fs::remove_file(&policy).unwrap();
+    run.until_it_says("cannot read policy.yaml").await;
+    assert_eq!(Call::get("/").send(address).await.remaining("ip"), Some(1));
+
+    let secret_query = format!("keys: {{ token: {{ query: token }} }}\n{}", per_ip(9));
+    fs::write(&draft, secret_query).unwrap();
+    fs::rename(draft, policy).unwrap();
+    run.until_it_says("Reloaded ").await;
+    let reply = Call::get("/a?token=s3cret").send(address).await;
+    assert_eq!(reply.remaining("ip"), Some(7));
+
+    // The access log has followed the policy.
+    run.stop();
+    let log = fs::read_to_string(run.dir.path().join("access.log")).unwrap();
+    assert!(
+        log.contains("GET /a HTTP") && !log.contains("s3cret"),
+        "{log}"
+    );
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn envoy_ends_even_if_weir_is_killed_outright() {
+    let upstream = Upstream::start().await;
+    let (mut run, address) = Run::start(&per_ip(1), &upstream).await;
+    run.child.kill().unwrap();
+    eventually("Envoy's end", async || {
+        std::net::TcpStream::connect(address).is_err()
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn replaying_its_access_log_gives_the_same_refusals() {
+    let policy = "
+keys: { tenant: { header: x-tenant, show: true } }
+costs: { shards: { request_header: x-shards } }
+limits:
+  - { name: rate, per: [ip, tenant], token_bucket: { rate: 20/s, burst: 50 } }
+  - { name: search, match: { path: /search }, cost: shards, sliding_window: { limit: 99, window: 1h } }";
+    let upstream = Upstream::start().await;
+    let (mut run, address) = Run::start(policy, &upstream).await;
+    let connection = Connection::http1(address).await;
+    let mut refused = 0_u64;
+    for n in 0..3_000 {
+        let call = Call::get(["/", "/a?b", "//search"][n % 3]).header("x-shards", "4");
+        let call = call.header("x-tenant", ["acme", "birch"][n % 2]);
+        refused += u64::from(connection.send(&call).await.status == 429);
+        if n % 30 == 0 {
+            sleep(ms(10)).await;
+        }
+    }
+    run.stop();
+
+    let mut replay = tokio::process::Command::new(tools::weir());
+    replay
+        .current_dir(&run.dir)
+        .args(["replay", "policy.yaml", "access.log", "--json"]);
+    let report: Value = serde_json::from_str(&output(&mut replay).await).unwrap();
+    assert_eq!([&report["requests"], &report["skipped"]], [3_000, 0]);
+    let replayed = report["refused"].as_u64().unwrap();
+    println!("Envoy refused {refused}, and the replay {replayed}");
+    assert!(refused > 900 && replayed.abs_diff(refused) * 100 <= refused);
+}
+
+#[tokio::test]
+async fn the_exported_files_are_enough_to_run_envoy() {
+    let (upstream, launch) = (Upstream::start().await, Launch::default());
+    let [policy, filter] = ["policy.yaml", "filter.wasm"].map(|name| launch.dir.path().join(name));
+    fs::write(&policy, per_ip(1)).unwrap();
+    let export = Command::new(tools::weir())
+        .args(["export", "filter"])
+        .output()
+        .unwrap();
+    fs::write(&filter, export.stdout).unwrap();
+
+    let mut export = tokio::process::Command::new(tools::weir());
+    export
+        .args(["export", "envoy", "--listen=0", "--report=0"])
+        .arg(policy)
+        .arg("--filter")
+        .arg(filter);
+    export.arg(format!(
+        "--upstream=localhost:{}",
+        upstream.address().port()
+    ));
+    let bootstrap = serde_saphyr::from_str(&output(&mut export).await).unwrap();
+    let envoy = Envoy::start(&bootstrap, launch).await;
+    let address = envoy.listener(weir_deploy::TRAFFIC_LISTENER).await;
+    for status in [200, 429] {
+        assert_eq!(Call::get("/").send(address).await.status, status);
     }
 }

@@ -1,0 +1,40 @@
+//! The dashboard, the alert rules and the docs name the metrics that Envoy really serves.
+
+use std::collections::BTreeSet;
+
+use weir_e2e::{Call, Proxy};
+
+fn metrics(text: &str) -> BTreeSet<&str> {
+    let words =
+        text.split(|character: char| character != '_' && !character.is_ascii_alphanumeric());
+    words.filter(|word| word.starts_with("weir_")).collect()
+}
+
+#[tokio::test]
+async fn every_metric_that_is_used_exists_and_every_one_that_exists_is_documented() {
+    let policy = "
+costs: { tokens: { response_header: x-tokens } }
+limits:
+  - { name: pool, cost: tokens, concurrency: { limit: 9 }, queue: {} }
+  - { name: fuse, breaker: {} }";
+    let proxy = Proxy::start(policy).await;
+    proxy.send(&Call::get("/")).await;
+    proxy.until_stat("fuse", "admitted", 1).await;
+    let text = proxy.envoy.admin("/stats/prometheus").await.text();
+    let labelled = |line: &&str| line.contains("policy=\"weir\"") && line.contains("limit=\"");
+    let samples = Vec::from_iter(text.lines().filter(labelled)).join("\n");
+    let served = metrics(&samples);
+
+    for file in [
+        include_str!("../../../../monitoring/dashboard.json"),
+        include_str!("../../../../monitoring/alerts.yaml"),
+    ] {
+        let used = metrics(file);
+        assert!(
+            !used.is_empty() && used.is_subset(&served),
+            "{:?}",
+            &used - &served
+        );
+    }
+    assert_eq!(metrics(include_str!("../../../../docs/observe.md")), served);
+}
