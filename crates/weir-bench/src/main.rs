@@ -56,6 +56,8 @@ enum Suite {
     Simulator,
     /// Presets played against real Envoy; fails if a simulation is off by over 3%
     Fidelity,
+    /// Simulated fleets of 10 to 1,000 proxies: their error, and the ledger's load
+    Leases,
     /// Memory on the way to ten million keys (about 6 minutes)
     Flood,
     /// Every kind under hang-ups, odd bytes and reloads; fails on a broken promise
@@ -99,6 +101,7 @@ async fn run(args: &Args) -> ExitCode {
                     return ExitCode::FAILURE;
                 }
             }
+            Suite::Leases => suites::leases::run(),
             Suite::Flood => suites::memory::flood().await,
             Suite::Soak => {
                 if !soak::run(Duration::from_secs(args.minutes * 60)).await {

@@ -26,7 +26,8 @@ callers:
     arrivals: { closed_loop: { think: { min: 10ms, max: 50ms } } }
     retry: grpc
 
-proxies: { count: 2, workers: 3, timeout: 350ms }
+proxies: { count: 2, workers: 3, timeout: 350ms, clock_skew: 2s }
+ledger: { delay: { median: 1ms, p99: 20ms }, loss: 0.01, repeat: 0.05 }
 
 upstream:
   pool: 16
@@ -34,9 +35,10 @@ upstream:
   service: { exponential: 30ms }
   per_cost: 0.1ms
   cache: { hit_ratio: 0.2 }
-  limit: { rate: 380/s, burst: 100 }
+  limit: { rate: 320/s, burst: 60 }
 
 faults:
   - { at: 5s, until: 8s, pool: 4, slowdown: 1.5 }
   - { at: 11s, until: 13s, failure_ratio: 0.9, hit_ratio: 0 }
   - { at: 16s, until: 17s, crash: 2 }
+  - { at: 18s, until: 19s, cut_off: 1 }

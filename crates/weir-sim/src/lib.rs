@@ -18,6 +18,7 @@ mod distribution;
 #[cfg(feature = "golden")]
 pub mod golden;
 mod message;
+mod network;
 pub mod outcome;
 mod preset;
 mod proxies;

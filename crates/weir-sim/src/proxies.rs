@@ -28,6 +28,8 @@ pub(crate) struct Worker {
 pub(crate) struct Proxy {
     /// Empty while it is down.
     workers: Vec<Worker>,
+    /// How many times it has crashed.
+    pub incarnation: u32,
     /// Mailboxes and the workers that listen to them. The latest to ask has the mailbox.
     pub mailboxes: Vec<(u32, WorkerId)>,
 }
@@ -37,22 +39,23 @@ pub(crate) struct Proxies {
     pub all: Vec<Proxy>,
     up: Vec<u32>,
     workers_each: u32,
+    clock_skew: Span,
     dice: Dice,
 }
 
 impl Proxies {
+    /// None has started yet.
     pub fn new(policy: &Policy, scenario: &Scenario) -> Self {
-        let mut proxies = Self {
+        Self {
             policy: policy.clone(),
             all: (0..scenario.proxies.count)
                 .map(|_| Proxy::default())
                 .collect(),
             up: Vec::new(),
             workers_each: scenario.proxies.workers,
+            clock_skew: scenario.proxies.clock_skew,
             dice: Dice::named(scenario.seed, "the proxies"),
-        };
-        (0..scenario.proxies.count).for_each(|proxy| proxies.start(proxy));
-        proxies
+        }
     }
 
     pub fn is_up(&self, proxy: u32) -> bool {
@@ -61,6 +64,7 @@ impl Proxies {
 
     pub fn start(&mut self, proxy: u32) {
         let store = MemoryStore::default();
+        let clock = Clock::of_machine(self.clock_skew, &mut self.dice);
         let workers = (0..self.workers_each).map(|_| {
             let setup = Setup {
                 default_name: "simulation",
@@ -68,10 +72,10 @@ impl Proxies {
                 seed: self.dice.bits().into(),
                 reporting: false,
             };
-            let limiter = Limiter::new(self.policy.clone().on_one_proxy(), setup, store.clone());
+            let limiter = Limiter::new(self.policy.clone(), setup, store.clone());
             Worker {
                 limiter,
-                clock: Clock::TRUE,
+                clock,
                 tick_at: NEVER,
             }
         });
@@ -80,7 +84,11 @@ impl Proxies {
     }
 
     pub fn crash(&mut self, proxy: u32) {
-        self.all[proxy as usize] = Proxy::default();
+        let incarnation = self.all[proxy as usize].incarnation + 1;
+        self.all[proxy as usize] = Proxy {
+            incarnation,
+            ..Proxy::default()
+        };
         self.up.retain(|up| *up != proxy);
     }
 

@@ -6,10 +6,11 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 use weir_core::{Headers, Retry};
-use weir_e2e::{Call, Plan, Proxy, Reply, Script};
+use weir_e2e::{Call, Connection, Plan, Proxy, Reply, Script};
 use weir_policy::Span;
 use weir_sim::callers::{Callers, Try};
 use weir_sim::retry::{Cause, Obey, Setback};
@@ -21,6 +22,9 @@ use crate::table::Table;
 /// These need no more of an upstream than a pool and a service time, and their callers no timeout.
 const PRESETS: [&str; 3] = ["flash-crowd", "noisy-neighbour", "littles-law"];
 const TOLERANCE: f64 = 0.03;
+const WARM_UP_CALLS: usize = 120;
+/// Long enough for these presets' budgets to be whole again.
+const REFILL: Duration = Duration::from_millis(1500);
 const SERVICE_HEADER: &str = "x-service-micros";
 /// A timer fires at the first whole millisecond after its time, which is this late on average.
 const TIMER_LAG: Duration = Duration::from_micros(500);
@@ -68,6 +72,7 @@ async fn play(policy: &str, scenario: &Scenario) -> [u64; 3] {
     let workers = proxy.workers().await;
     let mut callers = Callers::new(scenario);
     let mut messages: Vec<_> = scenario.groups.iter().map(Message::new).collect();
+    warm_up(&proxy, workers.nth(0)).await;
     let mut under_way = FuturesUnordered::new();
     let (mut attempts, mut refused) = (0, 0);
     let began = Instant::now();
@@ -114,6 +119,14 @@ async fn start(policy: &str, scenario: &Scenario) -> Proxy {
         Script::ok().sleep(service.saturating_sub(TIMER_LAG))
     });
     plan.start().await
+}
+
+/// The first requests pay for connecting and for compiling the filter, which a running proxy has done.
+async fn warm_up(proxy: &Proxy, connection: &Connection) {
+    let call = Call::get("/").header(SERVICE_HEADER, "0");
+    join_all((0..WARM_UP_CALLS).map(|_| connection.send(&call))).await;
+    sleep(REFILL).await;
+    proxy.upstream.take_seen();
 }
 
 fn service_micros(scenario: &Scenario, attempt: &mut Try, now: Span) -> u64 {

@@ -2,6 +2,7 @@ pub mod adaptive;
 pub mod core;
 pub mod crowd;
 pub mod fidelity;
+pub mod leases;
 pub mod memory;
 pub mod pacing;
 pub mod scanner;

@@ -1,6 +1,6 @@
 //! A run's summary, as tables for a terminal.
 
-use weir_sim::outcome::{CallerView, Latency, Outcome, PeakInSpan, Summary};
+use weir_sim::outcome::{CallerView, Latency, LedgerSummary, Outcome, PeakInSpan, Summary};
 
 use crate::table::{Table, count, number, share};
 
@@ -11,7 +11,7 @@ pub fn summary(outcome: &Outcome) -> String {
         service,
         groups,
         limits,
-        ..
+        ledger,
     } = &outcome.summary;
     let mut load = Table::new(&["Load", "Total", "Per second", ""]);
     let mut row = |name: &str, total: u64, remark: String| {
@@ -142,7 +142,27 @@ pub fn summary(outcome: &Outcome) -> String {
         ]);
     }
 
-    let tables = [load, latencies, upstream, by_group, by_limit];
+    let mut traffic = Table::new(&["Ledger", "Total", "Per second"]);
+    if let Some(LedgerSummary {
+        calls,
+        updates,
+        lost,
+    }) = *ledger
+    {
+        for (name, total) in [
+            ("Calls", calls),
+            ("Updates", updates),
+            ("Messages lost", lost),
+        ] {
+            traffic.row([
+                name.to_owned(),
+                count(total),
+                number(total as f64 / outcome.duration),
+            ]);
+        }
+    }
+
+    let tables = [load, latencies, upstream, by_group, by_limit, traffic];
     let shown = tables.iter().filter(|table| !table.is_empty());
     shown.map(Table::to_string).collect::<Vec<_>>().join("\n")
 }

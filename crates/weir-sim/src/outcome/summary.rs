@@ -115,9 +115,11 @@ pub struct LimitSummary {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct LedgerSummary {
-    /// Messages that proxies sent.
-    pub messages: u64,
-    /// Messages or their replies that never arrived.
+    /// Calls that proxies made.
+    pub calls: u64,
+    /// Records that the ledger read and wrote; a call may ask about many.
+    pub updates: u64,
+    /// Calls or their replies that never arrived.
     pub lost: u64,
 }
 

@@ -99,6 +99,7 @@ const FOLDERS: &[Folder] = folders! {
     "retry-storm": "limit";
     "wrong-unit": "requests", "shards";
     "littles-law": "rate", "bulkhead";
+    "limit-per-replica": "per-proxy", "share", "open", "closed";
     "window-edge": "fixed", "sliding", "token", "leaky";
     "flash-crowd": "same-time", "spread";
     "noisy-neighbour": "shared", "fair", "per-tenant";

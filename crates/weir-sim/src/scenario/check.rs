@@ -5,7 +5,7 @@ use weir_policy::yaml::{Errors, Field, Ratio, quote};
 use weir_policy::{Amount, Kind, Span, Window};
 
 use super::{
-    Effect, Fault, Health, Proxies, Scenario, Upstream, UpstreamLimit, check_callers, syntax,
+    Effect, Fault, Health, Link, Proxies, Scenario, Upstream, UpstreamLimit, check_callers, syntax,
 };
 use crate::retry::Retry;
 
@@ -60,6 +60,7 @@ pub fn scenario(written: syntax::Scenario, errors: &mut Errors) -> Scenario {
         step: written.step.or(Span::ZERO),
         peak_over: lasting(&written.peak_over, errors),
         groups: check_callers::groups(groups, &context, errors),
+        ledger: link(written.ledger.get()),
         upstream: upstream(written.upstream.get(), errors),
         faults: (at_most(MAX_FAULTS, &written.faults, errors).iter())
             .map(|written| fault(written, duration, proxies.count, errors))
@@ -124,6 +125,7 @@ fn proxies(written: Option<&syntax::Proxies>, errors: &mut Errors) -> Proxies {
             count: 1,
             workers: 1,
             timeout: None,
+            clock_skew: Span::ZERO,
         };
     };
     let count = written.count.get().map_or(1, |count| count.0);
@@ -138,6 +140,20 @@ fn proxies(written: Option<&syntax::Proxies>, errors: &mut Errors) -> Proxies {
         count,
         workers,
         timeout: lasting(&written.timeout, errors),
+        clock_skew: written.clock_skew.or(Span::ZERO),
+    }
+}
+
+fn link(written: Option<&syntax::Link>) -> Link {
+    Link {
+        delay: (written.and_then(|written| written.delay.get()))
+            .map_or(Span(500).into(), |delay| delay.0.clone()),
+        loss: written
+            .and_then(|written| ratio(&written.loss))
+            .unwrap_or(0.0),
+        repeat: written
+            .and_then(|written| ratio(&written.repeat))
+            .unwrap_or(0.0),
     }
 }
 
@@ -207,19 +223,23 @@ fn fault(written: &syntax::Fault, duration: Span, proxies: u32, errors: &mut Err
     );
     effects.extend(ratio(&written.failure_ratio).map(Effect::FailureRatio));
     effects.extend(ratio(&written.hit_ratio).map(Effect::HitRatio));
-    for proxy in written.crash.items() {
-        if proxy.0 > proxies {
-            errors.at(
-                proxy.place,
-                format!("there is no proxy {}; the last is {proxies}", proxy.0),
-            );
-        }
-        effects.push(Effect::Crash(proxy.0 - 1));
+    effects.extend(chosen(&written.crash, proxies, errors).map(Effect::Crash));
+    effects.extend(chosen(&written.cut_off, proxies, errors).map(Effect::CutOff));
+    if let Some(link) = written.ledger.get() {
+        effects.extend(
+            link.delay
+                .get()
+                .map(|delay| Effect::LedgerDelay(delay.0.clone())),
+        );
+        effects.extend(ratio(&link.loss).map(Effect::LedgerLoss));
+        effects.extend(ratio(&link.repeat).map(Effect::LedgerRepeat));
     }
     // After another error, the effect may be there but misspelt.
     if effects.is_empty() && errors.is_empty() {
         let error = errors.at(written.place, "this fault does nothing");
-        error.help("add `pool`, `slowdown`, `failure_ratio`, `hit_ratio` or `crash`");
+        error.help(
+            "add `pool`, `slowdown`, `failure_ratio`, `hit_ratio`, `crash`, `cut_off` or `ledger`",
+        );
     }
     let described = || {
         effects
@@ -235,4 +255,19 @@ fn fault(written: &syntax::Fault, duration: Span, proxies: u32, errors: &mut Err
         label,
         effects,
     }
+}
+
+/// The proxies that a field names, counted from 0.
+fn chosen(
+    field: &Field<syntax::ProxyNumbers>,
+    proxies: u32,
+    errors: &mut Errors,
+) -> impl Iterator<Item = u32> {
+    for proxy in field.items().iter().filter(|proxy| proxy.0 > proxies) {
+        errors.at(
+            proxy.place,
+            format!("there is no proxy {}; the last is {proxies}", proxy.0),
+        );
+    }
+    field.items().iter().map(|proxy| proxy.0 - 1)
 }

@@ -26,6 +26,7 @@ pub struct Scenario {
     /// The retry behaviours that the scenario names.
     pub retries: Vec<(String, Retry)>,
     pub proxies: Proxies,
+    pub ledger: Link,
     pub upstream: Upstream,
     pub faults: Vec<Fault>,
 }
@@ -91,6 +92,15 @@ pub struct Proxies {
     pub workers: u32,
     /// How long a proxy waits for the upstream.
     pub timeout: Option<Span>,
+    pub clock_skew: Span,
+}
+
+/// The network between the proxies and the ledger.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Link {
+    pub delay: Distribution,
+    pub loss: f64,
+    pub repeat: f64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -128,7 +138,7 @@ pub struct Fault {
     pub effects: Vec<Effect>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
     Pool(u32),
     Slowdown(f64),
@@ -136,6 +146,11 @@ pub enum Effect {
     HitRatio(f64),
     /// A proxy, counted from 0, is down. It comes back with no state.
     Crash(u32),
+    /// A proxy cannot reach the ledger.
+    CutOff(u32),
+    LedgerDelay(Distribution),
+    LedgerLoss(f64),
+    LedgerRepeat(f64),
 }
 
 impl fmt::Display for Effect {
@@ -147,6 +162,13 @@ impl fmt::Display for Effect {
             Self::FailureRatio(ratio) => write!(f, "{}% fail", percent(ratio)),
             Self::HitRatio(ratio) => write!(f, "{}% cache hits", percent(ratio)),
             Self::Crash(proxy) => write!(f, "proxy {} down", proxy + 1),
+            Self::CutOff(proxy) => write!(f, "proxy {} cut off", proxy + 1),
+            Self::LedgerDelay(_) => f.write_str("ledger delayed"),
+            Self::LedgerLoss(1.0) => f.write_str("ledger down"),
+            Self::LedgerLoss(ratio) => write!(f, "{}% of ledger messages lost", percent(ratio)),
+            Self::LedgerRepeat(ratio) => {
+                write!(f, "{}% of ledger messages repeated", percent(ratio))
+            }
         }
     }
 }

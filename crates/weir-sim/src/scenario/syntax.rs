@@ -8,6 +8,7 @@ use crate::retry::{Cause, Obey};
 
 type Count = Whole<1, 1_000_000_000>;
 type Size = Whole<0, 1_000_000_000>;
+pub type ProxyNumbers = OneOrMany<Spanned<Whole<1, 1000>>>;
 type Texts = Named<String, String>;
 
 record! {
@@ -21,6 +22,8 @@ record! {
         optional upstream: Upstream,
         /// The proxies that enforce the policy. Default: one, with one worker.
         optional proxies: Proxies,
+        /// The network between the proxies and the ledger, for a policy with a `fleet`.
+        optional ledger: Link,
         /// What goes wrong, and when. Where faults overlap, the later one in the list wins.
         optional faults: Vec<Fault>,
         /// Retry behaviours, by name.
@@ -169,6 +172,18 @@ record! {
         optional workers: Whole<1, 64>,
         /// How long a proxy waits for the upstream before it answers 504. Default: for ever.
         optional timeout: Span,
+        /// Each proxy's wall clock is wrong by up to this, either way. Default `0s`.
+        optional clock_skew: Span,
+    }
+
+    /// The network between the proxies and the ledger. Each field applies in each direction.
+    pub struct Link {
+        /// How long a message takes. Default `0.5ms`.
+        optional delay: Varying<Span>,
+        /// The share of messages that are lost. Default 0.
+        optional loss: Ratio,
+        /// The share of messages that arrive again, up to 4 seconds later. Default 0.
+        optional repeat: Ratio,
     }
 
     /// The service behind the proxies.
@@ -226,6 +241,10 @@ record! {
         /// This share of requests hits the cache.
         optional hit_ratio: Ratio,
         /// These proxies, counted from 1, are down. They come back with no state.
-        optional crash: OneOrMany<Spanned<Whole<1, 1000>>>,
+        optional crash: ProxyNumbers,
+        /// These proxies, counted from 1, cannot reach the ledger.
+        optional cut_off: ProxyNumbers,
+        /// The network to the ledger is like this; `loss: 1` is an outage.
+        optional ledger: Link,
     }
 }

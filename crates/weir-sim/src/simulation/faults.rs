@@ -1,6 +1,7 @@
 //! Faults on the timeline.
 
 use super::{Event, Flight, Simulation};
+use crate::network::Network;
 use crate::retry::Cause;
 use crate::scenario::Effect;
 
@@ -19,6 +20,11 @@ impl Simulation {
     /// Works out the state of the world afresh, from the faults that now hold.
     pub(super) fn apply_faults(&mut self) {
         let mut health = self.scenario.upstream.health;
+        let Network {
+            link, is_cut_off, ..
+        } = &mut self.network;
+        link.clone_from(&self.scenario.ledger);
+        is_cut_off.fill(false);
         let mut down = vec![false; self.proxies.all.len()];
         let holding = self
             .scenario
@@ -32,13 +38,17 @@ impl Simulation {
                 Effect::FailureRatio(ratio) => health.failure_ratio = ratio,
                 Effect::HitRatio(ratio) => health.hit_ratio = ratio,
                 Effect::Crash(proxy) => down[proxy as usize] = true,
+                Effect::CutOff(proxy) => is_cut_off[proxy as usize] = true,
+                Effect::LedgerDelay(ref delay) => link.delay.clone_from(delay),
+                Effect::LedgerLoss(ratio) => link.loss = ratio,
+                Effect::LedgerRepeat(ratio) => link.repeat = ratio,
             }
         }
         self.upstream.set_health(self.now, health);
         for (proxy, is_down) in (0..).zip(down) {
             match (self.proxies.is_up(proxy), is_down) {
                 (true, true) => self.crash(proxy),
-                (false, false) => self.proxies.start(proxy),
+                (false, false) => self.start(proxy),
                 _ => {}
             }
         }

@@ -1,5 +1,5 @@
-//! The event loop. Callers, the upstream and the proxies' timers each know what is due next; the
-//! loop jumps to the earliest.
+//! The event loop. Callers, the upstream, the network and the proxies' timers each know what is
+//! due next; the loop jumps to the earliest.
 
 mod attempts;
 mod faults;
@@ -16,6 +16,7 @@ use weir_policy::{Policy, Span};
 use crate::agenda::Agenda;
 use crate::callers::{Callers, Try};
 use crate::message::{Message, Response};
+use crate::network::Network;
 use crate::outcome::Outcome;
 use crate::proxies::{Proxies, WorkerId};
 use crate::record::{Journeys, Note, Tally, Timeline};
@@ -92,6 +93,7 @@ pub struct Simulation {
     now: Span,
     callers: Callers,
     proxies: Proxies,
+    network: Network,
     upstream: Upstream,
     /// The attempts that wait for the upstream. Kept apart, each is small enough to move quickly.
     flights: SecondaryMap<JobKey, Flight>,
@@ -115,6 +117,7 @@ impl Simulation {
             now: Span::ZERO,
             callers: Callers::new(scenario),
             proxies: Proxies::new(policy, scenario),
+            network: Network::new(scenario),
             upstream: Upstream::new(scenario),
             flights: SecondaryMap::new(),
             admissions: SecondaryMap::new(),
@@ -132,6 +135,7 @@ impl Simulation {
             journeys: Journeys::new(detail.journeys),
         };
         simulation.schedule_faults();
+        (0..scenario.proxies.count).for_each(|proxy| simulation.start(proxy));
         simulation.choose_gauges();
         simulation
     }
@@ -159,7 +163,8 @@ impl Simulation {
     /// At the same instant, work ends before any begins, so a slot that is just freed is free.
     fn step(&mut self) {
         let (answer, event) = (self.upstream.next_at(), self.events.next_at());
-        let next = answer.min(event).min(self.callers.next_at());
+        let packet = self.network.next_at();
+        let next = answer.min(packet).min(event).min(self.callers.next_at());
         if next >= self.timeline.step_end {
             self.now = self.timeline.step_end;
             return self.close_step();
@@ -167,6 +172,8 @@ impl Simulation {
         self.now = next;
         if next == answer {
             self.answer();
+        } else if next == packet {
+            self.deliver();
         } else if next == event {
             self.handle_event();
         } else if let Some(attempt) = self.callers.take(next) {

@@ -78,7 +78,12 @@ impl Simulation {
                 .iter()
                 .map(|limit| limit.summary.clone())
                 .collect(),
-            ledger: None,
+            ledger: self
+                .proxies
+                .policy
+                .fleet
+                .is_some()
+                .then(|| self.network.summary()),
         }
     }
 

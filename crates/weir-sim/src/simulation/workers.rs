@@ -5,9 +5,16 @@ use weir_policy::Span;
 
 use super::{Event, Simulation};
 use crate::agenda::NEVER;
-use crate::proxies::WorkerId;
+use crate::network::Packet;
+use crate::proxies::{Proxy, WorkerId};
 
 impl Simulation {
+    pub(super) fn start(&mut self, proxy: u32) {
+        self.proxies.start(proxy);
+        (0..self.scenario.proxies.workers)
+            .for_each(|worker| self.attend(WorkerId { proxy, worker }));
+    }
+
     /// Follows every call to a worker's limiter.
     pub(super) fn attend(&mut self, id: WorkerId) {
         while let Some(action) = self
@@ -33,7 +40,11 @@ impl Simulation {
     }
 
     fn carry_out(&mut self, worker: WorkerId, action: Action) {
-        let mailboxes = &mut self.proxies.all[worker.proxy as usize].mailboxes;
+        let Proxy {
+            mailboxes,
+            incarnation,
+            ..
+        } = &mut self.proxies.all[worker.proxy as usize];
         match action {
             Action::Release { id, admission } => {
                 if let Some(flight) = self.take_held(id) {
@@ -45,7 +56,17 @@ impl Simulation {
                     self.refuse(flight, &refusal);
                 }
             }
-            Action::Call { .. } => {}
+            Action::Call { id: call, body } => {
+                self.network.call(
+                    self.now,
+                    Packet {
+                        worker,
+                        incarnation: *incarnation,
+                        call,
+                        body,
+                    },
+                );
+            }
             Action::Listen { mailbox } => {
                 mailboxes.retain(|(other, _)| *other != mailbox);
                 mailboxes.push((mailbox, worker));
@@ -69,6 +90,18 @@ impl Simulation {
         worker.tick_at = NEVER;
         worker.limiter.handle_tick(worker.clock.read(self.now));
         self.attend(id);
+    }
+
+    pub(super) fn deliver(&mut self) {
+        let Some(reply) = self.network.deliver(self.now) else {
+            return;
+        };
+        if reply.incarnation == self.proxies.all[reply.worker.proxy as usize].incarnation
+            && let Some((limiter, now)) = self.proxies.limiter(reply.worker, self.now)
+        {
+            limiter.handle_ledger_reply(now, reply.call, Some(&reply.body));
+            self.attend(reply.worker);
+        }
     }
 
     pub(super) fn wake(&mut self, id: WorkerId, line: u64) {

@@ -3,6 +3,7 @@
 mod callers;
 mod determinism;
 mod diagnostics;
+mod fleet;
 mod presets;
 mod proxies;
 mod retries;

@@ -1,0 +1,10 @@
+name: shop
+
+# Cut off, a proxy refuses everything.
+fleet:
+  cluster: weir-ledger
+  on_failure: closed
+
+limits:
+  - name: service
+    token_bucket: { rate: 200/s, burst: 100 }

@@ -1,0 +1,10 @@
+name: shop
+
+# Cut off, a proxy admits everything.
+fleet:
+  cluster: weir-ledger
+  on_failure: open
+
+limits:
+  - name: service
+    token_bucket: { rate: 200/s, burst: 100 }

@@ -1,0 +1,10 @@
+name: shop
+
+# Cut off, each proxy keeps to its share.
+fleet:
+  cluster: weir-ledger
+  on_failure: share
+
+limits:
+  - name: service
+    token_bucket: { rate: 200/s, burst: 100 }
