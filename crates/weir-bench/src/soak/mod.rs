@@ -65,7 +65,7 @@ pub async fn run(length: Duration) -> bool {
             free == PERMITS,
         );
     }
-    for gauge in ["in_flight", "queued"] {
+    for gauge in ["in_flight", "waiting"] {
         sleep(Duration::from_secs(1)).await;
         let left = proxy.stat("[a-z-]+", gauge).await;
         check(

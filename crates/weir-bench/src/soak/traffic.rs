@@ -60,7 +60,7 @@ pub async fn send(connection: Connection, turn: usize, clock: Clock, mut random:
     let route = ROUTES[turn % ROUTES.len()];
     let hang_up = (random.u8(..10) == 0).then(|| Duration::from_millis(random.u64(..150)));
     let call = match route {
-        "/flood" => Call::get(&format!("/flood/%ff/../x?q=%{}&q", random.u32(..)))
+        "/flood" => Call::get(&format!("/flood/%ff/../x?q=%{}&%", random.u32(..)))
             .header("x-key", odd_bytes(&mut random))
             .header("cookie", [b"session=", &*odd_bytes(&mut random)].concat())
             .header("x-envoy-attempt-count", odd_bytes(&mut random))

@@ -67,6 +67,7 @@ fn release(workspace: &Workspace, top: &Path) -> Result<Vec<u8>> {
         (dist, "web"),
         (root, "docs"),
         (root, "envoy"),
+        (root, "monitoring"),
         (root, "presets"),
     ] {
         for file in files::list(&base.join(directory))? {
