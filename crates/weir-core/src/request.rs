@@ -9,7 +9,7 @@ pub trait Headers {
     /// Every header with its name in lower case, pseudo-headers such as `:path` included.
     fn headers(&self) -> impl Iterator<Item = (&[u8], &[u8])>;
 
-    fn all(&self, name: &str) -> impl Iterator<Item = &[u8]> {
+    fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
         self.headers()
             .filter(move |header| header.0 == name.as_bytes())
             .map(|header| header.1)

@@ -11,7 +11,21 @@ pub(crate) const HEARTBEAT: Span = Span::SECOND;
 const LIFETIME: Span = Span::secs(5);
 
 /// Never reused, so what a lapsed seat held stays lapsed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    bytemuck::Pod,
+    bytemuck::Zeroable,
+)]
+#[repr(transparent)]
 pub(crate) struct Holder(u32);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

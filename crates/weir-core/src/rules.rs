@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use weir_policy::{CostSource, KeyId, Kind, Limit, Match, Override, Policy, Price};
 
 use crate::kind::Terms;
+use crate::matching::PathIndex;
 use crate::meter::Gauge;
 use crate::reply::Quota;
 use crate::secret::Secret;
@@ -20,6 +21,8 @@ pub(crate) struct Rules {
     /// The order of commits: a caller's own budgets first, since they are the least contended and
     /// the cheapest to undo; and limits that share a page next to each other.
     pub order: Vec<usize>,
+    /// Gives positions in `order`.
+    pub by_path: PathIndex,
     /// How to read each of the policy's costs.
     pub gauges: Vec<Option<Gauge>>,
 }
@@ -55,21 +58,31 @@ impl Rules {
             .iter()
             .map(|limit| Budget::new(&policy, &name, limit))
             .collect();
-        let mut order: Vec<_> = (0..budgets.len()).collect();
-        let first_of_table =
-            |index: usize| budgets.iter().position(|b| b.table == budgets[index].table);
-        order.sort_by_cached_key(|&index| (budgets[index].per.is_empty(), first_of_table(index)));
+        // By the first limit of its table, and last if it has no `per`.
+        let rank = |index: usize| {
+            let Budget { table, per, .. } = &budgets[index];
+            let first = budgets
+                .iter()
+                .position(|other| other.table == *table)
+                .filter(|_| !per.is_empty());
+            first.unwrap_or(budgets.len()) * budgets.len() + index
+        };
+        let mut order: Vec<_> = (0..budgets.len()).map(rank).collect();
+        order.sort_unstable();
+        order.iter_mut().for_each(|rank| *rank %= budgets.len());
         let gauges = policy
             .costs
             .iter()
             .map(|cost| cost.source.as_ref().map(Gauge::new))
             .collect();
+        let by_path = PathIndex::new(order.iter().map(|&index| &policy.limits[index]));
         Self {
             policy,
             name,
             secret,
             budgets,
             order,
+            by_path,
             gauges,
         }
     }
@@ -91,7 +104,7 @@ impl Budget {
     fn new(policy: &Policy, policy_name: &str, limit: &Limit) -> Self {
         let key_name = |key: &KeyId| policy.keys[key.0].name.as_str();
         let mut per = limit.per.clone();
-        per.sort_by_key(key_name);
+        per.sort_unstable_by_key(key_name);
         let window = match limit.kind {
             Kind::FixedWindow { window, .. } => window.to_string(),
             Kind::SlidingWindow { window, .. } => window.to_string(),

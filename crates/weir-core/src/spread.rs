@@ -89,6 +89,10 @@ impl Crowd {
         }
     }
 
+    pub fn is_throng(&self, now: Instant) -> bool {
+        self.alone.is_none() && self.horizon > now
+    }
+
     fn is_polled(&self, telling: &Telling<'_>) -> bool {
         self.alone == Some(telling.fingerprint) && telling.now - self.last_refusal >= POLL_INTERVAL
     }

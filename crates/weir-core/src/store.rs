@@ -145,5 +145,22 @@ impl Shared {
 /// Replaces `bytes` with the value's, keeping their allocation.
 pub(crate) fn encode(value: &impl Serialize, bytes: &mut Vec<u8>) {
     bytes.clear();
-    *bytes = postcard::to_extend(value, std::mem::take(bytes)).unwrap_or_default();
+    let _ = postcard::serialize_with_flavor(value, Appending(bytes));
+}
+
+/// Values come a few bytes at a time, and in Wasm each bulk copy is a call out of the module.
+struct Appending<'a>(&'a mut Vec<u8>);
+
+impl postcard::ser_flavors::Flavor for Appending<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
 }

@@ -109,6 +109,8 @@ pub(crate) struct Claim {
     pub receipt: Option<Receipt>,
     pub evicted_another: bool,
     pub has_crowd: bool,
+    /// Whether several refused callers are waiting, so that it matters no more who this one is.
+    pub has_throng: bool,
     /// How soon the ledger should hear of the claim's lease.
     pub upkeep: Option<Span>,
     /// Whether it was judged without the ledger.

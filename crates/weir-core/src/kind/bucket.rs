@@ -58,12 +58,13 @@ impl Drain {
     }
 }
 
-/// `(a × b + c) ÷ divisor` and its remainder. 128-bit division is slow in Wasm, and rarely needed.
+/// `(a × b + c) ÷ divisor` and its remainder. 128-bit arithmetic is slow in Wasm, and rarely needed.
 fn divide(a: u64, b: u64, c: u64, divisor: u64) -> (u64, u64) {
     if divisor == 0 {
         return (u64::MAX, 0);
     }
-    if let Some(total) = a.checked_mul(b).and_then(|product| product.checked_add(c)) {
+    if a.leading_zeros() + b.leading_zeros() > 64 && c < 1 << 63 {
+        let total = a * b + c;
         return (total / divisor, total % divisor);
     }
     let (total, divisor) = (

@@ -172,6 +172,7 @@ impl Limiter {
         (claim.standing.cost, claim.reserved) = (cost, cost);
         claim.remaining_unspent = cell.usage.remaining();
         claim.has_crowd = cell.crowd.is_some();
+        claim.has_throng = cell.crowd.is_some_and(|crowd| crowd.is_throng(now));
 
         let has_line = limit.queue.is_some() && !limit.shadow;
         let lines = has_line.then(|| self.state.lines(case.rules.budget(claim).lines, now));

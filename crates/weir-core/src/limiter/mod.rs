@@ -150,8 +150,11 @@ impl Limiter {
 
         // Only trouble needs the request's fingerprint and its caller's name.
         let is_troubled = |claim: &Claim| claim.standing.outcome != Outcome::Fits;
-        let may_be_retry = self.observer.is_some() && claims.iter().any(|claim| claim.has_crowd);
-        if verdict != Verdict::Admit || may_be_retry {
+        let is_telling = |claim: &Claim| match self.observer {
+            Some(_) => claim.has_crowd || is_troubled(claim),
+            None => is_troubled(claim) && !claim.has_throng,
+        };
+        if claims.iter().any(is_telling) {
             arrival.fingerprint = facts.fingerprint();
         }
         if let Some(observer) = &mut self.observer {

@@ -8,6 +8,7 @@ use crate::meter::stated_cost;
 use crate::queue::Rank;
 use crate::request::Request;
 use crate::rules::{Budget, Rules};
+use crate::state::KEY_MASK;
 use crate::verdict::{Claim, Standing};
 
 pub(super) fn claims(
@@ -19,7 +20,10 @@ pub(super) fn claims(
     if facts.fits_any(&rules.policy.exempt, Reading::Strict, &[]) {
         return claims;
     }
-    for &index in &rules.order {
+    let mut buffer = Vec::new();
+    let candidates = rules.by_path.candidates(facts, &mut buffer);
+    claims.reserve_exact(candidates.len().min(4));
+    for index in candidates.iter().map(|&position| rules.order[position]) {
         let (limit, budget) = (&rules.policy.limits[index], &rules.budgets[index]);
         let scope = &limit.matches[..];
         if !(scope.is_empty() || facts.fits_any(scope, Reading::Generous, scope))
@@ -35,7 +39,7 @@ pub(super) fn claims(
         let caller = if budget.per.is_empty() {
             0
         } else {
-            facts.joint_digest(&budget.per, scope)
+            facts.joint_digest(&budget.per, scope) & KEY_MASK
         };
         let (location, cell) = budget.cell_of(caller);
         claims.push(Claim {
@@ -66,6 +70,7 @@ pub(super) fn claims(
             receipt: None,
             evicted_another: false,
             has_crowd: false,
+            has_throng: false,
             upkeep: None,
             is_degraded: false,
         });

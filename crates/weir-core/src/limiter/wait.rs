@@ -66,7 +66,7 @@ impl Limiter {
         };
         let (lane, place) = (self.room.seat(id, spot), self.place(&spot));
         let join = |lines: &mut Lines| lines.join(&place, lane, size);
-        let Joined::Yes { displaced } = self.state.shared.update(rules.budget(claim).lines, join)
+        let Joined::Yes { displaced } = self.state.update_lines(rules.budget(claim).lines, join)
         else {
             self.room.unseat(id);
             waiter.claims[index].standing.outcome = Outcome::Refuses;
@@ -131,7 +131,7 @@ impl Limiter {
                 .collect();
             let publish =
                 |lines: &mut Lines| own.iter().for_each(|it| lines.publish(&it.0, it.1, 0));
-            self.state.shared.update(entry, publish);
+            self.state.update_lines(entry, publish);
             return self.room.visit_at(line, at + Span::millis(1));
         };
         let (Some(spot), Some(mut waiter)) = (self.room.spot(id), self.room.waiters.remove(&id))
@@ -215,8 +215,7 @@ impl Limiter {
         let place = self.place(&spot);
         let next =
             self.state
-                .shared
-                .update(self.rules.budgets[spot.limit].lines, |lines: &mut Lines| {
+                .update_lines(self.rules.budgets[spot.limit].lines, |lines: &mut Lines| {
                     lines.leave(&place, lane, was_served);
                     lines.next_holder(spot.key)
                 });

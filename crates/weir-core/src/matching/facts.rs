@@ -8,7 +8,7 @@ use std::hash::Hasher;
 use std::net::{IpAddr, Ipv6Addr};
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
-use smallvec::SmallVec;
+
 use weir_policy::{Key, KeyId, KeySource, Match};
 
 use super::path::Path;
@@ -34,7 +34,8 @@ pub(crate) struct Facts<'r, R> {
     host: OnceCell<Vec<u8>>,
     route: OnceCell<Cow<'r, [u8]>>,
     address: OnceCell<Option<IpAddr>>,
-    values: SmallVec<[OnceCell<Cow<'r, [u8]>>; 10]>,
+    /// One for each key; made only if a value needs keeping.
+    values: OnceCell<Vec<OnceCell<Cow<'r, [u8]>>>>,
     /// A key that was sent with two values. The upstream might read the other one.
     pub ambiguous: Cell<Option<KeyId>>,
 }
@@ -49,7 +50,7 @@ impl<'r, R: Request> Facts<'r, R> {
             host: OnceCell::new(),
             route: OnceCell::new(),
             address: OnceCell::new(),
-            values: keys.iter().map(|_| OnceCell::new()).collect(),
+            values: OnceCell::new(),
             ambiguous: Cell::new(None),
         }
     }
@@ -98,7 +99,12 @@ impl<'r, R: Request> Facts<'r, R> {
 
     /// The key's value; empty if it is missing.
     pub fn value(&self, key: KeyId, scope: &[Match]) -> &[u8] {
-        let once = |read: &dyn Fn() -> Cow<'r, [u8]>| &**self.values[key.0].get_or_init(read);
+        let once = |read: &dyn Fn() -> Cow<'r, [u8]>| {
+            let values = self
+                .values
+                .get_or_init(|| vec![OnceCell::new(); self.keys.len()]);
+            &**values[key.0].get_or_init(read)
+        };
         match &self.keys[key.0].source {
             KeySource::Method => self.method(),
             KeySource::Host => self.host(),
@@ -114,9 +120,7 @@ impl<'r, R: Request> Facts<'r, R> {
             KeySource::Peer => once(&|| self.attribute(Attribute::Peer)),
             KeySource::Jwt(claim) => once(&|| self.attribute(Attribute::Claim(claim))),
             KeySource::Attribute(path) => once(&|| self.attribute(Attribute::Path(path))),
-            KeySource::Header(name) => {
-                once(&|| self.only(key, self.request.all(name).map(Cow::Borrowed)))
-            }
+            KeySource::Header(name) => self.only(key, self.request.all(name)),
             KeySource::Query(name) => {
                 once(&|| self.only(key, query_values(self.path().query, name)))
             }
@@ -131,7 +135,11 @@ impl<'r, R: Request> Facts<'r, R> {
         }
     }
 
-    fn only(&self, key: KeyId, mut values: impl Iterator<Item = Cow<'r, [u8]>>) -> Cow<'r, [u8]> {
+    fn only<Value: Default + PartialEq>(
+        &self,
+        key: KeyId,
+        mut values: impl Iterator<Item = Value>,
+    ) -> Value {
         let first = values.next().unwrap_or_default();
         if values.any(|other| other != first) {
             self.ambiguous.set(Some(key));

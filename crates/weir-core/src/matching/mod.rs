@@ -1,11 +1,13 @@
 //! Which limits a request falls under, and who its caller is.
 
 mod facts;
+mod index;
 mod path;
 
 use weir_policy::{KeyId, Match};
 
 pub(crate) use self::facts::Facts;
+pub(crate) use self::index::PathIndex;
 use crate::request::Request;
 
 /// A mistake in matching must never let a caller round a limit, so a match that applies a limit

@@ -32,7 +32,7 @@ impl<'r> Path<'r> {
         }
     }
 
-    fn forms(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn forms(&self) -> impl Iterator<Item = &[u8]> {
         let normalised = self.normalised.iter().flatten().map(Vec::as_slice);
         normalised.chain(self.normalised.is_none().then_some(self.sent))
     }
@@ -75,7 +75,7 @@ fn before(bytes: &[u8], end: u8) -> &[u8] {
     bytes.split(|&byte| byte == end).next().unwrap_or_default()
 }
 
-fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(super) fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     path.strip_prefix(b"/")
         .unwrap_or(path)
         .split(|&byte| byte == b'/')

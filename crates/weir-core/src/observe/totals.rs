@@ -95,13 +95,9 @@ impl Followed {
             (leader.rule, leader.seen) = (row.rule, now);
         }
         leaders.retain(|leader| now - leader.seen < IDLE);
-        leaders.sort_by(|a, b| {
-            b.recent_cost
-                .total_cmp(&a.recent_cost)
-                .then(a.key.cmp(&b.key))
-        });
+        heaviest_first(leaders, |row| row.recent_cost);
         if let Some(others) = leaders.get_mut(LEADERS..) {
-            others.sort_by(|a, b| b.recent_refusals.total_cmp(&a.recent_refusals));
+            heaviest_first(others, |row| row.recent_refusals);
         }
         leaders.truncate(2 * LEADERS);
     }
@@ -124,6 +120,10 @@ impl Followed {
             });
         }
     }
+}
+
+fn heaviest_first(rows: &mut [Row], weight: fn(&Row) -> f64) {
+    rows.sort_unstable_by(|a, b| weight(b).total_cmp(&weight(a)).then(a.key.cmp(&b.key)));
 }
 
 /// What one worker has seen of a limit since its last flush.

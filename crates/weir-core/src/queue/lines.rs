@@ -3,21 +3,24 @@
 //! Each budget has a line. A line serves priorities strictly, and within one priority its flows
 //! (values of the `fair` key) by weighted fair queueing. A flow has a lane on each worker where it
 //! has waiters, and serves the oldest first. Only lanes are shared, never single waiters, so the
-//! work of a step does not grow with the length of a lane.
+//! work of a step does not grow with the length of a lane. They are rows of a fixed size, sorted by
+//! budget and flow, so that many lanes cost a copy and no decoding.
 
-use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
 use weir_policy::Amount;
 
 use crate::roster::Holder;
 use crate::time::Instant;
 
 /// Which flow of its line a request belongs to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+#[repr(C)]
 pub(crate) struct Rank {
+    pub fair: u64,
     /// Zero is the highest.
     pub priority: u32,
-    pub fair: u64,
     pub weight: f32,
 }
 
@@ -31,7 +34,7 @@ pub(crate) struct Place {
     pub cost: Amount,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Lane {
     pub count: u32,
     pub total_cost: Amount,
@@ -39,82 +42,81 @@ pub(crate) struct Lane {
     pub oldest_cost: Amount,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct HeldLane {
-    holder: Holder,
-    lane: Lane,
-    /// How many of its waiters must go to make room for others.
-    shed: u32,
-}
-
-impl HeldLane {
-    fn staying(&self) -> u32 {
-        self.lane.count.saturating_sub(self.shed)
-    }
-
-    fn seniority(&self) -> (Instant, Holder) {
-        (self.lane.oldest, self.holder)
-    }
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Flow {
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Row {
     key: u64,
     rank: Rank,
-    /// The service, in cost per weight, that the flow's rivals get before its next turn ends.
+    /// The service, in cost per weight, that the flow's rivals get before its next turn ends. It is
+    /// the same in all the flow's rows.
     due: f64,
-    lanes: SmallVec<[HeldLane; 2]>,
+    total_cost: u64,
+    oldest: u64,
+    oldest_cost: u64,
+    holder: Holder,
+    /// Its waiters, and how many of them must go to make room for others.
+    count: u32,
+    shed: u64,
 }
 
-impl Flow {
-    fn has(&self, place: &Place) -> bool {
-        self.competes_with(place) && self.rank.fair == place.rank.fair
+impl Row {
+    fn flow(&self) -> (u64, u32, u64) {
+        (self.key, self.rank.priority, self.rank.fair)
     }
 
-    fn competes_with(&self, place: &Place) -> bool {
-        self.key == place.key && self.rank.priority == place.rank.priority
+    fn staying(&self) -> u32 {
+        self.count.saturating_sub(self.shed as u32)
     }
 
-    fn count(&self) -> u32 {
-        self.lanes.iter().map(HeldLane::staying).sum()
+    fn seniority(&self) -> (u64, Holder) {
+        (self.oldest, self.holder)
+    }
+}
+
+/// The rows of one flow, and the one with its oldest waiter.
+#[derive(Clone, Copy)]
+struct Flow<'a> {
+    rows: &'a [Row],
+    first: &'a Row,
+}
+
+impl<'a> Flow<'a> {
+    fn of(rows: &'a [Row]) -> Option<Self> {
+        Some(Self {
+            rows,
+            first: rows.iter().min_by_key(|row| row.seniority())?,
+        })
     }
 
-    fn total_cost(&self) -> Amount {
-        self.lanes.iter().map(|held| held.lane.total_cost).sum()
+    fn all(rows: &'a [Row]) -> impl Iterator<Item = Self> {
+        rows.chunk_by(|a, b| a.flow() == b.flow())
+            .filter_map(Self::of)
     }
 
-    fn first_lane(&self) -> Option<&HeldLane> {
-        self.lanes.iter().min_by_key(|held| held.seniority())
-    }
-
-    fn turn(&self) -> Turn {
-        let since = self
-            .first_lane()
-            .map(|held| held.lane.oldest)
-            .unwrap_or_default();
+    fn turn(self) -> Turn {
+        let Row {
+            rank, due, oldest, ..
+        } = *self.first;
         Turn {
-            priority: self.rank.priority,
-            due: self.due,
-            since,
-            fair: self.rank.fair,
+            priority: rank.priority,
+            due,
+            since: oldest,
+            fair: rank.fair,
         }
     }
 
     /// How much of this flow is served before a rival's turn.
-    fn cost_before(&self, rival: Turn) -> Amount {
-        let own = self.turn();
+    fn cost_before(self, rival: Turn) -> Amount {
+        let (own, total) = (self.turn(), total_cost(self.rows));
         if own >= rival {
             return Amount::ZERO;
         }
         if own.priority < rival.priority {
-            return self.total_cost();
+            return total;
         }
-        let each = self
-            .first_lane()
-            .map(|held| held.lane.oldest_cost)
-            .unwrap_or_default();
-        let further = (rival.due - own.due) / service(each, self.rank);
-        (each * (further as u64).saturating_add(1)).min(self.total_cost())
+        let each = Amount(self.first.oldest_cost);
+        let turns = libm::floor((rival.due - own.due) / service(each, self.first.rank)) + 1.0;
+        Amount((turns * each.0 as f64) as u64).min(total)
     }
 }
 
@@ -123,12 +125,30 @@ impl Flow {
 struct Turn {
     priority: u32,
     due: f64,
-    since: Instant,
+    since: u64,
     fair: u64,
 }
 
 fn service(cost: Amount, rank: Rank) -> f64 {
     cost.0.max(1) as f64 / f64::from(rank.weight)
+}
+
+fn count(rows: &[Row]) -> u32 {
+    rows.iter().map(Row::staying).sum()
+}
+
+fn total_cost(rows: &[Row]) -> Amount {
+    rows.iter().map(|row| Amount(row.total_cost)).sum()
+}
+
+fn first<'a>(flows: impl Iterator<Item = Flow<'a>>) -> Option<Flow<'a>> {
+    flows.reduce(|best, flow| {
+        if flow.turn() < best.turn() {
+            flow
+        } else {
+            best
+        }
+    })
 }
 
 pub(crate) enum Joined {
@@ -139,87 +159,91 @@ pub(crate) enum Joined {
     Full,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Lines {
-    flows: Vec<Flow>,
-}
+pub(crate) struct Lines(Vec<Row>);
 
 impl Lines {
-    fn of(&self, key: u64) -> impl Iterator<Item = &Flow> {
-        self.flows.iter().filter(move |flow| flow.key == key)
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        Self(bytemuck::pod_collect_to_vec(bytes))
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
+
+    fn line(&self, key: u64) -> &[Row] {
+        &self.0[self.0.partition_point(|row| row.key < key)
+            ..self.0.partition_point(|row| row.key <= key)]
+    }
+
+    fn rows_of(&self, place: &Place) -> Range<usize> {
+        let flow = (place.key, place.rank.priority, place.rank.fair);
+        self.0.partition_point(|row| row.flow() < flow)
+            ..self.0.partition_point(|row| row.flow() <= flow)
     }
 
     pub fn count(&self) -> u32 {
-        self.flows.iter().map(Flow::count).sum()
+        count(&self.0)
     }
 
     pub fn total_cost(&self, key: u64) -> Amount {
-        self.of(key).map(Flow::total_cost).sum()
+        total_cost(self.line(key))
     }
 
     pub fn holders(&self) -> impl Iterator<Item = Holder> {
-        self.flows
-            .iter()
-            .flat_map(|flow| &flow.lanes)
-            .map(|held| held.holder)
+        self.0.iter().map(|row| row.holder)
     }
 
     pub fn drop_holder(&mut self, holder: Holder) {
-        self.flows
-            .iter_mut()
-            .for_each(|flow| flow.lanes.retain(|held| held.holder != holder));
-        self.flows.retain(|flow| !flow.lanes.is_empty());
+        self.0.retain(|row| row.holder != holder);
     }
 
     /// The cost that is served before a request: one at the back of its flow if it `is_new`, and
     /// otherwise at the front of its lane.
     pub fn ahead(&self, place: &Place, is_new: bool) -> Amount {
-        let own = self.flows.iter().find(|flow| flow.has(place));
-        let Rank { priority, fair, .. } = place.rank;
+        let own = &self.0[self.rows_of(place)];
+        let Rank {
+            priority,
+            fair,
+            weight,
+        } = place.rank;
         let alone = Turn {
             priority,
             due: service(place.cost, place.rank),
-            since: place.since,
+            since: place.since.0,
             fair,
         };
-        let mut turn = own.map_or(alone, Flow::turn);
-        let in_flow: Amount = own.map_or(Amount::ZERO, |own| {
-            let is_older = |held: &&HeldLane| held.seniority() < (place.since, place.holder);
-            let older = own
-                .lanes
-                .iter()
-                .filter(is_older)
-                .map(|held| held.lane.oldest_cost);
-            if is_new {
-                own.total_cost()
-            } else {
-                older.sum()
-            }
-        });
-        turn.due += in_flow.0 as f64 / f64::from(place.rank.weight);
-        let rivals = self.of(place.key).filter(|flow| !flow.has(place));
+        let mut turn = Flow::of(own).map_or(alone, Flow::turn);
+        let older = own
+            .iter()
+            .filter(|row| row.seniority() < (place.since.0, place.holder));
+        let in_flow = if is_new {
+            total_cost(own)
+        } else {
+            older.map(|row| Amount(row.oldest_cost)).sum()
+        };
+        turn.due += in_flow.0 as f64 / f64::from(weight);
+        let rivals = Flow::all(self.line(place.key))
+            .filter(|flow| flow.first.flow() != (place.key, priority, fair));
         in_flow + rivals.map(|flow| flow.cost_before(turn)).sum()
     }
 
     /// The worker whose waiter is next.
     pub fn next_holder(&self, key: u64) -> Option<Holder> {
-        Some(first(self.of(key))?.first_lane()?.holder)
+        first(Flow::all(self.line(key))).map(|flow| flow.first.holder)
     }
 
     /// Of the holder's lanes, the one that is served first.
     pub fn next_of(&self, key: u64, holder: Holder) -> Option<Rank> {
-        let is_own = |flow: &&Flow| flow.lanes.iter().any(|held| held.holder == holder);
-        first(self.of(key).filter(is_own)).map(|flow| flow.rank)
+        let is_own = |flow: &Flow<'_>| flow.rows.iter().any(|row| row.holder == holder);
+        first(Flow::all(self.line(key)).filter(is_own)).map(|flow| flow.first.rank)
     }
 
     /// A lane of the holder's that must give up a waiter.
     pub fn to_shed(&self, key: u64, holder: Holder) -> Option<Rank> {
-        let must_shed = |flow: &&Flow| {
-            flow.lanes
-                .iter()
-                .any(|held| held.holder == holder && held.shed > 0)
-        };
-        self.of(key).find(must_shed).map(|flow| flow.rank)
+        self.line(key)
+            .iter()
+            .find(|row| row.holder == holder && row.shed > 0)
+            .map(|row| row.rank)
     }
 
     /// Adds a waiter, with which its lane becomes `lane`. If `size` are waiting, one from the
@@ -227,25 +251,23 @@ impl Lines {
     pub fn join(&mut self, place: &Place, lane: Lane, size: u32) -> Joined {
         let mut displaced = None;
         if self.count() >= size {
-            let burden = |rank: Rank, count: u32| (rank.priority, count as f32 / rank.weight);
-            let own_count = self
-                .flows
-                .iter()
-                .find(|flow| flow.has(place))
-                .map_or(0, Flow::count);
-            let mut worst = (burden(place.rank, own_count + 1), None);
-            for flow in self.flows.iter_mut().filter(|flow| flow.count() > 0) {
-                if burden(flow.rank, flow.count()) > worst.0 {
-                    worst = (burden(flow.rank, flow.count()), Some(flow));
+            let burden =
+                |rank: Rank, count: u32| (count > 0, rank.priority, count as f32 / rank.weight);
+            let mut worst = (
+                burden(place.rank, count(&self.0[self.rows_of(place)]) + 1),
+                None,
+            );
+            for rows in self.0.chunk_by_mut(|a, b| a.flow() == b.flow()) {
+                let burden = burden(rows[0].rank, count(rows));
+                if burden > worst.0 {
+                    worst = (burden, rows.iter_mut().max_by_key(|row| row.staying()));
                 }
             }
-            let Some(flow) = worst.1 else {
+            let Some(longest) = worst.1 else {
                 return Joined::Full;
             };
-            if let Some(longest) = flow.lanes.iter_mut().max_by_key(|held| held.staying()) {
-                longest.shed += 1;
-                displaced = Some((flow.key, longest.holder));
-            }
+            longest.shed += 1;
+            displaced = Some((longest.key, longest.holder));
         }
         self.publish(place, lane, 0);
         Joined::Yes { displaced }
@@ -253,62 +275,56 @@ impl Lines {
 
     /// Removes a waiter, without which its lane becomes `lane`.
     pub fn leave(&mut self, place: &Place, lane: Lane, was_served: bool) {
-        let own_due = self
-            .flows
-            .iter()
-            .find(|flow| flow.has(place))
-            .map(|flow| flow.due);
-        if let Some(own_due) = own_due.filter(|_| was_served) {
-            for flow in self
-                .flows
+        let own = self.rows_of(place);
+        if let Some(served) = self.0[own.clone()]
+            .first()
+            .filter(|_| was_served)
+            .map(|row| row.due.max(0.0))
+        {
+            let competes =
+                |row: &&mut Row| (row.key, row.rank.priority) == (place.key, place.rank.priority);
+            self.0
                 .iter_mut()
-                .filter(|flow| flow.competes_with(place))
-            {
-                flow.due -= own_due.max(0.0);
-                if flow.has(place) {
-                    flow.due += service(place.cost, place.rank);
-                }
-            }
+                .filter(competes)
+                .for_each(|row| row.due -= served);
+            self.0[own]
+                .iter_mut()
+                .for_each(|row| row.due += service(place.cost, place.rank));
         }
         self.publish(place, lane, 1);
     }
 
     /// Sets the lane of the place's holder and flow.
-    pub fn publish(&mut self, place: &Place, lane: Lane, departures: u32) {
-        let known = self.flows.iter().position(|flow| flow.has(place));
-        let index = known.unwrap_or_else(|| {
-            let due = service(place.cost, place.rank);
-            self.flows.push(Flow {
-                key: place.key,
-                rank: place.rank,
-                due,
-                lanes: SmallVec::new(),
-            });
-            self.flows.len() - 1
-        });
-        let lanes = &mut self.flows[index].lanes;
-        let before = lanes.iter().position(|held| held.holder == place.holder);
-        let shed = before
-            .map_or(0, |before| lanes.swap_remove(before).shed)
-            .saturating_sub(departures);
-        if lane.count > 0 {
-            lanes.push(HeldLane {
-                holder: place.holder,
-                lane,
-                shed,
-            });
-        } else if lanes.is_empty() {
-            self.flows.swap_remove(index);
+    pub fn publish(&mut self, place: &Place, lane: Lane, departures: u64) {
+        let Place {
+            key,
+            rank,
+            holder,
+            cost,
+            ..
+        } = *place;
+        let own = self.rows_of(place);
+        let before = own.clone().find(|&index| self.0[index].holder == holder);
+        let row = Row {
+            key,
+            rank,
+            due: self.0[own.clone()]
+                .first()
+                .map_or(service(cost, rank), |row| row.due),
+            total_cost: lane.total_cost.0,
+            oldest: lane.oldest.0,
+            oldest_cost: lane.oldest_cost.0,
+            holder,
+            count: lane.count,
+            shed: before
+                .map_or(0, |index| self.0[index].shed)
+                .saturating_sub(departures),
+        };
+        match (before, lane.count) {
+            (Some(index), 0) => drop(self.0.remove(index)),
+            (Some(index), _) => self.0[index] = row,
+            (None, 0) => {}
+            (None, _) => self.0.insert(own.end, row),
         }
     }
-}
-
-fn first<'a>(flows: impl Iterator<Item = &'a Flow>) -> Option<&'a Flow> {
-    flows.reduce(|best, flow| {
-        if flow.turn() < best.turn() {
-            flow
-        } else {
-            best
-        }
-    })
 }

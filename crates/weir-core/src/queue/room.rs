@@ -1,7 +1,8 @@
 //! The requests that one worker is holding, and when each needs attention.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use rustc_hash::FxHashMap;
 use weir_policy::Amount;
 
 use super::lines::{Lane, Rank};
@@ -30,24 +31,24 @@ pub(crate) struct Waiter {
 
 #[derive(Default)]
 struct OwnLane {
-    /// Each waiter's arrival and id, and its cost.
-    order: BTreeMap<(Instant, u64), Amount>,
+    /// Each waiter's arrival and id.
+    order: BTreeSet<(Instant, u64)>,
     total_cost: Amount,
 }
 
 struct Line {
     limit: usize,
     key: u64,
-    lanes: BTreeMap<(u32, u64), OwnLane>,
+    lanes: FxHashMap<(u32, u64), OwnLane>,
     visit: Instant,
 }
 
 #[derive(Default)]
 pub(crate) struct Room {
-    spots: BTreeMap<u64, Spot>,
+    spots: FxHashMap<u64, Spot>,
     /// Apart from the spots, so that one can be taken out and judged while it keeps its place.
-    pub waiters: BTreeMap<u64, Waiter>,
-    lines: BTreeMap<u64, Line>,
+    pub waiters: FxHashMap<u64, Waiter>,
+    lines: FxHashMap<u64, Line>,
     deadlines: BTreeSet<(Instant, u64)>,
     visits: BTreeSet<(Instant, u64)>,
 }
@@ -67,16 +68,16 @@ impl Room {
         let new_line = || Line {
             limit,
             key,
-            lanes: BTreeMap::new(),
+            lanes: FxHashMap::default(),
             visit: Instant::NEVER,
         };
         let line = self.lines.entry(spot.line).or_insert_with(new_line);
         let lane = line.lanes.entry(flow(spot.rank)).or_default();
-        lane.order.insert((spot.since, id), spot.cost);
+        lane.order.insert((spot.since, id));
         lane.total_cost += spot.cost;
         self.spots.insert(id, spot);
         self.deadlines.insert((spot.deadline, id));
-        lane.summary()
+        lane.summary(&self.spots)
     }
 
     /// Returns where the waiter stood, and the lane as it now is.
@@ -87,7 +88,7 @@ impl Room {
         let lane = line.lanes.get_mut(&flow(spot.rank))?;
         lane.order.remove(&(spot.since, id));
         lane.total_cost = lane.total_cost - spot.cost;
-        let summary = lane.summary();
+        let summary = lane.summary(&self.spots);
         if summary.count == 0 {
             line.lanes.remove(&flow(spot.rank));
         }
@@ -110,7 +111,7 @@ impl Room {
             .get(&line)
             .and_then(|line| line.lanes.get(&flow(rank)));
         lane.into_iter()
-            .flat_map(|lane| lane.order.keys())
+            .flat_map(|lane| &lane.order)
             .map(|waiter| waiter.1)
     }
 
@@ -121,7 +122,8 @@ impl Room {
             .get(&line)
             .into_iter()
             .flat_map(|line| line.lanes.values());
-        lanes.filter_map(|lane| Some((self.spot(lane.order.keys().next()?.1)?, lane.summary())))
+        lanes
+            .filter_map(|lane| Some((self.spot(lane.order.first()?.1)?, lane.summary(&self.spots))))
     }
 
     pub fn visit_at(&mut self, line: u64, at: Instant) {
@@ -148,11 +150,12 @@ fn flow(rank: Rank) -> (u32, u64) {
 }
 
 impl OwnLane {
-    fn summary(&self) -> Lane {
+    fn summary(&self, spots: &FxHashMap<u64, Spot>) -> Lane {
         let first = self
             .order
-            .first_key_value()
-            .map(|(waiter, cost)| (waiter.0, *cost));
+            .first()
+            .and_then(|waiter| spots.get(&waiter.1))
+            .map(|spot| (spot.since, spot.cost));
         let (oldest, oldest_cost) = first.unwrap_or_default();
         Lane {
             count: self.order.len() as u32,

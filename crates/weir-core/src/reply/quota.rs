@@ -82,9 +82,11 @@ pub(crate) fn quota_headers(
     let (mut policies, mut limits) = (String::new(), String::new());
     for (claim, quota) in published(HeaderStyle::Draft10) {
         let separator = if policies.is_empty() { "" } else { ", " };
-        policies.reserve(96);
+        if policies.is_empty() {
+            (policies, limits) = (String::with_capacity(160), String::with_capacity(160));
+        }
         policies.extend([separator, &quota.policy]);
-        limits.reserve(96);
+
         limits.extend([separator, "\"", &rules.limit(claim).name, "\";r="]);
         limits.push_str(number.format(claim.standing.remaining.whole_units()));
         // `Retry-After` must not be earlier than any `t`, so a refusal gives only its own limits'.

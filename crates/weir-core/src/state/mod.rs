@@ -5,8 +5,10 @@ mod cell;
 mod page;
 mod table;
 
+use smallvec::SmallVec;
+
 pub(crate) use self::cell::Cell;
-pub(crate) use self::page::{CellId, Page};
+pub(crate) use self::page::{CellId, KEY_MASK, Page};
 pub(crate) use self::table::{Layout, Location};
 use crate::kind::{Footing, Terms};
 use crate::queue::Lines;
@@ -72,15 +74,36 @@ impl State {
 
     /// A limit's waiters, without those of workers that have died.
     pub fn lines(&mut self, entry: EntryId, now: Instant) -> Lines {
-        let mut lines: Lines = self.shared.get(entry);
-        loop {
-            let Some(dead) = lines.holders().find(|holder| !self.is_alive(*holder, now)) else {
-                return lines;
-            };
-            lines.drop_holder(dead);
-            self.shared
-                .update(entry, |lines: &mut Lines| lines.drop_holder(dead));
+        let mut lines = self
+            .shared
+            .update_bytes(entry, |bytes| (Lines::from_bytes(bytes), false));
+        let mut holders = SmallVec::<[Holder; 8]>::new();
+        for holder in lines.holders() {
+            if !holders.contains(&holder) {
+                holders.push(holder);
+            }
         }
+        for holder in holders {
+            if !self.is_alive(holder, now) {
+                lines.drop_holder(holder);
+                self.update_lines(entry, |lines| lines.drop_holder(holder));
+            }
+        }
+        lines
+    }
+
+    pub fn update_lines<R>(
+        &mut self,
+        entry: EntryId,
+        mut change: impl FnMut(&mut Lines) -> R,
+    ) -> R {
+        self.shared.update_bytes(entry, |bytes| {
+            let mut lines = Lines::from_bytes(bytes);
+            let result = change(&mut lines);
+            let has_changed = lines.as_bytes() != bytes;
+            lines.as_bytes().clone_into(bytes);
+            (result, has_changed)
+        })
     }
 
     pub fn put(

@@ -1,14 +1,19 @@
 //! A page: one store entry that holds many cells back to back. A request decodes only its own.
 //!
-//! Each cell is its key (8 bytes), budget (4), expiry in seconds (4), the body's length (2) and the
-//! body, with numbers in little-endian order.
+//! Each cell is its key (7 bytes), its body's length (1), its budget (4), its expiry in seconds (4)
+//! and the body, with numbers in little-endian order. A long body is padded, so that one byte can give its length.
 
 use std::ops::Range;
 
 use crate::store::{EntryId, Store, Version};
 use crate::time::Instant;
 
-const HEADER: usize = 18;
+/// The bits of a key that a cell keeps.
+pub(crate) const KEY_MASK: u64 = u64::MAX >> 8;
+const HEADER: usize = 16;
+/// Lengths above this are counted in blocks.
+const LONGEST_EXACT: usize = 160;
+const BLOCK: usize = 64;
 const EXPIRY: Range<usize> = 12..16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,13 +35,13 @@ impl<'a> StoredCell<'a> {
         let (key, rest) = bytes.get(start..)?.split_first_chunk()?;
         let (budget, rest) = rest.split_first_chunk()?;
         let (expires, rest) = rest.split_first_chunk()?;
-        let (length, rest) = rest.split_first_chunk()?;
+        let (key, length) = (u64::from_le_bytes(*key) & KEY_MASK, usize::from(key[7]));
         Some(Self {
             id: CellId {
-                key: u64::from_le_bytes(*key),
+                key,
                 budget: u32::from_le_bytes(*budget),
             },
-            body: rest.get(..u16::from_le_bytes(*length).into())?,
+            body: rest.get(..padded_length(length))?,
             expires: u32::from_le_bytes(*expires),
             start,
         })
@@ -114,14 +119,20 @@ impl Page {
     }
 
     pub fn push(&mut self, id: CellId, expires: Instant, body: &[u8]) {
-        let Ok(length) = u16::try_from(body.len()) else {
+        let length = body.len().min(LONGEST_EXACT)
+            + body.len().saturating_sub(LONGEST_EXACT).div_ceil(BLOCK);
+        // Only the permits of many hundreds of workers could come to this.
+        let Ok(length) = u8::try_from(length) else {
             return;
         };
-        self.bytes.extend_from_slice(&id.key.to_le_bytes());
-        self.bytes.extend_from_slice(&id.budget.to_le_bytes());
-        self.bytes.extend_from_slice(&expiry(expires).to_le_bytes());
-        self.bytes.extend_from_slice(&length.to_le_bytes());
+        let end = self.bytes.len() + HEADER + padded_length(length.into());
+        let header = u128::from(id.key)
+            | u128::from(length) << 56
+            | u128::from(id.budget) << 64
+            | u128::from(expiry(expires)) << 96;
+        self.bytes.extend_from_slice(&header.to_le_bytes());
         self.bytes.extend_from_slice(body);
+        self.bytes.resize(end, 0);
         self.changed = true;
     }
 
@@ -158,4 +169,8 @@ impl Page {
 
 fn expiry(at: Instant) -> u32 {
     u32::try_from(at.0.div_ceil(1_000_000)).unwrap_or(u32::MAX)
+}
+
+fn padded_length(code: usize) -> usize {
+    code + code.saturating_sub(LONGEST_EXACT) * (BLOCK - 1)
 }

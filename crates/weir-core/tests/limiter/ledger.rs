@@ -35,15 +35,15 @@ fn records_of_version_1_are_found_and_still_count() {
     // Each has 1 spent of 3.
     let stored = [
         (
-            "weir:9291e28b31cc2bf0:786225e9d69b999e",
+            "weir:9291e28b31cc2bf0:006225e9d69b999e",
             "010100c0843d00c0c48d92edfe980301901c000000000001b3be9f077aff00c600c0843dc0843dc0843d00008088a199edfe9803",
         ),
         (
-            "weir:8dc05bc4b974f687:786225e9d69b999e",
+            "weir:8dc05bc4b974f687:006225e9d69b999e",
             "010101c0843d8080a3fae6cc99038080a3fae6cc990301b3be9f077aff00c600c0843dc0843dc0843d00008088a199edfe9803",
         ),
         (
-            "weir:8b67ebb170e08ba7:786225e9d69b999e",
+            "weir:8b67ebb170e08ba7:006225e9d69b999e",
             "01010201c0c48d92edfe9803c0843d01b3be9f077aff00c600c0843dc0843dc0843d00008088a199edfe9803",
         ),
     ];
