@@ -2,6 +2,11 @@ import { defineConfig } from "vite";
 
 export default defineConfig({
   base: "./",
-  build: { target: "es2023", chunkSizeWarningLimit: 700, modulePreload: { polyfill: false } },
+  build: {
+    // The first to have `light-dark()`. Its stand-in for older browsers ignores the theme button.
+    target: ["chrome123", "firefox125", "safari17.5"],
+    chunkSizeWarningLimit: 700,
+    modulePreload: { polyfill: false },
+  },
   worker: { format: "es" },
 });

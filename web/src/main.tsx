@@ -6,8 +6,8 @@ import "./styles/index.css";
 const root = document.getElementById("app") ?? document.body;
 
 try {
-  // The canvas does not redraw when a font arrives, so the font comes first.
-  await Promise.all([import("./engine/wasm"), document.fonts.load("1em Inter")]);
+  // The rest of the page calls into the module as it loads.
+  await import("./engine/wasm");
   const { App, openFirstView } = await import("./app/App");
   await openFirstView();
   render(<App />, root);

@@ -29,11 +29,11 @@ test("any two policies are compared on the same arrivals, and exported", async (
 
   expect(await exported(page, "policy-b.yaml")).toEqual(bucket(50));
   expect(await exported(page, "scenario.yaml")).toEqual(steady());
-  expect(await exported(page, "envoy-a.yaml")).toMatch(/envoy\.filters\.http\.wasm[\s\S]*25\/s/);
+  expect(await exported(page, "envoy-a.yaml")).toMatch(/wasm\.v3\.Wasm[\s\S]*25\/s/);
   const results = JSON.parse(await exported(page, "results-a.json"));
   expect(results.summary.callers).toMatchObject({ requests: 1000, served: 250 });
 
-  await page.getByLabel("Callers of A retry").selectOption("curl");
+  await page.getByLabel("Callers retry on side A").selectOption("curl");
   await expect(figure(page, "Side A", "Amplification")).not.toHaveText("1×");
   await expect(figure(page, "Side B", "Amplification")).toHaveText("1×");
 
@@ -68,7 +68,7 @@ test("a broken policy shows each error in place and keeps the last result", asyn
     "# café 🌊\nlimits:\n  - name: a\n    token_bucket: { rate: soon, brust: 1 }\n",
   );
   await expect(page.locator(".cm-lintRange-error")).toHaveText(["soon", "brust"]);
-  await expect(page.locator(".problems")).toContainText(/Line 4:.*did you mean `burst`/);
+  await expect(page.locator(".problems").first()).toContainText(/Line 4:.*did you mean burst/);
   await expect(region(page, "Side A")).toContainText("Policy A has errors");
   await expect(figure(page, "Side A", "Served")).toHaveText("25%");
   await expectAccessible(page);
@@ -86,8 +86,8 @@ test("a broken policy shows each error in place and keeps the last result", asyn
 test("completion offers the fields and values that fit at the cursor", async ({ page }) => {
   await open(page, "littles-law");
   const offered = page.locator(".cm-completionLabel");
-  const complete = async (text, tab?) => {
-    await write(page, text, tab);
+  const complete = async (text, file?) => {
+    await write(page, text, file);
     await page.keyboard.press("Control+Space");
   };
   await complete("limits:\n  - name: a\n    token_bucket:\n      ");
@@ -100,17 +100,20 @@ test("completion offers the fields and values that fit at the cursor", async ({ 
   await expect(offered).toHaveText(["draft-10", "none", "x-ratelimit"]);
   await complete("callers:\n  - arrivals: { pois", "Scenario");
   await offered.getByText("poisson").click();
-  await expect(editor(page)).toContainText("{ poisson: ");
+  await expect(editor(page, "Scenario")).toContainText("{ poisson: ");
 });
 
 test("markup in names stays text", async ({ page }) => {
   const broken = `limits:\n  - name: "${MARKUP}"\n    "${MARKUP}": 1\n`;
-  const scenario = steady().replace("    arrivals", `    path: "/${MARKUP}"\n    arrivals`);
+  const scenario = steady().replace(
+    "    arrivals",
+    `    request: { path: "/${MARKUP}" }\n    arrivals`,
+  );
   await compare(page, bucket(25), bucket(50), scenario);
   await button(page, "Inspect a request").click();
   await expect(region(page, "One request")).toContainText(MARKUP);
   await write(page, broken);
-  await expect(page.locator(".problems")).toContainText(MARKUP);
+  await expect(page.locator(".problems").first()).toContainText(MARKUP);
   await expect(page.locator("main img:not(.cm-widgetBuffer)")).toHaveCount(0);
 });
 
@@ -121,6 +124,6 @@ test("a huge scenario shows its progress and can be cancelled", async ({ page })
     await region(page, name).getByRole("button", { name: "Cancel" }).click();
     await expect(region(page, name)).toContainText("The run was cancelled");
   }
-  await write(page, steady());
+  await write(page, steady(), "Scenario");
   await expect(region(page, "Side B")).toContainText("of 1k");
 });

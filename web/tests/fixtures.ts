@@ -44,7 +44,7 @@ export const test = base.extend<object, { site: string }>({
 
 export const region = (page: Page, name: string) => page.getByRole("region", { name, exact: true });
 export const button = (page: Page, name: string) => page.getByRole("button", { name, exact: true });
-export const editor = (page: Page) => page.locator(".cm-content");
+export const editor = (page: Page, name = "Policy") => page.getByRole("textbox", { name }).first();
 
 /** Waits until both sides show a result and neither is running. */
 export async function settled(page: Page) {
@@ -62,9 +62,8 @@ export async function presetSlugs(page: Page) {
   return links.evaluateAll((all) => all.map((link) => link.getAttribute("href").slice(2)));
 }
 
-export async function write(page: Page, text: string, tab?: string) {
-  if (tab) await page.getByRole("tab", { name: tab }).click();
-  await editor(page).focus();
+export async function write(page: Page, text: string, file?: string) {
+  await editor(page, file).focus();
   await page.keyboard.press("ControlOrMeta+a");
   await page.keyboard.insertText(text);
 }

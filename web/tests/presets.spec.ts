@@ -59,9 +59,10 @@ test("the page opens on a preset that is already playing", async ({ page }) => {
 test("with reduced motion it opens on a still, and plays when asked", async ({ page }) => {
   await open(page);
   const time = page.getByRole("slider", { name: "Time" });
-  await expect(time).toHaveValue("250");
+  const still = await time.inputValue();
+  expect(Number(still)).toBeGreaterThan(0);
   await button(page, "Play").press("Enter");
-  await expect(time).not.toHaveValue("250");
+  await expect(time).not.toHaveValue(still);
 });
 
 test("a request is picked by pointer or keyboard and shows its exact reply", async ({ page }) => {

@@ -9,8 +9,8 @@ test("a link carries the whole comparison to another page", async ({ page, conte
   await open(page, "flash-crowd");
   await write(page, steady(), "Scenario");
   await write(page, policy, "Policy B");
-  await page.getByLabel("Callers of A retry").selectOption("none");
-  await page.getByLabel("Callers of B retry").selectOption("openai");
+  await page.getByLabel("Callers retry on side A").selectOption("none");
+  await page.getByLabel("Callers retry on side B").selectOption("openai");
   await settled(page);
 
   const other = await context.newPage();

@@ -1,6 +1,7 @@
-/** Writes every view, in both themes and at phone width, to screenshots/. */
+/** Writes every view, in both themes and at phone width, to screenshots/. WEIR_LOG names a log. */
 
-import { button, open, presetSlugs, settled, test } from "../tests/fixtures";
+import { button, open, presetSlugs, settled, test, write } from "../tests/fixtures";
+import { accessLog } from "../tests/samples";
 
 const looks = {
   light: { colorScheme: "light", viewport: { width: 1440, height: 900 } },
@@ -20,6 +21,25 @@ for (const [look, options] of Object.entries(looks)) {
         await settled(page);
         await page.screenshot({ path: `screenshots/${slug}-${look}.png`, fullPage: true });
       }
+    });
+
+    test("inspector and errors", async ({ page }) => {
+      await open(page, "flash-crowd");
+      await button(page, "Inspect a request").click();
+      await write(page, "limits:\n  - name: a\n    token_bucket: { rate: soon, brust: 1 }\n    ");
+      await page.keyboard.press("Control+Space");
+      await page.locator(".cm-completionInfo").waitFor();
+      await page.screenshot({ path: `screenshots/inspector-${look}.png`, fullPage: true });
+    });
+
+    test("replay", async ({ page }) => {
+      await page.goto("#/replay");
+      await page.getByText("Drop an access log").waitFor();
+      await page.screenshot({ path: `screenshots/drop-${look}.png` });
+      const sample = { name: "access.log", mimeType: "text/plain", buffer: Buffer.from(accessLog) };
+      await page.locator("[type=file]").setInputFiles(process.env.WEIR_LOG ?? sample);
+      await page.locator(".plot canvas").waitFor();
+      await page.screenshot({ path: `screenshots/replay-${look}.png`, fullPage: true });
     });
 
     test("requests", async ({ page }) => {

@@ -71,7 +71,23 @@ impl Rehearsal {
         Ok(step.into_ts()?)
     }
 
-    pub fn finish(self) -> Result<Ts<Outcome>, JsError> {
-        Ok(self.0.finish().into_ts()?)
+    pub fn finish(self) -> Finished {
+        Finished(self.0.finish())
+    }
+}
+
+#[wasm_bindgen]
+pub struct Finished(Outcome);
+
+#[wasm_bindgen]
+impl Finished {
+    pub fn outcome(&self) -> Result<Ts<Outcome>, JsError> {
+        Ok(self.0.into_ts()?)
+    }
+
+    /// The outcome as a [`crate::Flow`] takes it. Reading it back from JavaScript objects would be
+    /// slow on the page's thread, and would make the module much larger.
+    pub fn packed(&self) -> Result<Vec<u8>, JsError> {
+        Ok(postcard::to_allocvec(&self.0)?)
     }
 }

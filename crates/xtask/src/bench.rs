@@ -14,7 +14,7 @@ pub fn run(workspace: &Workspace, args: &[String]) -> Result<()> {
         &[Tool::Envoy, Tool::Wrk, Tool::H2load, Tool::Nginx],
     )?;
     build::parts(workspace, &[Part::Filter], Profile::Release)?;
-    let floor = build::wasm_module(workspace, "weir-floor")?;
+    let floor = build::wasm_module(workspace, "weir-floor", "release")?;
     workspace
         .command("cargo")
         .args(["build", "--profile", "driver", "--package", "weir-bench"])

@@ -49,36 +49,37 @@ pub fn cli_path(workspace: &Workspace, profile: Profile) -> PathBuf {
 }
 
 /// One cargo command for each module: built together, the filter would gain the page's imports.
-pub fn wasm_module(workspace: &Workspace, package: &str) -> Result<PathBuf> {
+pub fn wasm_module(workspace: &Workspace, package: &str, profile: &str) -> Result<PathBuf> {
     setup::ensure(workspace, &[Tool::WasmTarget])?;
     workspace
         .wasm_command("cargo")
         .args([
             "build",
-            "--release",
+            "--profile",
+            profile,
             "--target",
             WASM_TARGET,
             "--package",
             package,
         ])
         .run()?;
-    let file = format!("{WASM_TARGET}/release/{}.wasm", package.replace('-', "_"));
+    let file = format!("{WASM_TARGET}/{profile}/{}.wasm", package.replace('-', "_"));
     Ok(workspace.target.join(file))
 }
 
 fn filter(workspace: &Workspace) -> Result<()> {
-    let module = wasm_module(workspace, "weir-filter")?;
+    let module = wasm_module(workspace, "weir-filter", "release")?;
     imports::check(&fs::read(&module)?)?;
     files::copy_file(&module, &workspace.filter())
 }
 
 fn page(workspace: &Workspace) -> Result<()> {
     setup::ensure(workspace, &[Tool::WasmBindgen, Tool::NpmPackages])?;
-    let module = wasm_module(workspace, "weir-web")?;
+    let module = wasm_module(workspace, "weir-web", "page")?;
     workspace
         .command("wasm-bindgen")
         .args(["--target", "web", "--out-dir", "web/pkg"])
-        .args(["--remove-name-section", "--remove-producers-section"])
+        .args(["--omit-default-module-path", "--remove-producers-section"])
         .arg(module)
         .run()?;
     workspace.npm(&["run", "--silent", "build"]).run()?;

@@ -1,4 +1,5 @@
 import { Rehearse } from "../rehearse/Rehearse";
+import { Replay } from "../replay/Replay";
 import { Try } from "../try/Try";
 import { Notice } from "../ui/Notice";
 import { Header } from "./Header";
@@ -6,7 +7,7 @@ import { linkError, view } from "./route";
 
 export { openFirstView } from "./route";
 
-const views = { rehearse: Rehearse, try: Try };
+const views = { rehearse: Rehearse, try: Try, replay: Replay };
 
 export function App() {
   const View = views[view.value];

@@ -1,5 +1,6 @@
 import { envoy_configuration } from "../../pkg/weir_web";
 import { scenario, sides } from "../rehearse/state";
+import { replayer } from "../replay/state";
 import { download } from "../ui/download";
 import { Icon } from "../ui/Icon";
 import { ownPolicy, ownProblems } from "./ownPolicy";
@@ -36,14 +37,17 @@ function items(): Item[] {
         resultItem(
           `Results ${name}`,
           `results-${name.toLowerCase()}.json`,
-          runner.status.value.state === "done",
+          runner.state.value === "done",
           runner.result.value?.outcome,
         ),
       ]),
       { label: "Scenario", file: "scenario.yaml", text: () => scenario.value },
     ];
   }
-  return policyItems(ownPolicy.value, ownProblems.value.length === 0);
+  const policy = policyItems(ownPolicy.value, ownProblems.value.length === 0);
+  if (view.value === "try") return policy;
+  const isDone = replayer.state.value === "done";
+  return [...policy, resultItem("Report", "report.json", isDone, replayer.result.value?.report)];
 }
 
 export function ExportMenu() {

@@ -9,6 +9,7 @@ export function Header() {
   const links = [
     { name: "rehearse", label: "Rehearse", href: `#/${preset.value.slug}` },
     { name: "try", label: "Try requests", href: "#/try" },
+    { name: "replay", label: "Replay a log", href: "#/replay" },
   ];
   return (
     <header class="masthead">

@@ -11,15 +11,17 @@ export function OwnEditor({ note, children }: { note: string; children?: Compone
         <p>{note}</p>
       </div>
       {children}
-      <Editor
-        label="Policy"
-        text={ownPolicy.value}
-        problems={ownProblems.value}
-        schema={policySchema}
-        onChange={(text) => {
-          ownPolicy.value = text;
-        }}
-      />
+      <div class="files">
+        <Editor
+          label="Policy"
+          text={ownPolicy.value}
+          problems={ownProblems.value}
+          schema={policySchema}
+          onChange={(text) => {
+            ownPolicy.value = text;
+          }}
+        />
+      </div>
     </section>
   );
 }

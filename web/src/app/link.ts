@@ -9,7 +9,7 @@ export interface SharedSide {
 
 export type Shared =
   | { view: "rehearse"; preset: string; scenario: string; sides: [SharedSide, SharedSide] }
-  | { view: "try"; policy: string };
+  | { view: "try" | "replay"; policy: string };
 
 export const SHARE_PREFIX = "#share=";
 const VERSION = "1";
@@ -63,7 +63,7 @@ function hasText<K extends string>(
 
 function isShared(value: unknown): value is Shared {
   if (!hasText(value, "view")) return false;
-  if (value.view === "try") return hasText(value, "policy");
+  if (value.view === "try" || value.view === "replay") return hasText(value, "policy");
   const { sides } = value;
   return (
     value.view === "rehearse" &&

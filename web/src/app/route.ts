@@ -27,7 +27,7 @@ async function openShared(fragment: string) {
 }
 
 function openNamed(name: string) {
-  if (name === "try") {
+  if (name === "try" || name === "replay") {
     view.value = name;
     return;
   }

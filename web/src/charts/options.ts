@@ -11,6 +11,7 @@ export interface Axes {
   /** The greatest value to show. Charts that are compared get the same. */
   max: number;
   format(value: number): string;
+  formatTime?(seconds: number): string;
   formatTick?(value: number): string;
 }
 
@@ -36,7 +37,7 @@ export function options(
   return {
     width,
     height: live.current.height,
-    padding: [8, 16, 0, 0],
+    padding: [8, 24, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false, y: false }, points: { size: 6 }, sync: { key: "time" } },
     scales: {
@@ -46,11 +47,12 @@ export function options(
     axes: [
       {
         ...axis,
-        size: 22,
-        space: 64,
+        size: 26,
+        gap: 8,
+        space: 72,
         incrs: TIME_STEPS,
         grid: { show: false },
-        values: (_, ticks) => ticks.map(duration),
+        values: (_, ticks) => ticks.map(live.current.formatTime ?? duration),
       },
       {
         ...axis,
@@ -67,7 +69,7 @@ export function options(
         fill: fill ? translucent(colour(tone), 0.16) : undefined,
         dash: dash?.map((length) => length * uPlot.pxRatio),
         width: 1.75,
-        points: { show: false },
+        points: { show: false, size: 5, fill: colour(tone), filter: lonePoints },
       })),
     ],
     hooks: {
@@ -75,6 +77,13 @@ export function options(
       drawClear: [(plot) => shadeFaults(plot, live.current.faults ?? [], muted)],
     },
   };
+}
+
+/** A value between two gaps has no line to show it. */
+function lonePoints(plot: uPlot, series: number): number[] {
+  const values = Array.from(plot.data[series] ?? []);
+  const has = (index: number) => typeof values[index] === "number";
+  return values.flatMap((_, at) => (has(at) && !has(at - 1) && !has(at + 1) ? [at] : []));
 }
 
 function shadeFaults(plot: uPlot, faults: FaultSpan[], tone: string) {

@@ -1,6 +1,10 @@
 import { acceptCompletion, autocompletion } from "@codemirror/autocomplete";
-import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
-import { yaml } from "@codemirror/lang-yaml";
+import {
+  history,
+  historyKeymap,
+  insertNewlineKeepIndent,
+  standardKeymap,
+} from "@codemirror/commands";
 import { setDiagnostics } from "@codemirror/lint";
 import { Annotation } from "@codemirror/state";
 import { EditorView, keymap, lineNumbers, tooltips } from "@codemirror/view";
@@ -8,7 +12,9 @@ import type { JSONSchema7 } from "json-schema";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Problem } from "../../pkg/weir_web";
 import { Icon } from "../ui/Icon";
+import { Prose } from "../ui/Prose";
 import { completeFrom } from "./completion";
+import { highlight } from "./highlight";
 import { look } from "./look";
 
 interface Props {
@@ -18,6 +24,14 @@ interface Props {
   schema: JSONSchema7;
   onChange(text: string): void;
 }
+
+/** Tab is left alone unless it completes, so it still moves the focus. */
+const keys = [
+  { key: "Tab", run: acceptCompletion },
+  { key: "Enter", run: insertNewlineKeepIndent },
+  ...standardKeymap,
+  ...historyKeymap,
+];
 
 const fromOutside = Annotation.define<true>();
 
@@ -37,12 +51,11 @@ export function Editor(props: Props) {
       extensions: [
         lineNumbers(),
         history(),
-        yaml(),
+        highlight,
         look,
         tooltips({ position: "fixed" }),
         autocompletion({ override: [completeFrom(schema)], icons: false }),
-        // Tab is otherwise left alone, so that it still moves the focus.
-        keymap.of([{ key: "Tab", run: acceptCompletion }, ...defaultKeymap, ...historyKeymap]),
+        keymap.of(keys),
         EditorView.lineWrapping,
         EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0" }),
         EditorView.updateListener.of(({ docChanged, transactions, state }) => {
@@ -86,8 +99,12 @@ export function Editor(props: Props) {
           <button type="button" onClick={() => reveal(problem)}>
             <Icon name="warning" />
             <span>
-              <b>Line {problem.line}:</b> {problem.message}
-              {problem.help && <small>{problem.help}</small>}
+              <b>Line {problem.line}:</b> <Prose text={problem.message} />
+              {problem.help && (
+                <small>
+                  <Prose text={problem.help} />
+                </small>
+              )}
             </span>
           </button>
         ))}

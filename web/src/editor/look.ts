@@ -1,20 +1,14 @@
-import { HighlightStyle, syntaxHighlighting } from "@codemirror/language";
 import { EditorView } from "@codemirror/view";
-import { tags } from "@lezer/highlight";
 
-const highlight = HighlightStyle.define([
-  { tag: tags.propertyName, color: "var(--accent)" },
-  { tag: tags.comment, color: "var(--muted)" },
-  { tag: [tags.punctuation, tags.separator, tags.bracket], color: "var(--muted)" },
-]);
-
-const theme = EditorView.theme({
-  "&": { height: "100%", fontSize: "12.5px" },
+export const look = EditorView.theme({
+  "&": { fontSize: "12px" },
   "&.cm-focused": { outline: "2px solid var(--accent)", outlineOffset: "-2px" },
-  ".cm-scroller": { fontFamily: "var(--mono)", lineHeight: "1.65" },
-  ".cm-content": { padding: "10px 0", caretColor: "var(--ink)" },
+  ".cm-scroller": { fontFamily: "var(--mono)", lineHeight: "1.6" },
+  ".cm-content": { padding: "8px 0", caretColor: "var(--ink)" },
+  ".cm-field": { color: "var(--accent)" },
+  ".cm-aside": { color: "var(--muted)" },
   ".cm-gutters": { background: "transparent", border: "none", color: "var(--muted)" },
-  ".cm-lineNumbers .cm-gutterElement": { padding: "0 6px 0 10px" },
+  ".cm-lineNumbers .cm-gutterElement": { minWidth: "30px", padding: "0 4px" },
   ".cm-tooltip": {
     background: "var(--surface)",
     border: "1px solid var(--line-strong)",
@@ -36,5 +30,3 @@ const theme = EditorView.theme({
     textUnderlineOffset: "3px",
   },
 });
-
-export const look = [theme, syntaxHighlighting(highlight)];

@@ -7,7 +7,8 @@ export interface Place {
 /** An open field at its column, or an open bracket. */
 type Open = { field: string; column: number } | { bracket: string };
 
-const TOKEN = /(?:^|\s)#.*|"[^"]*"|'[^']*'|([\w.-]+):(?=\s|$)|[{}[\],]/g;
+/** A comment, a quoted string, a field (captured), or the punctuation of a flow collection. */
+export const TOKEN = /(?:^|\s)#.*|"[^"]*"|'[^']*'|(?<![\w.-])([\w.-]+):(?=\s|$)|[{}[\],]/g;
 
 /**
  * Where the end of `text` is in a YAML document, or null inside a comment. It goes by indentation

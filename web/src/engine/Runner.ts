@@ -1,4 +1,4 @@
-import { batch, signal } from "@preact/signals";
+import { batch, computed, signal } from "@preact/signals";
 import type { Answer, Job, Order } from "./protocol";
 import { compiled } from "./wasm";
 
@@ -11,10 +11,13 @@ export type Status =
 export class Runner<J extends Job, Result> {
   readonly status = signal<Status>({ state: "idle" });
   readonly result = signal<Result | null>(null);
+  /** So that a render need not follow every report of progress. */
+  readonly state = computed(() => this.status.value.state);
   #worker: Worker | undefined;
   #id = 0;
 
   start(job: J) {
+    this.#worker ??= this.#spawn();
     this.#order(job, { state: "running", progress: 0 });
   }
 
@@ -23,8 +26,8 @@ export class Runner<J extends Job, Result> {
   }
 
   #order(job: J | null, status: Status) {
-    this.#worker ??= this.#spawn();
-    this.#worker.postMessage({ id: ++this.#id, job } satisfies Order);
+    this.#id += 1;
+    this.#worker?.postMessage({ id: this.#id, job } satisfies Order);
     this.status.value = status;
   }
 

@@ -1,4 +1,4 @@
-import type { Outcome } from "../../pkg/weir_web";
+import type { Mapping, Outcome, Report } from "../../pkg/weir_web";
 
 export interface Rehearse {
   kind: "rehearse";
@@ -9,12 +9,38 @@ export interface Rehearse {
 
 export interface Rehearsed {
   outcome: Outcome;
+  /** The same, as the flow is drawn from it. */
+  packed: Uint8Array;
   /** Why the run ended early. */
   overrun: string | undefined;
-  milliseconds: number;
 }
 
-export type Job = Rehearse;
+export interface Source {
+  /** Files cannot be compared once they have been sent to a worker, so each choice has a number. */
+  choice: number;
+  files: File[];
+  mapping: Mapping;
+}
+
+export interface Replay extends Source {
+  kind: "replay";
+  policy: string;
+  retry: string | undefined;
+}
+
+export interface Replayed {
+  report: Report;
+  fields: string[];
+}
+
+export interface Suggest extends Source {
+  kind: "suggest";
+}
+
+export type Job = Rehearse | Replay | Suggest;
+
+/** A job under way. It yields its progress after each slice. */
+export type Work<T> = AsyncGenerator<number, T>;
 
 export type Order = { module: WebAssembly.Module } | { id: number; job: Job | null };
 

@@ -1,30 +1,14 @@
 /** Runs one job at a time, in slices, so that a newer order can replace it. */
 
-import { initSync, Rehearsal, type Step } from "../../pkg/weir_web";
+import { initSync } from "../../pkg/weir_web";
 import { messageOf } from "../ui/format";
-import type { Answer, Job, Order, Rehearse, Rehearsed } from "./protocol";
+import type { Answer, Job, Order, Work } from "./protocol";
+import { rehearse } from "./rehearse";
+import { replay, suggest } from "./replay";
 
-const EVENTS_IN_A_SLICE = 100_000;
+/** A quick job shows no progress bar, which would only flicker. */
+const FIRST_PROGRESS_MS = 400;
 const PROGRESS_EVERY_MS = 100;
-
-/** Yields its progress after each slice. */
-type Work<T> = AsyncGenerator<number, T>;
-
-async function* rehearse({ policy, scenario, retry }: Rehearse): Work<Rehearsed> {
-  const started = performance.now();
-  const rehearsal = new Rehearsal(policy, scenario, retry);
-  let step: Step | undefined;
-  try {
-    for (step = rehearsal.advance(EVENTS_IN_A_SLICE); !step.done; ) {
-      yield step.fraction;
-      step = rehearsal.advance(EVENTS_IN_A_SLICE);
-    }
-  } finally {
-    if (!step?.done) rehearsal.free();
-  }
-  const outcome = rehearsal.finish();
-  return { outcome, overrun: step.overrun, milliseconds: performance.now() - started };
-}
 
 /** Lets waiting orders in. Unlike a timer, a message is not held back. */
 function breathe() {
@@ -35,20 +19,34 @@ function breathe() {
   }).finally(() => port1.close());
 }
 
+function begin(job: Job, onProgress: (fraction: number) => void): Work<unknown> {
+  switch (job.kind) {
+    case "rehearse":
+      return rehearse(job);
+    case "replay":
+      return replay(job);
+    case "suggest":
+      return suggest(job, onProgress);
+  }
+}
+
 let wanted = 0;
+let running = Promise.resolve();
 
 async function run(id: number, job: Job) {
   const answer = (message: Answer<unknown>) => postMessage(message);
-  const work: Work<unknown> = rehearse(job);
-  let reported = performance.now();
+  let due = performance.now() + FIRST_PROGRESS_MS;
+  const report = (progress: number) => {
+    if (performance.now() < due) return;
+    due = performance.now() + PROGRESS_EVERY_MS;
+    answer({ id, progress });
+  };
+  const work = begin(job, report);
   try {
     for (await breathe(); id === wanted; await breathe()) {
       const slice = await work.next();
       if (slice.done) return answer({ id, result: slice.value });
-      if (performance.now() - reported > PROGRESS_EVERY_MS) {
-        reported = performance.now();
-        answer({ id, progress: slice.value });
-      }
+      report(slice.value);
     }
     await work.return(undefined);
   } catch (error) {
@@ -59,8 +57,9 @@ async function run(id: number, job: Job) {
 addEventListener("message", ({ data: order }: MessageEvent<Order>) => {
   if ("module" in order) {
     initSync(order);
-  } else {
-    wanted = order.id;
-    if (order.job) void run(order.id, order.job);
+    return;
   }
+  const { id, job } = order;
+  wanted = id;
+  if (job) running = running.then(() => run(id, job));
 });

@@ -106,26 +106,21 @@ function TopicCard({ topic, height }: { topic: Topic; height: number }) {
   );
 }
 
-/** The chart that tells the preset's story comes first. */
-export function Charts() {
+/** The chart that tells the preset's story. */
+export function FocusChart() {
+  const { focus } = preset.value;
+  return <TopicCard key={focus} topic={topics[focus]} height={170} />;
+}
+
+export function OtherCharts() {
   const hasGroups = outcomes.value.some(({ summary }) => summary.groups.length > 1);
-  const order = new Set<Focus>([
-    preset.value.focus,
-    "load",
-    "latency",
-    "in_flight",
-    "groups",
-    "cost",
-  ]);
-  if (!hasGroups) order.delete("groups");
+  const others = Object.entries(topics).filter(
+    ([focus]) => focus !== preset.value.focus && (hasGroups || focus !== "groups"),
+  );
   return (
     <>
-      {Array.from(order, (focus, index) => (
-        <TopicCard
-          key={`${focus}${index === 0}`}
-          topic={topics[focus]}
-          height={index ? 130 : 170}
-        />
+      {others.map(([focus, topic]) => (
+        <TopicCard key={focus} topic={topic} height={140} />
       ))}
     </>
   );

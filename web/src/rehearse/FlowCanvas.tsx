@@ -1,19 +1,24 @@
 import { computed, effect, signal } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
-import { Flow, type Palette } from "../../pkg/weir_web";
+import { Flow, type Outcome, type Palette } from "../../pkg/weir_web";
 import { colour } from "../app/theme";
 import { number } from "../ui/format";
 import { useWidth } from "../ui/useWidth";
 import { time } from "./clock";
 import { playing } from "./playback";
-import { outcomes, picked, type Side, sides } from "./state";
+import { outcomes, picked, preset, type Side, sides } from "./state";
 
 const flows = new Map(sides.map((side) => [side, signal<Flow | undefined>(undefined)]));
 
+function hasLanes({ series }: Outcome): boolean {
+  const isAboutGroups = ["groups", "cost"].includes(preset.value.focus);
+  return isAboutGroups || series.gauges.some(({ group }) => group !== undefined);
+}
+
 for (const [side, flow] of flows) {
-  side.outcome.subscribe((outcome) => {
+  side.runner.result.subscribe((result) => {
     const before = flow.peek();
-    flow.value = outcome && new Flow(outcome);
+    flow.value = result ? new Flow(result.packed, hasLanes(result.outcome)) : undefined;
     // Effects that still hold it run first.
     queueMicrotask(() => before?.free());
   });
@@ -21,12 +26,7 @@ for (const [side, flow] of flows) {
 
 const scales = computed(() => ({
   full_flow: Math.max(...Array.from(flows.values(), (flow) => flow.value?.peak_flow() ?? 0)),
-  full_service: Math.max(
-    ...outcomes.value.flatMap(({ series }) => [
-      ...series.in_flight,
-      ...series.pool.map((pool) => pool ?? 0),
-    ]),
-  ),
+  full_service: Math.max(...outcomes.value.flatMap(({ series }) => series.in_flight)),
 }));
 
 const palette = computed<Palette>(() => ({

@@ -24,7 +24,7 @@ export function FlowKey() {
         ))}
       </ul>
       <p>
-        Marks are a sample. Click one, or
+        Marks are a sample.
         <button type="button" class="button small" onClick={inspectNearest}>
           <Icon name="search" /> Inspect a request
         </button>

@@ -1,12 +1,7 @@
-import type { CostSpread, GroupSummary } from "../../pkg/weir_web";
+import type { GroupSummary } from "../../pkg/weir_web";
 import { Bar } from "../ui/Bar";
-import { number, percent } from "../ui/format";
+import { percent, spread } from "../ui/format";
 import { outcomes } from "./state";
-
-function each(spread: CostSpread | undefined): string {
-  if (!spread) return "–";
-  return number(spread.mean) + (spread.deviation > 0 ? ` ± ${number(spread.deviation)}` : "");
-}
 
 export function GroupTable({ groups }: { groups: GroupSummary[] }) {
   const all = outcomes.value.flatMap(({ summary }) => summary.groups);
@@ -27,7 +22,7 @@ export function GroupTable({ groups }: { groups: GroupSummary[] }) {
         </tr>
       </thead>
       <tbody>
-        {groups.map(({ name, admitted, cost, cost_per_request, callers }) => (
+        {groups.map(({ name, admitted, cost, cost_per_request: each, callers }) => (
           <tr>
             <th scope="row">{name}</th>
             <td>
@@ -36,7 +31,7 @@ export function GroupTable({ groups }: { groups: GroupSummary[] }) {
             <td>
               <Bar value={cost} max={most("cost")} tone="retry" />
             </td>
-            <td>{each(cost_per_request)}</td>
+            <td>{each ? spread(each.mean, each.deviation) : "–"}</td>
             <td>{percent(callers.served, callers.requests)}</td>
           </tr>
         ))}

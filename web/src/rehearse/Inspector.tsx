@@ -19,7 +19,9 @@ function inspect(journey: Journey | undefined) {
 /** Picks a request near the playhead: one that met trouble, if any did. */
 export function inspectNearest() {
   const journeys = sides[0].outcome.value?.journeys ?? [];
-  const troubled = journeys.filter(({ attempts }) => attempts[0]?.ending !== "served");
+  const troubled = journeys.filter(
+    ({ attempts }) => (attempts[0]?.ending ?? "served") !== "served",
+  );
   const distance = (journey: Journey) => Math.abs(start(journey) - time.value);
   const candidates = troubled.length > 0 ? troubled : journeys;
   inspect(candidates.toSorted((a, b) => distance(a) - distance(b))[0]);

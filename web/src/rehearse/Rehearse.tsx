@@ -1,6 +1,6 @@
 import { useSignalEffect } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
-import { Charts } from "./Charts";
+import { FocusChart, OtherCharts } from "./Charts";
 import { FlowKey } from "./FlowKey";
 import { Inspector } from "./Inspector";
 import { animate, playing } from "./playback";
@@ -34,8 +34,9 @@ export function Rehearse() {
             <FlowKey />
           </section>
           <Inspector />
-          <Charts />
+          <FocusChart />
           <Summary />
+          <OtherCharts />
         </div>
         <Workbench />
       </div>

@@ -1,49 +1,18 @@
-import type { Focus, Summary } from "../../pkg/weir_web";
-import { type Figure, Figures } from "../ui/Figures";
-import { compact, milliseconds, number, percent } from "../ui/format";
+import { Figures } from "../ui/Figures";
 import { Notice } from "../ui/Notice";
+import { Prose } from "../ui/Prose";
 import { RunStatus } from "../ui/RunStatus";
 import { FlowCanvas } from "./FlowCanvas";
+import { headline, pending } from "./headline";
 import { SideTag } from "./SideTag";
 import { OWN_VARIANT, preset, type Side, scenarioCheck } from "./state";
 
 const roles = { trap: "The trap", cure: "The cure", other: "Another way" };
 
-function headline({ callers, service }: Summary | Record<string, undefined>, focus: Focus) {
-  const show = (value: number | undefined, format: (value: number) => string) =>
-    value === undefined ? "–" : format(value);
-  const latency = {
-    label: "Callers wait",
-    value: show(callers?.latency?.p99, milliseconds),
-    note: "99th percentile",
-  };
-  const third: Partial<Record<Focus, Figure>> = {
-    cost: { label: "Work accepted", value: show(service?.cost, compact), note: "units of cost" },
-    in_flight: {
-      label: "In flight",
-      value: show(service?.peak_in_flight, number),
-      note: "at the peak",
-    },
-  };
-  return [
-    {
-      label: "Amplification",
-      value: show(callers?.amplification, (ratio) => `${number(ratio)}×`),
-      note: "offered ÷ demand",
-    },
-    {
-      label: "Served",
-      value: callers ? percent(callers.served, callers.requests) : "–",
-      note: `${show(callers?.served, compact)} of ${show(callers?.requests, compact)}`,
-    },
-    third[focus] ?? latency,
-  ];
-}
-
 export function SideCard({ side }: { side: Side }) {
   const { runner, choice, variant } = side;
   const result = runner.result.value;
-  const { state } = runner.status.value;
+  const state = runner.state.value;
   const isEdited = variant.value && variant.value.policy !== choice.value.policy;
   const broken =
     (side.problems.value.length > 0 && `Policy ${side.name}`) ||
@@ -70,19 +39,24 @@ export function SideCard({ side }: { side: Side }) {
           </span>
         )}
       </div>
-      {broken && (
-        <Notice>
-          {broken} has errors.{result && " These results are from before the edit."}
-        </Notice>
-      )}
-      <RunStatus
-        status={runner.status.value}
-        onCancel={() => runner.stop("cancelled")}
-        onRestart={side.run}
-      />
-      <Figures figures={headline(result?.outcome.summary ?? {}, preset.value.focus)} />
-      <FlowCanvas side={side} />
-      {state === "done" && warnings.map((warning) => <Notice>{warning}</Notice>)}
+      <Figures figures={result ? headline(result.outcome.summary, preset.value.focus) : pending} />
+      <div class="stage">
+        <FlowCanvas side={side} />
+        <div class="over-stage">
+          {broken && (
+            <Notice>
+              {broken} has errors.{result && " These results are from before the edit."}
+            </Notice>
+          )}
+          <RunStatus runner={runner} onRestart={side.run} />
+        </div>
+      </div>
+      {state === "done" &&
+        warnings.map((warning) => (
+          <Notice>
+            <Prose text={warning} />
+          </Notice>
+        ))}
     </section>
   );
 }

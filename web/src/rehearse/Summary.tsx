@@ -4,14 +4,15 @@ import { Pair } from "./SideTag";
 
 function rows({ service, callers }: Totals): [string, string, string][] {
   const latency = (of: Latency | undefined, at: "p50" | "p99") => (of ? milliseconds(of[at]) : "–");
+  const failed = service.failed + service.limited;
   return [
     ["Requests", number(service.received), number(callers.requests)],
     [
       "Succeeded",
-      percent(service.succeeded, service.received),
+      percent(service.succeeded, service.succeeded + failed),
       percent(callers.served, callers.requests),
     ],
-    ["Failed or gave up", number(service.failed + service.limited), number(callers.gave_up)],
+    ["Failed or gave up", number(failed), number(callers.gave_up)],
     ["Median latency", latency(service.latency, "p50"), latency(callers.latency, "p50")],
     ["99th percentile", latency(service.latency, "p99"), latency(callers.latency, "p99")],
   ];
@@ -23,7 +24,7 @@ function between({ callers, limiter, service, ledger }: Totals): string {
     `Weir admitted ${number(limiter.admitted)} and refused ${number(limiter.refused)}.`,
     limiter.held > 0 && `It queued ${number(limiter.held)}.`,
     service.wasted > 0 && `The service did ${plural(service.wasted, "job")} for nobody.`,
-    callers.unfinished > 0 && `${plural(callers.unfinished, "request")} had not finished.`,
+    callers.unfinished > 0 && `${plural(callers.unfinished, "request")} still waited at the end.`,
     ledger && `The ledger was sent ${plural(ledger.messages, "message")}.`,
   ]
     .filter(Boolean)

@@ -1,11 +1,10 @@
 import { batch } from "@preact/signals";
-import { useState } from "preact/hooks";
 import { read_slider, type Slider as Setting, write_slider } from "../../pkg/weir_web";
 import { Editor } from "../editor/Editor";
 import { policySchema, scenarioSchema } from "../editor/schemas";
 import { Icon } from "../ui/Icon";
 import { Slider } from "../ui/Slider";
-import { Tabs } from "../ui/Tabs";
+import { SideTag } from "./SideTag";
 import { openPreset, preset, type Side, scenario, scenarioCheck, sides } from "./state";
 
 function read(setting: Setting): number | undefined {
@@ -32,13 +31,14 @@ function RetryChoice({ side }: { side: Side }) {
   const { retry } = side.choice.value;
   const names = new Set([...scenarioCheck.value.retries, ...(retry ? [retry] : [])]);
   return (
-    <label class="field">
-      Callers of {side.name} retry
+    <label class="inline-field">
+      Callers retry
       <select
+        aria-label={`Callers retry on side ${side.name}`}
         value={retry}
         onChange={({ currentTarget }) => side.change({ retry: currentTarget.value })}
       >
-        <option value="">as the scenario says</option>
+        <option value="">as in the scenario</option>
         {Array.from(names, (name) => (
           <option value={name}>{name}</option>
         ))}
@@ -47,43 +47,43 @@ function RetryChoice({ side }: { side: Side }) {
   );
 }
 
-function Editors() {
-  const [tab, setTab] = useState(0);
-  const side = sides[tab];
-  const title = (name: string, errors: number) => (
-    <>
-      {name}
-      {errors > 0 && <span class="count">{errors}</span>}
-    </>
-  );
-  const tabs = [
-    ...sides.map(({ name, problems }) => title(`Policy ${name}`, problems.value.length)),
-    title("Scenario", scenarioCheck.value.problems.length),
-  ];
+function Files() {
+  const { slug } = preset.value;
   return (
-    <Tabs label="Files" tabs={tabs} selected={tab} onSelect={setTab}>
-      {side ? (
-        <Editor
-          key={`${preset.value.slug} ${side.name} ${side.choice.value.variant}`}
-          label={`Policy ${side.name}`}
-          text={side.choice.value.policy}
-          problems={side.problems.value}
-          schema={policySchema}
-          onChange={(policy) => side.change({ policy })}
-        />
-      ) : (
-        <Editor
-          key={preset.value.slug}
-          label="Scenario"
-          text={scenario.value}
-          problems={scenarioCheck.value.problems}
-          schema={scenarioSchema}
-          onChange={(text) => {
-            scenario.value = text;
-          }}
-        />
-      )}
-    </Tabs>
+    <div class="files">
+      {sides.map((side) => (
+        <>
+          <div class="file-head">
+            <h3>
+              <SideTag side={side} /> Policy
+            </h3>
+            <RetryChoice side={side} />
+          </div>
+          <Editor
+            key={`${slug} ${side.choice.value.variant}`}
+            label={`Policy ${side.name}`}
+            text={side.choice.value.policy}
+            problems={side.problems.value}
+            schema={policySchema}
+            onChange={(policy) => side.change({ policy })}
+          />
+        </>
+      ))}
+      <div class="file-head">
+        <h3>Scenario</h3>
+        <small>The same arrivals meet both sides</small>
+      </div>
+      <Editor
+        key={slug}
+        label="Scenario"
+        text={scenario.value}
+        problems={scenarioCheck.value.problems}
+        schema={scenarioSchema}
+        onChange={(text) => {
+          scenario.value = text;
+        }}
+      />
+    </div>
   );
 }
 
@@ -108,12 +108,7 @@ export function Workbench() {
           />
         ))}
       </div>
-      <div class="settings">
-        {sides.map((side) => (
-          <RetryChoice side={side} />
-        ))}
-      </div>
-      <Editors />
+      <Files />
     </section>
   );
 }

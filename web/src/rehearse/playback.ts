@@ -1,10 +1,10 @@
 import { batch, signal } from "@preact/signals";
+import type { Series } from "../../pkg/weir_web";
 import { reducedMotion } from "../app/theme";
+import { climax, leadIn } from "./opening";
 
 /** How long a whole run plays at normal speed, whatever time it simulates. */
 const PLAY_MS = 26_000;
-/** Without motion, the page opens on a still from the thick of the run. */
-const STILL = 0.5;
 /** A longer gap between frames means that the tab was hidden. */
 const LONGEST_FRAME_MS = 250;
 
@@ -13,9 +13,9 @@ export const position = signal(0);
 export const playing = signal(false);
 export const speed = signal(1);
 
-export function rewind() {
+export function cue(series: Series) {
   playing.value = !reducedMotion.value;
-  position.value = reducedMotion.value ? STILL : 0;
+  position.value = reducedMotion.value ? climax(series) : leadIn(series);
 }
 
 export function pauseAt(fraction: number) {

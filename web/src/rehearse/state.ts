@@ -12,7 +12,7 @@ import type { SharedSide } from "../app/link";
 import { ownPolicy } from "../app/ownPolicy";
 import type { Rehearse, Rehearsed } from "../engine/protocol";
 import { Runner } from "../engine/Runner";
-import { rewind } from "./playback";
+import { cue } from "./playback";
 
 export const OWN_VARIANT = "own";
 
@@ -75,6 +75,14 @@ export const sides = [new Side("A"), new Side("B")] as const;
 
 export const outcomes = computed(() => sides.flatMap((side) => side.outcome.value ?? []));
 
+let isCued = false;
+
+sides[0].outcome.subscribe((outcome) => {
+  if (!outcome || isCued) return;
+  isCued = true;
+  cue(outcome.series);
+});
+
 export function openComparison(slug: string, text: string, choices: SharedSide[]) {
   batch(() => {
     preset.value = presets.find((candidate) => candidate.slug === slug) ?? preset.value;
@@ -84,7 +92,7 @@ export function openComparison(slug: string, text: string, choices: SharedSide[]
       side.change(choices[index] ?? {});
       side.runner.result.value = null;
     });
-    rewind();
+    isCued = false;
   });
 }
 

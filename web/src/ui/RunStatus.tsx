@@ -1,20 +1,22 @@
-import type { Status } from "../engine/Runner";
+import type { Job } from "../engine/protocol";
+import type { Runner } from "../engine/Runner";
 import { Notice } from "./Notice";
+import { Prose } from "./Prose";
 
 interface Props {
-  status: Status;
-  onCancel(): void;
+  runner: Runner<Job, unknown>;
   onRestart(): void;
 }
 
 /** Says nothing about a job that is quick and succeeds. */
-export function RunStatus({ status, onCancel, onRestart }: Props) {
+export function RunStatus({ runner, onRestart }: Props) {
+  const status = runner.status.value;
   if (status.state === "running" && status.progress > 0) {
     return (
       <div class="progress">
         <progress value={status.progress} aria-label="Progress" />
         <span>{Math.floor(status.progress * 100)}%</span>
-        <button type="button" class="button" onClick={onCancel}>
+        <button type="button" class="button" onClick={() => runner.stop("cancelled")}>
           Cancel
         </button>
       </div>
@@ -23,7 +25,7 @@ export function RunStatus({ status, onCancel, onRestart }: Props) {
   if (status.state !== "failed" && status.state !== "cancelled") return null;
   return (
     <Notice action="Run again" onAction={onRestart}>
-      {status.state === "failed" ? status.error : "The run was cancelled."}
+      {status.state === "failed" ? <Prose text={status.error} /> : "The run was cancelled."}
     </Notice>
   );
 }

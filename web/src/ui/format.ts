@@ -46,3 +46,12 @@ export function clock(seconds: number, length: number): string {
   const pad = (part: number) => String(Math.floor(part)).padStart(2, "0");
   return `${Math.floor(seconds / 3600)}:${pad((seconds / 60) % 60)}:${pad(seconds % 60)}`;
 }
+
+export function spread(mean: number, deviation: number): string {
+  return number(mean) + (deviation > 0 ? ` ± ${number(deviation)}` : "");
+}
+
+/** An RFC 3339 time in UTC, to the second. */
+export function moment(time: string): string {
+  return time.slice(0, 19).replace("T", " ");
+}

@@ -1,6 +1,6 @@
 //! One policy's limiter, with the requests that it has held or admitted.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 
 use weir_core::{Action, Admission, Decision, End, HeaderEdit, Instant, Limiter, Now, Refusal};
 use weir_policy::Span;
@@ -17,9 +17,9 @@ struct Open {
 pub struct Worker {
     pub limiter: Limiter,
     pub mailbox: Option<u32>,
-    held: BTreeMap<u64, Open>,
-    /// By the time of their reply.
-    in_flight: BTreeMap<(Instant, u32), (Open, Admission)>,
+    held: Vec<Open>,
+    /// In the order in which their replies are due.
+    in_flight: VecDeque<(Instant, Open, Admission)>,
 }
 
 impl Worker {
@@ -27,8 +27,8 @@ impl Worker {
         Self {
             limiter,
             mailbox: None,
-            held: BTreeMap::new(),
-            in_flight: BTreeMap::new(),
+            held: Vec::new(),
+            in_flight: VecDeque::new(),
         }
     }
 
@@ -37,7 +37,7 @@ impl Worker {
     }
 
     pub fn next_event(&self) -> Option<Instant> {
-        let reply = self.in_flight.keys().next().map(|(due, _)| *due);
+        let reply = self.in_flight.front().map(|(due, ..)| *due);
         reply.into_iter().chain(self.limiter.next_tick()).min()
     }
 
@@ -61,16 +61,16 @@ impl Worker {
             Decision::Refuse(refusal) => self.refuse(open, &refusal, news),
             Decision::Hold => {
                 news.changed.push(open.exchange.clone());
-                self.held.insert(id.into(), open);
+                self.held.push(open);
             }
         }
     }
 
     pub fn handle_time(&mut self, now: Now, news: &mut News) {
-        while let Some(first) = self.in_flight.first_entry()
-            && first.key().0 <= now.monotonic
+        while let Some((_, open, admission)) = self
+            .in_flight
+            .pop_front_if(|(due, ..)| *due <= now.monotonic)
         {
-            let (open, admission) = first.remove();
             self.answer(now, open, admission, news);
         }
         if self
@@ -103,7 +103,11 @@ impl Worker {
     }
 
     fn end_wait(&mut self, now: Now, id: u64) -> Option<Open> {
-        let mut open = self.held.remove(&id)?;
+        let place = self
+            .held
+            .iter()
+            .position(|open| u64::from(open.exchange.id) == id)?;
+        let mut open = self.held.remove(place);
         open.exchange.waited = Span(now.monotonic.0).as_secs_f64() - open.exchange.sent_at;
         Some(open)
     }
@@ -115,8 +119,10 @@ impl Worker {
         news.admitted += 1;
         news.changed.push(open.exchange.clone());
         let due = now.monotonic + span(open.call.takes);
-        self.in_flight
-            .insert((due, open.exchange.id), (open, admission));
+        let place = self
+            .in_flight
+            .partition_point(|(earlier, ..)| *earlier <= due);
+        self.in_flight.insert(place, (due, open, admission));
     }
 
     fn refuse(&mut self, open: Open, refusal: &Refusal, news: &mut News) {

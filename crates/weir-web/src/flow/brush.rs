@@ -108,11 +108,6 @@ impl Brush<'_> {
         self.canvas.fill();
     }
 
-    pub fn rule(&self, from: Point, to: Point) {
-        self.trace([from, to]);
-        self.stroke(&self.palette.muted, 1.0);
-    }
-
     /// A band along `course`, whose width is a function of the progress along it.
     pub fn ribbon(&self, course: Course, colour: &str, width: impl Fn(f64) -> f64) {
         const PIECES: u32 = 36;

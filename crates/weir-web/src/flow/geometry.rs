@@ -100,8 +100,9 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub const HEIGHT: f64 = 256.0;
+    pub const HEIGHT: f64 = 272.0;
     pub const MAX_LANES: usize = 4;
+    pub const NAME_HEIGHT: f64 = 14.0;
     /// The widest that the way back is drawn.
     pub const SPILL_WIDTH: f64 = 34.0;
 
@@ -110,7 +111,7 @@ impl Layout {
             x: 14.0,
             y: 50.0,
             width: width - 28.0,
-            height: 104.0,
+            height: 120.0,
         };
         let gate = Rect {
             x: (width / 2.0 - 8.0).round(),
@@ -143,11 +144,17 @@ impl Layout {
         }
     }
 
+    /// Where there are several, each leaves room above itself for its name.
     pub fn lane(&self, index: usize) -> Rect {
-        let height = self.river.height / self.lanes as f64;
+        let pitch = self.river.height / self.lanes as f64;
+        let name = if self.lanes > 1 {
+            Self::NAME_HEIGHT
+        } else {
+            0.0
+        };
         Rect {
-            y: self.river.y + height * index as f64,
-            height,
+            y: self.river.y + pitch * index as f64 + name,
+            height: pitch - name,
             ..self.river
         }
     }

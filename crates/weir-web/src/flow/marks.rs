@@ -32,7 +32,7 @@ pub struct Frame<'a> {
     pub time: f64,
     /// The flow that fills a lane.
     pub full_flow: f64,
-    /// The requests in flight that fill the service.
+    /// The requests in flight that fill a service that has no pool.
     pub full_service: f64,
 }
 
@@ -46,7 +46,7 @@ impl Frame<'_> {
     }
 
     pub fn lane_width(&self, column: &[f64], time: f64) -> f64 {
-        self.width(column, time, self.layout.lane(0).height - 6.0)
+        self.width(column, time, self.layout.lane(0).height - 2.0)
     }
 
     pub fn spill_width(&self, time: f64) -> f64 {
@@ -130,19 +130,39 @@ impl Traveller<'_> {
         (self.frame.time - time) / self.frame.river.leg
     }
 
-    /// A fraction that is fixed for this attempt and spread evenly over attempts.
-    fn scatter(&self, stride: f64) -> f64 {
-        let identity = self.journey.number * 7 + self.journey.group as u64 + self.nth as u64 * 131;
-        (identity as f64 * stride).fract()
+    /// A fraction that looks random, but is fixed for this attempt and axis.
+    fn scatter(&self, axis: u64) -> f64 {
+        let parts = [axis, self.nth as u64, self.journey.group as u64];
+        let bits = parts.into_iter().fold(self.journey.number, |bits, part| {
+            let mixed = (bits ^ part << 40)
+                .wrapping_add(1)
+                .wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            mixed ^ mixed >> 29
+        });
+        (bits >> 32) as f64 / f64::from(u32::MAX)
+    }
+
+    /// Each attempt has a pace of its own, so that a burst looks like a crowd and not a wall.
+    fn progress_since(&self, time: f64) -> f64 {
+        self.legs_since(time) / self.pace()
+    }
+
+    /// The share of a leg's time that this attempt takes over it.
+    fn pace(&self) -> f64 {
+        0.65 + 0.45 * self.scatter(2)
+    }
+
+    fn arrival(&self, set_out: f64) -> f64 {
+        set_out + self.pace() * self.frame.river.leg
     }
 
     fn aside(&self, width: f64) -> f64 {
-        (self.scatter(0.754_877_666) - 0.5) * (width - 6.0).max(0.0)
+        (self.scatter(0) - 0.5) * (width - 6.0).max(0.0)
     }
 
     fn inbound(&self) -> Placed {
         let Frame { river, layout, .. } = self.frame;
-        let progress = 1.0 + self.legs_since(self.attempt.sent_at);
+        let progress = 1.0 + self.progress_since(self.attempt.sent_at);
         (progress >= 0.0).then(|| {
             let width = self
                 .frame
@@ -169,7 +189,7 @@ impl Traveller<'_> {
             self.frame
                 .lane_width(&river.lanes[self.lane].admitted, admitted_at),
         );
-        let progress = self.legs_since(admitted_at);
+        let progress = self.progress_since(admitted_at);
         if progress < 1.0 {
             return Some((
                 self.shape(),
@@ -178,8 +198,8 @@ impl Traveller<'_> {
             ));
         }
         let inside = layout.service.inset(8.0);
-        let seat = inside.at(self.scatter(0.569_840_291), self.scatter(0.754_877_666));
-        let done_at = self.attempt.ended_at.unwrap_or(f64::INFINITY) + river.leg;
+        let seat = inside.at(self.scatter(1), self.scatter(0));
+        let done_at = self.arrival(self.attempt.ended_at.unwrap_or(f64::INFINITY));
         let since = self.legs_since(done_at);
         if since < 0.0 {
             Some((self.shape(), seat, 1.0))
@@ -195,9 +215,9 @@ impl Traveller<'_> {
     }
 
     fn spilling(&self, shape: Shape, from: f64) -> Placed {
-        let progress = self.legs_since(from);
+        let progress = self.progress_since(from);
         if progress >= 1.0 {
-            return self.on_bank(shape, from + self.frame.river.leg);
+            return self.on_bank(shape, self.arrival(from));
         }
         let aside = self.aside(self.frame.spill_width(from));
         Some((shape, self.frame.layout.spill().at(progress, aside), 1.0))
@@ -207,7 +227,7 @@ impl Traveller<'_> {
     fn on_bank(&self, shape: Shape, from: f64) -> Placed {
         let since = self.legs_since(from);
         let bank = self.frame.layout.bank.inset(7.0);
-        let seat = bank.at(self.scatter(0.569_840_291), self.scatter(0.754_877_666));
+        let seat = bank.at(self.scatter(1), self.scatter(0));
         match self.journey.attempts.get(self.nth + 1) {
             _ if since < 0.0 => None,
             Some(next) => {

@@ -11,7 +11,6 @@ use serde::Deserialize;
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
 use web_sys::CanvasRenderingContext2d;
-use weir_sim::outcome::Outcome;
 
 pub use brush::Palette;
 use brush::{Brush, Painted};
@@ -30,7 +29,7 @@ pub struct Stage {
     pub width: f64,
     /// The flow that fills a lane.
     pub full_flow: f64,
-    /// The requests in flight that fill the service.
+    /// The requests in flight that fill a service that has no pool.
     pub full_service: f64,
     pub palette: Palette,
 }
@@ -43,10 +42,11 @@ pub struct Flow {
 
 #[wasm_bindgen]
 impl Flow {
+    /// With `by_group`, each group of callers has a lane, unless there are too many to tell apart.
     #[wasm_bindgen(constructor)]
-    pub fn new(outcome: Ts<Outcome>) -> Result<Self, JsError> {
+    pub fn new(packed: &[u8], by_group: bool) -> Result<Self, JsError> {
         Ok(Self {
-            river: River::new(outcome.to_rust()?),
+            river: River::new(postcard::from_bytes(packed)?, by_group),
             stage: None,
         })
     }
@@ -122,7 +122,7 @@ impl Flow {
 }
 
 fn paint(scene: &Scene, picked: Option<usize>) -> Painted {
-    scene.behind_marks()?;
+    scene.paint()?;
     let marks = scene.frame.marks();
     for mark in &marks {
         scene.brush.mark(mark)?;
@@ -131,5 +131,5 @@ fn paint(scene: &Scene, picked: Option<usize>) -> Painted {
         scene.brush.halo(mark.at)?;
         scene.brush.mark(mark)?;
     }
-    scene.above_marks()
+    Ok(())
 }

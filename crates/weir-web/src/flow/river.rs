@@ -17,7 +17,7 @@ pub struct Lane {
 
 pub struct River {
     pub outcome: Outcome,
-    /// One for each group, or one for all if there are too many to tell apart.
+    /// One for each group, or one for all.
     pub lanes: Vec<Lane>,
     pub refused: Vec<f64>,
     /// The simulated time that one leg takes.
@@ -25,7 +25,7 @@ pub struct River {
 }
 
 impl River {
-    pub fn new(outcome: Outcome) -> Self {
+    pub fn new(outcome: Outcome, by_group: bool) -> Self {
         let series = &outcome.series;
         let leg = outcome.duration / LEGS_IN_A_RUN;
         let reach = (leg / series.step / 2.0) as usize;
@@ -33,7 +33,7 @@ impl River {
             offered: smooth(offered, reach),
             admitted: smooth(admitted, reach),
         };
-        let lanes = if (2..=Layout::MAX_LANES).contains(&series.groups.len()) {
+        let lanes = if by_group && (2..=Layout::MAX_LANES).contains(&series.groups.len()) {
             series
                 .groups
                 .iter()

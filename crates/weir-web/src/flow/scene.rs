@@ -3,10 +3,12 @@
 use weir_sim::outcome::Gauge;
 
 use super::brush::{Brush, Painted, Type};
-use super::geometry::{Point, Rect};
+use super::geometry::{Layout, Point, Rect};
 use super::marks::Frame;
 
 const BUDGET_ROWS: usize = 4;
+/// A bar narrower than this has no room for its capacity.
+const NARROW_BUDGET: f64 = 170.0;
 
 pub struct Scene<'a> {
     pub frame: &'a Frame<'a>,
@@ -15,17 +17,17 @@ pub struct Scene<'a> {
 }
 
 impl Scene<'_> {
-    pub fn behind_marks(&self) -> Painted {
+    pub fn paint(&self) -> Painted {
         self.ribbons();
         self.gate()?;
         self.service()?;
         self.bank()?;
         self.budgets()?;
+        self.lane_names()?;
         self.headings()
     }
 
-    /// The names of the lanes.
-    pub fn above_marks(&self) -> Painted {
+    fn lane_names(&self) -> Painted {
         let Frame { river, layout, .. } = self.frame;
         if layout.lanes == 1 {
             return Ok(());
@@ -34,7 +36,7 @@ impl Scene<'_> {
             let lane = layout.lane(index);
             let at = Point {
                 x: lane.x,
-                y: lane.y + 6.0,
+                y: lane.y - Layout::NAME_HEIGHT / 2.0,
             };
             self.brush
                 .text(&group.name, at, Type::Label, "left", layout.gate.x / 2.0)?;
@@ -102,10 +104,10 @@ impl Scene<'_> {
                 })
                 .map(|gauge| self.share_left(gauge))
                 .fold(1.0, f64::min);
-            let lane = layout.lane(index);
+            let Rect { y, height, .. } = layout.lane(index);
             let tank = Rect {
-                y: lane.y + 1.0,
-                height: lane.height - 2.0,
+                y,
+                height,
                 ..layout.gate
             };
             self.brush
@@ -132,20 +134,8 @@ impl Scene<'_> {
             &palette.water
         };
         let tank = layout.service;
-        self.brush
-            .vessel(tank, tank.filled_to(in_flight / full_service), colour, 0.22)?;
-        if let Some(pool) = pool.filter(|pool| pool < full_service) {
-            let brim = tank.filled_to(pool / full_service);
-            self.brush.rule(brim.at(0.0, 0.0), brim.at(1.0, 0.0));
-            let at = Point {
-                x: brim.right() - 5.0,
-                y: (brim.y - 8.0).max(tank.y + 8.0),
-            };
-            let label = format!("pool {}", (self.format)(pool));
-            self.brush
-                .text(&label, at, Type::Caption, "right", tank.width)?;
-        }
-        Ok(())
+        let contents = tank.filled_to(in_flight / pool.unwrap_or(*full_service).max(1.0));
+        self.brush.vessel(tank, contents, colour, 0.2)
     }
 
     fn bank(&self) -> Painted {
@@ -208,6 +198,7 @@ impl Scene<'_> {
                 .next();
             let amount = match summary.limits.get(gauge.limit) {
                 Some(limit) if limit.kind == "breaker" => state.unwrap_or("closed").to_owned(),
+                _ if bar.width < NARROW_BUDGET => format!("{} left", whole(&gauge.remaining)),
                 _ => format!("{} of {}", whole(&gauge.remaining), whole(&gauge.capacity)),
             };
             let inside = bar.inset(7.0);
@@ -237,6 +228,10 @@ impl Scene<'_> {
             0.0 => "Weir admits".to_owned(),
             _ => format!("Weir holds {}, admits", self.now(&series.queued)),
         };
+        let service = match river.value(&series.pool, *time) {
+            Some(pool) => format!("Service, pool of {}", (self.format)(pool)),
+            None => "Service".to_owned(),
+        };
         let columns = [
             (
                 0.0,
@@ -248,7 +243,7 @@ impl Scene<'_> {
             (
                 1.0,
                 "right",
-                "Service has".to_owned(),
+                service,
                 format!("{} in flight", self.now(&series.in_flight)),
             ),
         ];
