@@ -119,6 +119,21 @@ fn waiters_get_their_turn_or_their_refusal_on_time_across_a_reload() {
 }
 
 #[wasm_bindgen_test]
+fn a_fleet_limit_draws_on_a_ledger() {
+    let mut desk = desk(
+        "{ name: a, fleet: { cluster: ledger, on_failure: closed },
+           limits: [{ name: day, fixed_window: { limit: 3, window: 1d } }] }",
+    );
+    for second in 0..5 {
+        send(&mut desk, second.into(), &Call::default());
+    }
+    let replies = advance(&mut desk, 10.0)
+        .into_iter()
+        .map(|it| it.reply.unwrap().status);
+    assert_eq!(Vec::from_iter(replies), [200, 200, 200, 429, 429]);
+}
+
+#[wasm_bindgen_test]
 fn a_problem_is_placed_as_an_editor_counts() {
     let problems = weir_web::check_policy("# é🌊\r\nlimits: []\r\nnmae: a").unwrap();
     let problem = to_json(problems.into_iter().next().unwrap());

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use weir_core::ledger::MemoryLedger;
 use weir_core::{Action, Admission, Decision, End, HeaderEdit, Instant, Limiter, Now, Refusal};
 use weir_policy::Span;
 use weir_sim::outcome::{self, Check, Reply};
@@ -83,12 +84,19 @@ impl Worker {
     }
 
     /// Carries out the limiter's actions, up to a wake: that may be for another worker.
-    pub fn poll_wake(&mut self, now: Now, news: &mut News) -> Option<(u32, u64)> {
+    pub fn poll_wake(
+        &mut self,
+        now: Now,
+        ledger: &mut MemoryLedger,
+        news: &mut News,
+    ) -> Option<(u32, u64)> {
         loop {
             match self.limiter.poll_action()? {
                 Action::Wake { mailbox, line } => return Some((mailbox, line)),
-                // The desk is one proxy, with no ledger.
-                Action::Call { .. } => {}
+                Action::Call { id, body } => {
+                    let reply = ledger.handle(&body, now.wall).ok();
+                    self.limiter.handle_ledger_reply(now, id, reply.as_deref());
+                }
                 Action::Listen { mailbox } => self.mailbox = Some(mailbox),
                 Action::Release { id, admission } => {
                     let open = self.end_wait(now, id)?;
