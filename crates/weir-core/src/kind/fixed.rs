@@ -25,6 +25,11 @@ pub(crate) struct Fixed {
 }
 
 impl Fixed {
+    /// Differs from one window to the next.
+    pub fn mark(&self) -> u64 {
+        self.ends_wall.0
+    }
+
     pub fn advance(&mut self, limit: Amount, window: Window, length: Span, now: Now) {
         (self.limit, self.length) = (limit, length);
         let offset_now = i128::from(now.wall.0) - i128::from(now.monotonic.0);
@@ -86,11 +91,11 @@ impl Algorithm for Fixed {
 
     fn spend(&mut self, spending: &Spending) -> u64 {
         self.used += spending.cost;
-        self.ends_wall.0
+        self.mark()
     }
 
     fn resettle(&mut self, receipt: Receipt, from: Amount, to: Amount) {
-        if receipt.mark == self.ends_wall.0 {
+        if receipt.mark == self.mark() {
             self.used = self.used + to - from;
         }
     }

@@ -68,10 +68,12 @@ impl Record {
                 } else {
                     Span::ZERO
                 };
-                usage.credit(
-                    lease.totals.refunded - before.refunded,
-                    ask.refund_age - lag,
-                );
+                if ask.window == window_of(usage) {
+                    usage.credit(
+                        lease.totals.refunded - before.refunded,
+                        ask.refund_age - lag,
+                    );
+                }
                 let others = self.leases.iter().map(Lease::outstanding).sum();
                 lend_quota(usage, &terms, others, &mut lease, ask, now)
             }
@@ -234,8 +236,16 @@ fn lend_quota(
         valid_for,
         free,
         refill,
+        window: window_of(usage),
         retry,
         ..Grant::default()
+    }
+}
+
+fn window_of(usage: &Usage) -> u64 {
+    match usage {
+        Usage::Fixed(fixed) => fixed.mark(),
+        _ => 0,
     }
 }
 
@@ -245,7 +255,7 @@ fn returning(ask: &Ask) -> Lease {
     let totals = Totals {
         consumed: start,
         spent: ask.covered.min(ask.totals.spent),
-        ..ask.totals
+        refunded: ask.refunds_sent.min(ask.totals.refunded),
     };
     Lease {
         id: ask.lease,

@@ -42,6 +42,10 @@ pub(crate) struct Ask {
     pub totals: Totals,
     /// How much of `spent` the ledger has charged already, if it has let the lease expire.
     pub covered: Amount,
+    /// How much of `refunded` an earlier ask has carried, and so may have been credited.
+    pub refunds_sent: Amount,
+    /// The last grant's `window`, which is where refunds belong.
+    pub window: u64,
     /// How long ago the oldest request with an unreported refund was admitted.
     pub refund_age: Span,
     /// Permits in use, which the ledger must count even above the limit.
@@ -83,6 +87,8 @@ pub(crate) struct Grant {
     pub free: Amount,
     /// Until more is free: for a fixed window, its end.
     pub refill: Span,
+    /// Tells one fixed window from the next.
+    pub window: u64,
     /// Set if the ledger could not grant one more unit.
     pub retry: Option<Span>,
     /// The most permits that the proxy may keep, while others want them too.

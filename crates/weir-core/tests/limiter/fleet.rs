@@ -163,13 +163,19 @@ fn settlements_and_refunds_reach_the_ledger() {
         "sliding_window: { limit: 1000, window: 1h }",
         "token_bucket: { rate: 1/h, burst: 1000 }",
     ] {
-        for (service, cost, left) in [(0, "2", 96), (300, "2", 96), (0, "40", 20), (300, "40", 20)]
-        {
+        for (service, cost, left) in [
+            (0, "2", 96),
+            (300, "2", 96),
+            (40_000, "2", 96),
+            (0, "40", 20),
+            (300, "40", 20),
+            (40_000, "40", 20),
+        ] {
             let mut fleet = Fleet::new(&shared(&format!("cost: c, {kind}")), 2);
             (fleet.service, fleet.response) =
                 (Span::millis(service), response(200, &[("x-cost", cost)]));
             assert_eq!(fleet.burst(0, &get("/"), 20), 20);
-            fleet.sleep(Span::secs(10));
+            fleet.sleep(Span::secs(50));
             fleet.response = response(200, &[]);
             assert_eq!(
                 fleet.burst(1, &get("/"), 120),

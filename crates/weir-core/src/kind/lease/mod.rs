@@ -161,6 +161,8 @@ impl Account {
             granted: self.granted,
             totals: self.totals,
             covered: self.acknowledged.spent + (self.granted - self.acknowledged.consumed),
+            refunds_sent: Amount::ZERO,
+            window: 0,
             refund_age: Span::ZERO,
             held: Amount::ZERO,
             unit: asking.unit.unwrap_or(self.unit).max(Amount(1)),

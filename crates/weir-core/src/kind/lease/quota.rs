@@ -32,6 +32,9 @@ pub(crate) struct Quota {
     checkpoint: (Instant, Totals),
     /// A request admitted earlier belongs to a fixed window that has ended.
     window_start: Instant,
+    /// The ledger's name for the present one.
+    window: u64,
+    refunds_sent: Amount,
     oldest_refund: Option<Instant>,
     /// Spaces a leaky bucket's requests.
     pacer: Option<Box<Usage>>,
@@ -323,7 +326,7 @@ impl Lease for Quota {
             // Renew before it runs out. Once it has, report promptly: a bucket refills only from then.
             let delay = match available {
                 Amount::ZERO => Span(account.terms.period().0 / 200),
-                _ => share_of(DEMAND_MEMORY, available, Amount(2 * self.demand() as u64)),
+                _ => share_of(DEMAND_MEMORY, available, Amount(self.demand() as u64) * 2),
             };
             return Some(delay.min(UNHURRIED));
         }
@@ -366,6 +369,8 @@ impl Lease for Quota {
             .unwrap_or_default();
         Ask {
             want: ask.need + want,
+            refunds_sent: std::mem::replace(&mut self.refunds_sent, ask.totals.refunded),
+            window: self.window,
             refund_age,
             ..ask
         }
@@ -388,7 +393,7 @@ impl Lease for Quota {
             self.mark();
         }
         self.size = self.account.available();
-        self.refills = self.account.now + grant.refill;
+        (self.refills, self.window) = (self.account.now + grant.refill, grant.window);
         if self.account.totals.refunded == self.account.acknowledged.refunded {
             self.oldest_refund = None;
         } else {
