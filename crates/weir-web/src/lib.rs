@@ -16,7 +16,7 @@ pub use desk::{Budget, Call, Desk, Exchange, News, Phase, check_call};
 pub use export::{envoy_configuration, policy_schema, scenario_schema};
 pub use flow::Flow;
 pub use problems::{check_policy, check_scenario};
-pub use rehearsal::{Finished, Rehearsal, presets, read_slider, write_slider};
+pub use rehearsal::{Rehearsal, presets, read_slider, write_slider};
 pub use replay::{Log, LogReader, Replay, replay_clients};
 
 fn list_to_js<T: Tsify + Serialize>(list: &[T]) -> Result<Vec<Ts<T>>, JsError> {

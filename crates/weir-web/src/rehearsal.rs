@@ -3,7 +3,6 @@
 use serde::Serialize;
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
-use weir_sim::outcome::Outcome;
 use weir_sim::{Detail, Preset, Scenario, Simulation, Slider};
 
 use crate::{list_to_js, problems};
@@ -71,23 +70,8 @@ impl Rehearsal {
         Ok(step.into_ts()?)
     }
 
-    pub fn finish(self) -> Finished {
-        Finished(self.0.finish())
-    }
-}
-
-#[wasm_bindgen]
-pub struct Finished(Outcome);
-
-#[wasm_bindgen]
-impl Finished {
-    pub fn outcome(&self) -> Result<Ts<Outcome>, JsError> {
-        Ok(self.0.into_ts()?)
-    }
-
-    /// The outcome as a [`crate::Flow`] takes it. Reading it back from JavaScript objects would be
-    /// slow on the page's thread, and would make the module much larger.
-    pub fn packed(&self) -> Result<Vec<u8>, JsError> {
-        Ok(postcard::to_allocvec(&self.0)?)
+    /// The outcome, packed for its trip from the worker to a [`crate::Flow`].
+    pub fn finish(self) -> Result<Vec<u8>, JsError> {
+        Ok(postcard::to_allocvec(&self.0.finish())?)
     }
 }

@@ -155,7 +155,7 @@ fn a_request_is_drawn_where_it_can_be_picked() {
         "{ duration: 26s, callers: [{ name: a, start: 10s, arrivals: { burst: { size: 1 } } }] }";
     let mut rehearsal = Rehearsal::new("limits: []", scenario, None).unwrap();
     assert_eq!(to_json(rehearsal.advance(100_000).unwrap())["done"], true);
-    let mut flow = Flow::new(&rehearsal.finish().packed().unwrap(), false).unwrap();
+    let mut flow = Flow::new(&rehearsal.finish().unwrap(), false).unwrap();
 
     let others = [
         "ink", "muted", "line", "surface", "water", "retry", "held", "refused", "served",

@@ -25,20 +25,20 @@ function policyItems(policy: string, isValid: boolean, side = ""): Item[] {
   ];
 }
 
-function resultItem(label: string, file: string, isCurrent: boolean, result: unknown): Item {
-  return { label, file, text: isCurrent ? () => JSON.stringify(result, null, 2) : undefined };
+function resultItem(label: string, file: string, isCurrent: boolean, result: () => unknown): Item {
+  return { label, file, text: isCurrent ? () => JSON.stringify(result(), null, 2) : undefined };
 }
 
 function items(): Item[] {
   if (view.value === "rehearse") {
     return [
-      ...sides.flatMap(({ name, choice, problems, runner }) => [
+      ...sides.flatMap(({ name, choice, problems, runner, flow }) => [
         ...policyItems(choice.value.policy, problems.value.length === 0, name),
         resultItem(
           `Results ${name}`,
           `results-${name.toLowerCase()}.json`,
           runner.state.value === "done",
-          runner.result.value?.outcome,
+          () => flow.value?.outcome(),
         ),
       ]),
       { label: "Scenario", file: "scenario.yaml", text: () => scenario.value },
@@ -47,7 +47,10 @@ function items(): Item[] {
   const policy = policyItems(ownPolicy.value, ownProblems.value.length === 0);
   if (view.value === "try") return policy;
   const isDone = replayer.state.value === "done";
-  return [...policy, resultItem("Report", "report.json", isDone, replayer.result.value?.report)];
+  return [
+    ...policy,
+    resultItem("Report", "report.json", isDone, () => replayer.result.value?.report),
+  ];
 }
 
 export function ExportMenu() {

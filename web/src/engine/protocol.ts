@@ -1,4 +1,4 @@
-import type { Mapping, Outcome, Report } from "../../pkg/weir_web";
+import type { Mapping, Report } from "../../pkg/weir_web";
 
 export interface Rehearse {
   kind: "rehearse";
@@ -8,8 +8,7 @@ export interface Rehearse {
 }
 
 export interface Rehearsed {
-  outcome: Outcome;
-  /** The same, as the flow is drawn from it. */
+  /** The outcome, as a `Flow` is made from it. */
   packed: Uint8Array;
   /** Why the run ended early. */
   overrun: string | undefined;

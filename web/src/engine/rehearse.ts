@@ -15,8 +15,5 @@ export async function* rehearse({ policy, scenario, retry }: Rehearse): Work<Reh
     // Finishing frees it too.
     if (!step?.done) rehearsal.free();
   }
-  const finished = rehearsal.finish();
-  const result = { outcome: finished.outcome(), packed: finished.packed(), overrun: step.overrun };
-  finished.free();
-  return result;
+  return { packed: rehearsal.finish(), overrun: step.overrun };
 }

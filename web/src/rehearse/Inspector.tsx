@@ -8,31 +8,23 @@ import { pauseAt } from "./playback";
 import { Pair } from "./SideTag";
 import { picked, sides } from "./state";
 
-const start = (journey: Journey) => journey.attempts[0]?.sent_at ?? 0;
-
 function inspect(journey: Journey | undefined) {
   if (!journey) return;
   picked.value = journey;
-  pauseAt(start(journey) / runLength.value);
+  pauseAt((journey.attempts[0]?.sent_at ?? 0) / runLength.value);
 }
 
-/** Picks a request near the playhead: one that met trouble, if any did. */
 export function inspectNearest() {
-  const journeys = sides[0].outcome.value?.journeys ?? [];
-  const troubled = journeys.filter(
-    ({ attempts }) => (attempts[0]?.ending ?? "served") !== "served",
-  );
-  const distance = (journey: Journey) => Math.abs(start(journey) - time.value);
-  const candidates = troubled.length > 0 ? troubled : journeys;
-  inspect(candidates.toSorted((a, b) => distance(a) - distance(b))[0]);
+  const [side] = sides;
+  inspect(side.journey(side.flow.value?.nearest(time.value)));
 }
 
 export function Inspector() {
   const card = useRef<HTMLElement>(null);
-  const side = sides.find(({ pickedIndex }) => pickedIndex.value >= 0);
+  const side = sides.find(({ pickedIndex }) => pickedIndex.value !== undefined);
   const outcome = side?.outcome.value;
-  const index = side?.pickedIndex.value ?? -1;
-  const journey = outcome?.journeys[index];
+  const index = side?.pickedIndex.value ?? 0;
+  const journey = side?.pickedJourney.value;
   const isOpen = journey !== undefined;
   useEffect(() => {
     if (isOpen) card.current?.scrollIntoView({ block: "nearest" });
@@ -44,8 +36,8 @@ export function Inspector() {
       type="button"
       class="button square"
       aria-label={label}
-      disabled={!outcome.journeys[index + by]}
-      onClick={() => inspect(outcome.journeys[index + by])}
+      disabled={!side?.journey(index + by)}
+      onClick={() => inspect(side?.journey(index + by))}
     >
       <Icon name={name} />
     </button>
@@ -74,8 +66,8 @@ export function Inspector() {
         </div>
       </div>
       <Pair>
-        {({ journeys, summary }, { pickedIndex }) => {
-          const same = journeys[pickedIndex.value];
+        {({ summary }, { pickedJourney }) => {
+          const same = pickedJourney.value;
           if (!same) return <p class="quiet">This request is not in this side's sample.</p>;
           return <JourneyStory key={same} journey={same} limits={summary.limits} />;
         }}

@@ -11,13 +11,13 @@ const roles = { trap: "The trap", cure: "The cure", other: "Another way" };
 
 export function SideCard({ side }: { side: Side }) {
   const { runner, choice, variant } = side;
-  const result = runner.result.value;
+  const outcome = side.outcome.value;
   const state = runner.state.value;
   const isEdited = variant.value && variant.value.policy !== choice.value.policy;
   const broken =
     (side.problems.value.length > 0 && `Policy ${side.name}`) ||
     (scenarioCheck.value.problems.length > 0 && "The scenario");
-  const warnings = result ? [result.overrun ?? [], result.outcome.warnings].flat() : [];
+  const warnings = [runner.result.value?.overrun ?? [], outcome?.warnings ?? []].flat();
   return (
     <section class="side" aria-label={`Side ${side.name}`} aria-busy={state === "running"}>
       <div class="side-head">
@@ -39,13 +39,13 @@ export function SideCard({ side }: { side: Side }) {
           </span>
         )}
       </div>
-      <Figures figures={result ? headline(result.outcome.summary, preset.value.focus) : pending} />
+      <Figures figures={outcome ? headline(outcome.summary, preset.value.focus) : pending} />
       <div class="stage">
         <FlowCanvas side={side} />
         <div class="over-stage">
           {broken && (
             <Notice>
-              {broken} has errors.{result && " These results are from before the edit."}
+              {broken} has errors.{outcome && " These results are from before the edit."}
             </Notice>
           )}
           <RunStatus runner={runner} onRestart={side.run} />

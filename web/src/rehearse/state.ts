@@ -5,6 +5,7 @@ import {
   presets as builtIn,
   check_policy,
   check_scenario,
+  Flow,
   type Preset,
   type Variant,
 } from "../../pkg/weir_web";
@@ -36,19 +37,31 @@ export class Side {
   readonly runner = new Runner<Rehearse, Rehearsed>();
   readonly #policy = computed(() => this.choice.value.policy);
   readonly problems = computed(() => check_policy(this.#policy.value));
-  readonly outcome = computed(() => this.runner.result.value?.outcome);
+  readonly flow = signal<Flow | undefined>(undefined);
+  readonly outcome = computed(() => this.flow.value?.outcome_without_journeys());
   readonly variant = computed(() =>
     preset.value.variants.find(({ slug }) => slug === this.choice.value.variant),
   );
   readonly label = computed(() => this.variant.value?.label ?? "Your policy");
-  /** An index into the outcome's journeys, or -1. */
   readonly pickedIndex = computed(() => {
-    const { group, number } = picked.value ?? {};
-    const journeys = this.outcome.value?.journeys ?? [];
-    return journeys.findIndex((journey) => journey.group === group && journey.number === number);
+    const request = picked.value;
+    return request ? this.flow.value?.find(request.group, request.number) : undefined;
   });
+  readonly pickedJourney = computed(() => this.journey(this.pickedIndex.value));
 
-  constructor(readonly name: "A" | "B") {}
+  constructor(readonly name: "A" | "B") {
+    this.runner.result.subscribe((result) => {
+      const before = this.flow.peek();
+      const isAboutGroups = ["groups", "cost"].includes(preset.peek().focus);
+      this.flow.value = result ? new Flow(result.packed, isAboutGroups) : undefined;
+      // Effects that still hold it run first.
+      queueMicrotask(() => before?.free());
+    });
+  }
+
+  journey(index: number | undefined) {
+    return index === undefined || index < 0 ? undefined : this.flow.value?.journey(index);
+  }
 
   change(part: Partial<SharedSide>) {
     this.choice.value = { ...this.choice.value, ...part };

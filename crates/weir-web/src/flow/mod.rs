@@ -1,6 +1,7 @@
 //! The animated picture of a run: callers, the gate, the service, and the way back.
 
 mod brush;
+mod findings;
 mod geometry;
 mod marks;
 mod river;
@@ -42,7 +43,8 @@ pub struct Flow {
 
 #[wasm_bindgen]
 impl Flow {
-    /// With `by_group`, each group of callers has a lane, unless there are too many to tell apart.
+    /// `packed` is from [`crate::Rehearsal::finish`]. With `by_group`, each group of callers has a
+    /// lane even if all share their budgets.
     #[wasm_bindgen(constructor)]
     pub fn new(packed: &[u8], by_group: bool) -> Result<Self, JsError> {
         Ok(Self {

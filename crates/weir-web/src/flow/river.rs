@@ -33,6 +33,7 @@ impl River {
             offered: smooth(offered, reach),
             admitted: smooth(admitted, reach),
         };
+        let by_group = by_group || series.gauges.iter().any(|gauge| gauge.group.is_some());
         let lanes = if by_group && (2..=Layout::MAX_LANES).contains(&series.groups.len()) {
             series
                 .groups
