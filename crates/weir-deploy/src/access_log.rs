@@ -1,17 +1,17 @@
 //! The access log: Envoy's default line, then the client's address, Weir's verdict, and for a
-//! replay the headers that hold costs and shown keys. A field that holds a secret key is left out.
+//! replay the keys and the headers that hold costs. A field that holds a secret key is left out.
 
 use serde_json::{Value, json};
 use weir_policy::{CostSource, KeySource, Policy};
 
+use crate::Options;
 use crate::envoy::typed;
 
-pub(crate) fn config(policy: &Policy, path: Option<&str>) -> Value {
-    let mut fields =
-        json!({ "log_format": { "text_format_source": { "inline_string": line(policy) } } });
-    let (name, message) = match path {
+pub(crate) fn config(policy: &Policy, options: &Options) -> Value {
+    let mut fields = json!({ "log_format": { "text_format_source": { "inline_string": line(policy, options.log_keys) } } });
+    let (name, message) = match &options.access_log {
         Some(path) => {
-            fields["path"] = path.into();
+            fields["path"] = path.as_str().into();
             (
                 "envoy.access_loggers.file",
                 "envoy.extensions.access_loggers.file.v3.FileAccessLog",
@@ -49,7 +49,7 @@ fn origin(source: &KeySource) -> Option<String> {
     Some(part.to_ascii_lowercase())
 }
 
-fn line(policy: &Policy) -> String {
+fn line(policy: &Policy, log_keys: bool) -> String {
     let secret_keys = policy.keys.iter().filter(|key| !key.show);
     let secrets: Vec<_> = secret_keys.filter_map(|key| origin(&key.source)).collect();
     let is_secret = |part: &str| secrets.iter().any(|secret| secret == part);
@@ -81,19 +81,14 @@ fn line(policy: &Policy) -> String {
          \"{forwarded}\" \"{agent}\" \"{id}\" \"{authority}\" \"%UPSTREAM_HOST%\" \
          {client} \"%FILTER_STATE(wasm.weir:PLAIN)%\""
     );
+    if log_keys {
+        line += " keys=\"%FILTER_STATE(wasm.weir_keys:PLAIN)%\"";
+    }
     // Other characters of a header's name mean something to Envoy's formatter.
     let is_plain = |name: &str| {
         name.bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
     };
-    let keys = policy
-        .keys
-        .iter()
-        .filter(|key| key.show)
-        .filter_map(|key| match &key.source {
-            KeySource::Header(name) if is_plain(name) => Some((&key.name, header(name))),
-            _ => None,
-        });
     let costs = policy
         .costs
         .iter()
@@ -104,9 +99,6 @@ fn line(policy: &Policy) -> String {
             (None, Some(name)) if is_plain(name) => Some((&cost.name, header(name))),
             _ => None,
         });
-    line.extend(
-        keys.chain(costs)
-            .map(|(name, value)| format!(" {name}=\"{value}\"")),
-    );
+    line.extend(costs.map(|(name, value)| format!(" {name}=\"{value}\"")));
     line + "\n"
 }

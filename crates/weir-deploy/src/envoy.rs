@@ -65,7 +65,7 @@ impl Deployment {
         let manager = json!({
             "http_filters": filters,
             "route_config": route_config(upstream::routes()),
-            "access_log": [access_log::config(&self.policy, self.options.access_log.as_deref())],
+            "access_log": [access_log::config(&self.policy, &self.options)],
             // Without these, a caller chooses its own address and has many spellings of a path.
             "use_remote_address": true,
             "xff_num_trusted_hops": self.options.trusted_hops,

@@ -19,6 +19,8 @@ pub struct Options {
     pub filter: String,
     /// A file; standard output if `None`.
     pub access_log: Option<String>,
+    /// Whether every line of the access log names its request's keys, so that it can be replayed.
+    pub log_keys: bool,
     pub jwt: Option<Jwt>,
     /// Where Envoy watches the files of `Deployment::watched_files`. If `None`, the policy is in
     /// the bootstrap itself.
@@ -37,6 +39,7 @@ impl Default for Options {
             trusted_hops: 0,
             filter: "weir_filter.wasm".to_owned(),
             access_log: None,
+            log_keys: false,
             jwt: None,
             watched_dir: None,
         }

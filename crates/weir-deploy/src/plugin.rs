@@ -18,6 +18,10 @@ const WASM: &str = "envoy.extensions.filters.http.wasm.v3.Wasm";
 impl Deployment {
     /// The `typed_config` of [`FILTER`] or [`REPORT_FILTER`].
     pub fn plugin(&self, name: &str) -> Value {
+        let mut environment = json!({ "host_env_keys": ENVIRONMENT });
+        if self.options.log_keys {
+            environment["key_values"] = json!({ "WEIR_LOG_KEYS": "1" });
+        }
         let config = json!({
             "name": FILTER,
             "root_id": name,
@@ -27,7 +31,7 @@ impl Deployment {
                 "vm_id": FILTER,
                 "runtime": "envoy.wasm.runtime.v8",
                 "code": { "local": { "filename": self.options.filter } },
-                "environment_variables": { "host_env_keys": ENVIRONMENT },
+                "environment_variables": environment,
             },
         });
         typed(WASM, json!({ "config": config }))

@@ -32,7 +32,6 @@ fn the_access_log_leaves_out_whatever_holds_a_secret_key() {
         ("query: key", "%REQ(:PATH)%"),
         ("path_param: id", "PATH"),
         ("header: User-Agent", "USER-AGENT"),
-        ("header: x-api-key", "X-API-KEY"),
         ("header: ':authority'", "AUTHORITY"),
         ("attribute: request.headers.x-request-id", "X-REQUEST-ID"),
         ("attribute: source.address", "REMOTE_ADDRESS"),

@@ -77,26 +77,24 @@ impl HttpContext for Stream {
         let mut worker = self.worker.borrow_mut();
         let header_map = headers::fetch(MapType::HttpRequestHeaders);
         let now = worker.clock.now();
-        let action =
-            match worker
-                .limiter
-                .handle_request(now, self.id.into(), &HostRequest::new(&header_map))
-            {
-                Decision::Admit(admission) => {
-                    prepare_upstream(&admission);
-                    let is_limited = admission.standings().next().is_some();
-                    self.admission = is_limited.then_some(admission);
-                    Action::Continue
-                }
-                Decision::Hold => {
-                    self.is_held = true;
-                    Action::Pause
-                }
-                Decision::Refuse(refusal) => {
-                    worker.send(&refusal);
-                    Action::Pause
-                }
-            };
+        let request = HostRequest::new(&header_map);
+        worker.log_keys(&request);
+        let action = match worker.limiter.handle_request(now, self.id.into(), &request) {
+            Decision::Admit(admission) => {
+                prepare_upstream(&admission);
+                let is_limited = admission.standings().next().is_some();
+                self.admission = is_limited.then_some(admission);
+                Action::Continue
+            }
+            Decision::Hold => {
+                self.is_held = true;
+                Action::Pause
+            }
+            Decision::Refuse(refusal) => {
+                worker.send(&refusal);
+                Action::Pause
+            }
+        };
         worker.follow_up(now);
         action
     }

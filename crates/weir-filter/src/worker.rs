@@ -5,17 +5,20 @@ use std::time::Duration;
 use proxy_wasm::hostcalls;
 use proxy_wasm::types::{LogLevel, MapType};
 use rustc_hash::FxHashMap;
-use weir_core::{Action, Admission, End, Instant, Limiter, Now, Refusal};
+use weir_core::{Action, Admission, End, Instant, Limiter, Now, Refusal, Request};
+use weir_policy::KeyId;
 
 use crate::ledger::Ledger;
 use crate::stats::Stats;
-use crate::system::Clock;
+use crate::system::{self, Clock};
 
 pub struct Worker {
     pub limiter: Limiter,
     pub clock: Clock,
     /// The admissions of held streams, until each stream's next callback collects its own.
     pub released: FxHashMap<u32, Admission>,
+    /// Empty unless the VM's environment asks for keys in the access log.
+    logged_keys: Vec<KeyId>,
     root: u32,
     timer: Option<Instant>,
     /// The host's id for each mailbox's queue.
@@ -36,12 +39,23 @@ impl Worker {
             },
             ledger: limiter.policy().fleet.as_ref().map(Ledger::new),
             ledger_fault: None,
+            logged_keys: match system::variable("WEIR_LOG_KEYS").as_deref() {
+                Some(b"1") => limiter.policy().keys_to_log(),
+                _ => Vec::new(),
+            },
             limiter,
             released: FxHashMap::default(),
             root,
             timer: None,
             queues: FxHashMap::default(),
             stats,
+        }
+    }
+
+    pub fn log_keys(&self, request: &impl Request) {
+        if !self.logged_keys.is_empty() {
+            let label = self.limiter.label(&self.logged_keys, request);
+            let _ = hostcalls::set_property(vec!["weir_keys"], Some(label.as_bytes()));
         }
     }
 

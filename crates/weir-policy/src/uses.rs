@@ -3,6 +3,15 @@
 
 use crate::{KeyId, KeySource, Limit, Match, Policy};
 
+impl Limit {
+    /// Every match in it.
+    pub fn conditions(&self) -> impl Iterator<Item = &Match> {
+        (self.matches.iter().chain(&self.except))
+            .chain(self.overrides.iter().flat_map(|terms| &terms.matches))
+            .chain(self.queue.iter().flat_map(|queue| &queue.priority))
+    }
+}
+
 impl Policy {
     /// The keys that any limit or exemption reads.
     pub fn keys_used(&self) -> Vec<KeyId> {
@@ -13,14 +22,25 @@ impl Policy {
         self.distinct(of_limits.chain(self.keys_matched(self.exempt.iter())))
     }
 
+    /// The named keys that are used, and that a log must state for its requests to be replayed.
+    /// A path parameter has no value of its own outside a limit.
+    pub fn keys_to_log(&self) -> Vec<KeyId> {
+        use KeySource::{Attribute, Cookie, Header, Jwt, Query};
+        let mut used = self.keys_used();
+        used.retain(|id| {
+            matches!(
+                self.keys[id.0].source,
+                Header(_) | Query(_) | Cookie(_) | Jwt(_) | Attribute(_)
+            )
+        });
+        used
+    }
+
     /// The keys that decide whether `limit` applies, on what terms and to which budget.
     pub fn keys_used_by(&self, limit: &Limit) -> Vec<KeyId> {
-        let matches = (limit.matches.iter().chain(&limit.except))
-            .chain(limit.overrides.iter().flat_map(|terms| &terms.matches))
-            .chain(limit.queue.iter().flat_map(|queue| &queue.priority));
         let fair = limit.queue.as_ref().and_then(|queue| queue.fair);
         self.distinct(
-            self.keys_matched(matches)
+            self.keys_matched(limit.conditions())
                 .into_iter()
                 .chain(limit.per.clone())
                 .chain(fair),

@@ -3,6 +3,7 @@
 use weir_policy::yaml::quote;
 use weir_policy::{Cost, CostId, CostSource, Key, KeySource, Kind, Limit, Policy, Price};
 
+use crate::format::{DIGEST_PREFIX, KEY_PREFIX};
 use crate::{Error, Mapping, Result};
 
 const TIME: &[&str] = &[
@@ -126,7 +127,11 @@ impl Mapping {
                 .limits
                 .iter()
                 .flat_map(|limit| self.reply_slots(policy, limit));
-            for slot in of_keys.chain(of_limits) {
+            let logged = policy
+                .keys_to_log()
+                .into_iter()
+                .filter_map(|id| self.logged_slots(&policy.keys[id.0]));
+            for slot in of_keys.chain(logged.flatten()).chain(of_limits) {
                 if !slots.contains(&slot) {
                     slots.push(slot);
                 }
@@ -200,6 +205,20 @@ impl Mapping {
             }
             _ => vec![slot],
         }
+    }
+
+    /// Where Weir's own log states the key: as a value, and as a digest. A flag overrides both.
+    pub(crate) fn logged_slots(&self, key: &Key) -> Option<[Slot; 2]> {
+        let slot = |prefix| {
+            Slot::new(
+                Role::Key(key.name.clone()),
+                None,
+                &[&format!("{prefix}{}", key.name)],
+            )
+        };
+        named(&self.keys, &key.name)
+            .is_none()
+            .then(|| [KEY_PREFIX, DIGEST_PREFIX].map(slot))
     }
 
     pub(crate) fn key_slot(&self, key: &Key) -> Slot {

@@ -13,7 +13,7 @@ mod wait;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use weir_policy::{Kind, Policy};
+use weir_policy::{KeyId, Kind, Policy};
 
 use self::judge::Verdict;
 use crate::deadline::Timeouts;
@@ -208,6 +208,11 @@ impl Limiter {
         let Rules { policy, secret, .. } = &*self.rules;
         let limit = &policy.limits[limit];
         Facts::new(request, &policy.keys, secret).label(&limit.per, &limit.matches)
+    }
+
+    /// Names the request by these keys as [`Self::caller`] does. None may be a path parameter.
+    pub fn label(&self, keys: &[KeyId], request: &impl Request) -> String {
+        Facts::new(request, &self.rules.policy.keys, &self.rules.secret).label(keys, &[])
     }
 
     /// If false, the host need not read the wall clock.

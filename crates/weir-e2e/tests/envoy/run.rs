@@ -157,10 +157,10 @@ async fn envoy_ends_even_if_weir_is_killed_outright() {
 #[tokio::test]
 async fn replaying_its_access_log_gives_the_same_refusals() {
     let policy = "
-keys: { tenant: { header: x-tenant, show: true } }
+keys: { tenant: { header: x-tenant, show: true }, user: { cookie: id } }
 costs: { shards: { request_header: x-shards } }
 limits:
-  - { name: rate, per: [ip, tenant], token_bucket: { rate: 20/s, burst: 50 } }
+  - { name: rate, per: [ip, tenant, user], token_bucket: { rate: 4/s, burst: 50 } }
   - { name: search, match: { path: /search }, cost: shards, sliding_window: { limit: 99, window: 1h } }";
     let upstream = Upstream::start().await;
     let (mut run, address) = Run::start(policy, &upstream).await;
@@ -169,6 +169,7 @@ limits:
     for n in 0..3_000 {
         let call = Call::get(["/", "/a?b", "//search"][n % 3]).header("x-shards", "4");
         let call = call.header("x-tenant", ["acme", "birch"][n % 2]);
+        let call = call.header("cookie", format!("id=s3cret{}", n % 5));
         refused += u64::from(connection.send(&call).await.status == 429);
         if n % 30 == 0 {
             sleep(ms(10)).await;
@@ -176,6 +177,8 @@ limits:
     }
     run.stop();
 
+    let log = fs::read_to_string(run.dir.path().join("access.log")).unwrap();
+    assert!(!log.contains("s3cret"));
     let mut replay = tokio::process::Command::new(tools::weir());
     replay
         .current_dir(&run.dir)

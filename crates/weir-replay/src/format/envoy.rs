@@ -1,7 +1,10 @@
 //! Envoy's default text, and the two formats that extend it: Istio's and that of `weir run`.
 //! Fields have the names that Istio gives them in JSON.
 
+use std::borrow::Cow;
+
 use memchr::memchr;
+use percent_encoding::percent_decode;
 
 use super::words::{NOT_HTTP, Words, request_line};
 use super::{Row, Unreadable};
@@ -35,6 +38,8 @@ pub const FIELDS: [&str; 27] = [
     "extra7",
     "extra8",
 ];
+pub const KEY_PREFIX: &str = "key.";
+pub const DIGEST_PREFIX: &str = "digest.";
 const CLIENT: usize = 14;
 const CLUSTER: usize = 15;
 const SERVER_NAME: usize = 16;
@@ -73,7 +78,14 @@ pub fn parse(line: &[u8], row: &mut Row) -> Result<(), Unreadable> {
         [Some(client), Some(verdict)] if !client.quoted && verdict.quoted => {
             row.set(CLIENT, client.text);
             row.set(VERDICT, verdict.text);
-            words = ahead;
+            words = ahead.clone();
+            if let Some(keys) = ahead
+                .next()
+                .and_then(|word| word.text.strip_prefix(b"keys=\"")?.strip_suffix(b"\""))
+            {
+                weir_keys(keys, row);
+                words = ahead;
+            }
         }
         [Some(cluster), Some(_)]
             if ahead
@@ -89,6 +101,20 @@ pub fn parse(line: &[u8], row: &mut Row) -> Result<(), Unreadable> {
         _ => {}
     }
     words.extras(row, FIRST_EXTRA)
+}
+
+/// `tenant:acme,user:#5d41402abc4b` gives the fields `key.tenant` and `digest.user`.
+fn weir_keys(keys: &[u8], row: &mut Row) {
+    for key in keys.split(|byte| *byte == b',') {
+        let Some(colon) = memchr(b':', key) else {
+            continue;
+        };
+        let (prefix, value) = match &key[colon + 1..] {
+            [b'#', digest @ ..] => (DIGEST_PREFIX, digest.into()),
+            value => (KEY_PREFIX, Cow::from(percent_decode(value))),
+        };
+        row.set_named(&[prefix.as_bytes(), &key[..colon]].concat(), &value);
+    }
 }
 
 fn common_fields<'a>(words: &mut Words<'a>) -> Option<[&'a [u8]; 9]> {

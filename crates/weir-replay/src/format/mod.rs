@@ -7,6 +7,7 @@ mod json;
 mod row;
 mod words;
 
+pub use envoy::{DIGEST_PREFIX, KEY_PREFIX};
 pub use row::{Row, same_name};
 pub use words::request_line;
 

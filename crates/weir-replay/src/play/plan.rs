@@ -1,7 +1,7 @@
 //! Fits a policy to a log: keys and costs are pointed at the log's values, and a limit that needs
 //! what the log lacks is set aside.
 
-use weir_policy::{CostSource, KeyId, KeySource, Kind, Limit, Policy, Price};
+use weir_policy::{CostSource, Key, KeyId, KeySource, Kind, Limit, Match, Policy, Price};
 
 use crate::entry::header;
 use crate::log::Contents;
@@ -34,9 +34,30 @@ impl Plan {
             });
             (!is_there).then(|| slot.lack())
         };
-        let key_lack = |id: KeyId, per: &[KeyId]| {
-            let mut slots = mapping.key_slots(&original.keys[id.0]).into_iter();
-            slots.find_map(|slot| lack(slot, per.contains(&id)))
+        // Where Weir's own log states a key, and whether only as digests.
+        let logged = |key: &Key| {
+            let [values, digests] = mapping.logged_slots(key)?;
+            let seen = |slot| position(slot).map(|index| &summary.slots[index]);
+            let has_digests = seen(&digests)?.filled > 0;
+            let has_values = seen(&values)?.bound;
+            (has_digests || has_values)
+                .then_some((if has_digests { digests } else { values }, has_digests))
+        };
+        let key_lack = |id: KeyId, per: &[KeyId], compared: &[KeyId]| {
+            let key = &original.keys[id.0];
+            let slots = match logged(key) {
+                Some((_, true)) if compared.contains(&id) => {
+                    let name = &key.name;
+                    return Some(format!(
+                        "the log has only digests of `{name}`, and the policy names its values; log it with `show: true`"
+                    ));
+                }
+                Some((slot, _)) => vec![slot],
+                None => mapping.key_slots(key),
+            };
+            slots
+                .into_iter()
+                .find_map(|slot| lack(slot, per.contains(&id)))
         };
 
         let mut policy = original.clone();
@@ -45,7 +66,7 @@ impl Plan {
             let lacks = original
                 .keys_matched([exempt].into_iter())
                 .into_iter()
-                .find_map(|id| key_lack(id, &[]));
+                .find_map(|id| key_lack(id, &[], &compared([exempt].into_iter())));
             notes.extend(
                 lacks
                     .iter()
@@ -55,10 +76,13 @@ impl Plan {
         });
         let limits: Vec<_> = (original.limits.iter())
             .map(|limit| {
+                let mut compared = compared(limit.conditions());
+                let weighted = limit.queue.iter().filter(|queue| !queue.weights.is_empty());
+                compared.extend(weighted.filter_map(|queue| queue.fair));
                 let of_keys = original
                     .keys_used_by(limit)
                     .into_iter()
-                    .filter_map(|id| key_lack(id, &limit.per));
+                    .filter_map(|id| key_lack(id, &limit.per, &compared));
                 let of_reply = mapping
                     .reply_slots(original, limit)
                     .into_iter()
@@ -78,7 +102,8 @@ impl Plan {
             .retain(|_| planned.next().is_some_and(|limit| limit.lacks.is_empty()));
 
         for key in &mut policy.keys {
-            let slot = mapping.key_slot(key);
+            let (slot, are_digests) = logged(key).unwrap_or_else(|| (mapping.key_slot(key), false));
+            key.show |= are_digests;
             if let (Role::Key(_), Some(name)) =
                 (&slot.role, position(&slot).and_then(|at| header(slots, at)))
             {
@@ -105,6 +130,14 @@ impl Plan {
             notes,
         }
     }
+}
+
+/// The keys whose values these matches name.
+fn compared<'a>(matches: impl Iterator<Item = &'a Match>) -> Vec<KeyId> {
+    matches
+        .flat_map(|one| &one.keys)
+        .map(|(id, _)| *id)
+        .collect()
 }
 
 pub fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {

@@ -130,6 +130,31 @@ limits:
 }
 
 #[test]
+fn digests_in_weirs_own_log_tell_callers_apart_but_cannot_be_matched_by_value() {
+    let policy = "
+keys: { user: { query: u }, plan: { jwt: plan, show: true } }
+limits:
+  - { name: a, per: user, match: { keys: { plan: a b } }, fixed_window: { limit: 1, window: 1h } }
+  - { name: b, match: { keys: { user: ann } }, fixed_window: { limit: 0, window: 1h } }";
+    let line = |keys| {
+        let head = r#"[2024-03-01T10:00:00.000Z] "GET / HTTP/2" 200 - 0 0 1 1 "-" "-" "-" "-" "-""#;
+        format!("{head} 192.0.2.1:1 \"-\" keys=\"{keys}\"\n")
+    };
+    let keys = [
+        "user:#aa,plan:a%20b",
+        "user:#bb,plan:a%20b",
+        "user:#aa,plan:a%20b",
+        "user:#aa,plan:-",
+    ];
+    let report = replay(policy, "{}", keys.map(line).concat()).unwrap();
+    assert_eq!(
+        (report.refused, &*report.limits[0].most_refused[0].caller),
+        (1, "user:aa")
+    );
+    assert!(report.limits[1].lacks[0].contains("only digests of `user`"));
+}
+
+#[test]
 fn mapped_keys_and_summed_costs_give_the_cost_of_each_callers_requests() {
     let policy = "
 keys: { tenant: { jwt: org, show: true }, key: { header: authorization } }
