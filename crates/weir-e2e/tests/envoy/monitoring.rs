@@ -36,5 +36,6 @@ limits:
             &used - &served
         );
     }
-    assert_eq!(metrics(include_str!("../../../../docs/observe.md")), served);
+    let page = include_str!("../../../../docs/observe.md");
+    assert_eq!(metrics(page.split_once("## Metrics").unwrap().1), served);
 }
