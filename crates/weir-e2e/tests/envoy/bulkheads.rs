@@ -218,4 +218,9 @@ limits: [{ name: pool, match: { path: / }, concurrency: { limit: 2 }, queue: { w
     occupants.leave().await;
     proxy.until_stat("pool", "in_flight", 0).await;
     proxy.until_stat("pool", "waiting", 0).await;
+    // The report's listener shares the VM, and any worker may take its connection.
+    for _ in 0..20 {
+        let is_served = async || Call::get("/").send(proxy.report_address).await.status == 200;
+        eventually("the report", is_served).await;
+    }
 }

@@ -61,5 +61,6 @@ async fn memory_levels_off_under_ever_new_keys() {
     let before = proxy.envoy.heap_bytes().await;
     flood(&workers, 2000..10_000).await;
     let grown = proxy.envoy.heap_bytes().await.saturating_sub(before);
-    assert!(grown < 1 << 20, "grew by {grown} bytes");
+    println!("the heap grew by {grown} bytes");
+    assert!(grown < 1 << 20);
 }

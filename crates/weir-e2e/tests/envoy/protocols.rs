@@ -1,13 +1,15 @@
 //! The same limit over each protocol.
 
+use rcgen::KeyPair;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::process::Command;
 use weir_deploy::{FILTER, TRAFFIC_LISTENER};
 use weir_e2e::{Call, Connection, Envoy, Gate, Plan, Proxy, Script, patiently};
 
 use crate::support::certificates::Authority;
-use crate::support::{Pending, extension, settled};
+use crate::support::{Pending, extension, output, settled};
 
 const POLICY: &str = "
 costs: { bytes: { response_bytes: true } }
@@ -60,7 +62,9 @@ async fn http3() {
     plan.manager()["codec_type"] = "HTTP3".into();
     plan.listener()["address"]["socket_address"]["protocol"] = "UDP".into();
     plan.listener()["udp_listener_config"] = json!({ "quic_options": {} });
-    let mut tls = authority.tls_context();
+    // Envoy 1.36 serves HTTP/3 only with an RSA key, which rcgen cannot make.
+    let key = output(Command::new("openssl").args(["genpkey", "-algorithm", "RSA"])).await;
+    let mut tls = authority.tls_context_with(&KeyPair::from_pem(&key).unwrap());
     tls.as_object_mut().unwrap().remove("validation_context");
     plan.listener()["filter_chains"][0]["transport_socket"] = extension(
         "envoy.transport_sockets.quic",

@@ -46,19 +46,20 @@ limits: [{ name: rate, token_bucket: { rate: 100/s }, queue: { wait: 3s, size: 1
     )
     .await;
     let workers = proxy.workers().await;
+    let began = Instant::now();
+    assert_eq!(passing(&workers, &from("-"), 100).await, 100);
     let together = offer(&workers, &lanes, 20, 4).await;
     let alone = offer(&workers, &lanes, 0, 2).await;
     together.replies().await;
     alone.replies().await;
 
-    // A stall within the run is made up from the burst, so the whole of it is measured.
-    let seen = proxy.upstream.take_seen();
-    let seconds = (seen[seen.len() - 1].at - seen[0].at).as_secs_f64();
-    let served = |tenant| tenants(&seen).matches(tenant).count() as f64;
-    let b_share = served("B") / 80.0;
-    let a_share = (served("A") - 100.0) / (100.0 * seconds - 80.0);
-    println!("of their fair shares, A got {a_share:.3} and B {b_share:.3}");
-    assert!(b_share >= 0.95 && (0.95..=1.05).contains(&a_share));
+    let order = tenants(&proxy.upstream.take_seen());
+    let [a, b] = ["A", "B"].map(|tenant| order.matches(tenant).count() as f64);
+    // 80 a second beside B, 100 a second alone, and then the queue that it leaves behind.
+    let (a_share, b_share) = (80.0 * 4.0 + 100.0 * 2.0 + 100.0, 20.0 * 4.0);
+    println!("A got {a} of {a_share}, and B {b} of {b_share}");
+    assert!(a >= 0.95 * a_share && b >= 0.95 * b_share);
+    assert!(a + b <= 100.0 * began.elapsed().as_secs_f64());
 }
 
 #[tokio::test]

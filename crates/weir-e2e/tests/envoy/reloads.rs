@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use weir_e2e::{Call, Proxy, eventually};
 
-use crate::support::{Occupants, Pending, passing, settled, with_status};
+use crate::support::{Occupants, Pending, ms, passing, settled, with_status};
 
 #[tokio::test]
 async fn a_reload_keeps_usage() {
@@ -62,6 +62,8 @@ limits:
     );
 
     let new = Occupants::enter(&proxy, &workers, &stream, 1).await;
+    // Longer than a dead VM keeps its permits: the old policy's must still be renewed.
+    tokio::time::sleep(ms(6000)).await;
     assert_eq!(passing(&workers, &stream, 4).await, 0);
     old.leave().await;
     proxy.until_stat("streams", "cost", 4).await;

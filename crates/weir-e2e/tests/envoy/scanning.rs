@@ -2,9 +2,10 @@
 
 use bytes::Bytes;
 use futures_util::future::join_all;
+use serde_json::json;
 use weir_e2e::{Call, Connection, Gate, OpenReply, Plan, Proxy, Script};
 
-use crate::support::{named, output, python_client, settled};
+use crate::support::{extension, named, output, python_client, settled};
 
 const POLICY: &str = "
 keys: { case: { query: case, show: true } }
@@ -117,6 +118,24 @@ async fn the_openai_sdk_hangs_up_at_the_last_event_and_pays_only_what_it_used() 
 }
 
 #[tokio::test]
+async fn a_compressor_ahead_of_weir_still_compresses_a_scanned_reply() {
+    let mut plan = Plan::new(POLICY).await;
+    let gzip = extension("gzip", "compression.gzip.compressor.v3.Gzip", json!({}));
+    let config = json!({ "compressor_library": gzip });
+    plan.add_filter_before_weir(extension(
+        "compressor",
+        "filters.http.compressor.v3.Compressor",
+        config,
+    ));
+    let proxy = plan.start().await;
+    let body = json!({ "text": "word ".repeat(100), "usage": { "output_tokens": 12 } });
+    let call = Call::get("/").header("accept-encoding", "gzip");
+    let reply = proxy.exchange(&call, Script::json(body)).await;
+    assert_eq!(reply.header("content-encoding"), Some("gzip"));
+    assert_eq!(settled(&proxy, "tokens", 1).await["budget"]["used"], 12.0);
+}
+
+#[tokio::test]
 async fn a_huge_reply_does_not_grow_the_filter() {
     let mut plan = Plan::new(POLICY).await;
     plan.launch.workers = 1;
@@ -150,7 +169,8 @@ async fn a_huge_reply_does_not_grow_the_filter() {
     download(events(100)).await;
     // A VM's memory never shrinks, so anything that it had held would still show.
     let grown = proxy.envoy.resident_bytes().saturating_sub(before);
-    assert!(grown < 8_000_000, "grew by {grown} bytes");
+    println!("Envoy grew by {grown} bytes");
+    assert!(grown < 8_000_000);
     assert_eq!(
         settled(&proxy, "tokens", 4).await["cost"]["total"],
         4.0 * 117.0

@@ -23,24 +23,32 @@ impl Authority {
     }
 
     pub fn issue(&self, common_name: &str, names: Vec<SanType>) -> Identity {
-        let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+        self.certify(&KeyPair::generate().unwrap(), common_name, names)
+    }
+
+    fn certify(&self, key: &KeyPair, common_name: &str, names: Vec<SanType>) -> Identity {
+        let mut params = CertificateParams::default();
         params
             .distinguished_name
             .push(DnType::CommonName, common_name);
         params.subject_alt_names = names;
         Identity {
-            certificate: params.signed_by(&key, &self.0).unwrap().pem(),
+            certificate: params.signed_by(key, &self.0).unwrap().pem(),
             key: key.serialize_pem(),
         }
     }
 
     /// Envoy's `common_tls_context` for either end of a loopback connection.
     pub fn tls_context(&self) -> Value {
+        self.tls_context_with(&KeyPair::generate().unwrap())
+    }
+
+    pub fn tls_context_with(&self, key: &KeyPair) -> Value {
         let names = vec![
             SanType::DnsName("localhost".try_into().unwrap()),
             SanType::IpAddress([127, 0, 0, 1].into()),
         ];
-        let Identity { certificate, key } = self.issue("localhost", names);
+        let Identity { certificate, key } = self.certify(key, "localhost", names);
         json!({
             "tls_certificates": [{
                 "certificate_chain": { "inline_string": certificate },
