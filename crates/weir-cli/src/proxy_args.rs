@@ -46,7 +46,6 @@ impl ProxyArgs {
             upstream_http2: self.upstream_http2,
             trusted_hops: self.trusted_hops,
             access_log: self.access_log.clone(),
-            log_keys: true,
             jwt: self.jwks.clone().map(|jwks| Jwt {
                 jwks,
                 issuer: self.jwt_issuer.clone(),

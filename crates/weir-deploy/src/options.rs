@@ -39,7 +39,7 @@ impl Default for Options {
             trusted_hops: 0,
             filter: "weir_filter.wasm".to_owned(),
             access_log: None,
-            log_keys: false,
+            log_keys: true,
             jwt: None,
             watched_dir: None,
         }

@@ -33,6 +33,8 @@ impl Plan {
             upstream: upstream.address().into(),
             filter: text(&tools::filter()),
             access_log: Some(text(&launch.dir.path().join(ACCESS_LOG))),
+            // Benchmarks start from this too, and keep no access log.
+            log_keys: false,
             watched_dir: Some(text(launch.dir.path())),
             ..Options::default()
         };
