@@ -38,3 +38,11 @@ groups:
         annotations:
           summary: "The breaker {{ $labels.limit }} has not closed for two minutes"
           description: The upstream is failing. `weir top` says why the breaker opened.
+
+      - alert: WeirLedgerUnreachable
+        expr: sum by (policy, limit) (weir_ledger_unreachable) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value }} proxies enforce {{ $labels.limit }} without the ledger"
+          description: They follow the limit's `on_failure`. Envoy's log and the ledger's say why.

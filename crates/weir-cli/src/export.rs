@@ -8,7 +8,7 @@ use weir_deploy::{Deployment, Endpoint, GatewayTarget, IstioTarget, Mesh, Option
 
 use crate::input::Source;
 use crate::output;
-use crate::proxy_args::ProxyArgs;
+use crate::proxy_args::{ProxyArgs, ensure_ledgers_are_used};
 
 #[derive(clap::Subcommand)]
 pub enum Target {
@@ -27,6 +27,9 @@ pub enum Target {
         mesh: MeshArgs,
         #[command(flatten)]
         target: GatewayArgs,
+        /// A ledger of the policy's `fleet`, whose cluster is added to --gateway; repeat it for several
+        #[arg(long, value_name = "HOST:PORT", requires = "gateway", conflicts_with_all = ["http_route", "grpc_route"])]
+        ledger: Vec<Endpoint>,
     },
     /// The filter itself, to redirect to weir_filter.wasm
     Filter,
@@ -94,7 +97,7 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl MeshArgs {
-    fn print(self, yaml: impl FnOnce(&Mesh) -> String) -> Result<()> {
+    fn print(self, yaml: impl FnOnce(&Mesh) -> Result<String>) -> Result<()> {
         let mut mesh = Source::read(&self.policy)?.parse(Mesh::new)?;
         if self.image.is_none() {
             output::note(
@@ -102,7 +105,7 @@ impl MeshArgs {
             );
         }
         (mesh.image, mesh.namespace) = (self.image.unwrap_or(mesh.image), self.namespace);
-        output::print(yaml(&mesh))
+        output::print(yaml(&mesh)?)
     }
 }
 
@@ -115,6 +118,7 @@ pub fn run(target: Target) -> Result<()> {
             };
             let deployment =
                 Source::read(&args.policy)?.parse(|text| Deployment::new(text, options))?;
+            ensure_ledgers_are_used(&args.proxy.ledger, deployment.ledger_cluster())?;
             for need in deployment.needs() {
                 output::note(format_args!("warning: {need}"));
             }
@@ -124,9 +128,13 @@ pub fn run(target: Target) -> Result<()> {
             let target = (target.gateway.map(IstioTarget::Gateway))
                 .or(target.ingress.map(IstioTarget::Ingress))
                 .unwrap_or(IstioTarget::Sidecars(target.workload));
-            mesh.print(|mesh| mesh.istio_yaml(&target))
+            mesh.print(|mesh| Ok(istio(mesh, &target)))
         }
-        Target::Gateway { mesh, target } => {
+        Target::Gateway {
+            mesh,
+            target,
+            ledger,
+        } => {
             let target = (target.gateway.map(GatewayTarget::Gateway))
                 .or(target.http_route.map(GatewayTarget::HttpRoute))
                 .or(target.grpc_route.map(GatewayTarget::GrpcRoute))
@@ -134,7 +142,7 @@ pub fn run(target: Target) -> Result<()> {
                     output::note("warning: the target is a placeholder; pass --gateway, --http-route or --grpc-route");
                     GatewayTarget::Gateway("your-gateway".to_owned())
                 });
-            mesh.print(|mesh| mesh.gateway_yaml(&target))
+            mesh.print(|mesh| gateway(mesh, &target, &ledger))
         }
         Target::Filter => {
             ensure!(
@@ -144,6 +152,31 @@ pub fn run(target: Target) -> Result<()> {
             output::print(filter()?)
         }
     }
+}
+
+fn istio(mesh: &Mesh, target: &IstioTarget) -> String {
+    if (mesh.ledger_cluster.as_ref()).is_some_and(|name| !name.starts_with("outbound|")) {
+        output::note(
+            "warning: Istio makes the ledger's cluster from its Service, so `fleet.cluster` should \
+             be like \"outbound|9903||weir-ledger.NAMESPACE.svc.cluster.local\"",
+        );
+    }
+    mesh.istio_yaml(target)
+}
+
+fn gateway(mesh: &Mesh, target: &GatewayTarget, ledgers: &[Endpoint]) -> Result<String> {
+    ensure_ledgers_are_used(ledgers, mesh.ledger_cluster.as_deref())?;
+    let mut documents = vec![mesh.gateway_yaml(target)];
+    match (target, ledgers) {
+        (GatewayTarget::Gateway(name), [_, ..]) => {
+            documents.extend(mesh.gateway_ledger_yaml(name, ledgers));
+        }
+        _ if mesh.ledger_cluster.is_some() => output::note(
+            "warning: Envoy Gateway makes no cluster for the ledger; --gateway with --ledger adds one",
+        ),
+        _ => {}
+    }
+    Ok(documents.join("---\n"))
 }
 
 pub fn filter() -> Result<&'static [u8]> {

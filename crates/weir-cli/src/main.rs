@@ -4,6 +4,7 @@ mod check;
 mod export;
 mod http;
 mod input;
+mod ledger;
 mod logs;
 mod output;
 mod play;
@@ -39,6 +40,8 @@ enum Command {
     Suggest(suggest::Args),
     /// Show a running proxy's use against its limits
     Top(top::Args),
+    /// Serve the leases by which a fleet of proxies shares its limits
+    Ledger(ledger::Args),
     /// Print configuration to deploy
     #[command(subcommand)]
     Export(export::Target),
@@ -57,6 +60,7 @@ fn main() -> ExitCode {
         Command::Replay(args) => replay::run(args),
         Command::Suggest(args) => suggest::run(args),
         Command::Top(args) => top::run(args),
+        Command::Ledger(args) => ledger::run(args),
         Command::Export(target) => export::run(target),
         Command::Schema(args) => schema::run(args),
         Command::Completions { shell } => {

@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
+use anyhow::{Result, ensure};
 use weir_deploy::{Endpoint, Jwt, Options};
 
 #[derive(clap::Args)]
@@ -15,6 +16,9 @@ pub struct ProxyArgs {
     /// Where `weir top` reads from [default: 127.0.0.1:9902]
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub report: Option<SocketAddr>,
+    /// A ledger of the policy's `fleet`; repeat it for several [default: 127.0.0.1:9903]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub ledger: Vec<Endpoint>,
     /// How many proxies in front of this one add to X-Forwarded-For
     #[arg(long, value_name = "N", default_value_t = 0)]
     trusted_hops: u32,
@@ -44,6 +48,10 @@ impl ProxyArgs {
             report: self.report.unwrap_or(default.report),
             upstream,
             upstream_http2: self.upstream_http2,
+            ledgers: match &self.ledger[..] {
+                [] => default.ledgers.clone(),
+                given => given.to_vec(),
+            },
             trusted_hops: self.trusted_hops,
             access_log: self.access_log.clone(),
             jwt: self.jwks.clone().map(|jwks| Jwt {
@@ -54,6 +62,15 @@ impl ProxyArgs {
             ..default
         }
     }
+}
+
+/// Otherwise each proxy would grant the whole limit, while it seemed to share it.
+pub fn ensure_ledgers_are_used(ledgers: &[Endpoint], cluster: Option<&str>) -> Result<()> {
+    ensure!(
+        ledgers.is_empty() || cluster.is_some(),
+        "--ledger needs a policy with a `name` and `fleet: {{ cluster: weir-ledger }}`"
+    );
+    Ok(())
 }
 
 /// An address to listen on: `IP:PORT`, or a port on loopback.

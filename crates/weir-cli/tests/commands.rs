@@ -219,12 +219,14 @@ fn the_docs_name_every_flag_and_hold_only_sound_policies() {
         include_str!("../../../docs/replay.md"),
         include_str!("../../../docs/deploy.md"),
         include_str!("../../../docs/migrate.md"),
+        include_str!("../../../docs/ledger.md"),
     ]
     .concat();
     for command in [
         "run",
         "play",
         "top",
+        "ledger",
         "replay",
         "suggest",
         "export envoy",
@@ -325,4 +327,66 @@ fn simulate_prints_tables_or_json_and_says_what_is_wrong() {
     folder.fails("simulate shop ip", "unknown field `duration`");
     folder.fails("simulate ip shop --retry boto", "did you mean `botocore`?");
     folder.fails("simulate - -", "only one of the two");
+}
+
+#[test]
+fn a_fleet_and_its_ledgers_must_come_together() {
+    let fleet = b"{ name: shop, fleet: { cluster: books }, limits: [] }";
+    let folder = Folder::with(&[("alone.yaml", PER_IP.as_bytes()), ("fleet.yaml", fleet)]);
+    for command in [
+        "run --upstream a:1",
+        "export envoy",
+        "export gateway --gateway edge",
+    ] {
+        folder.fails(
+            &format!("{command} alone.yaml --ledger a:2"),
+            "--ledger needs a policy with",
+        );
+    }
+    let mut run = folder.command("run fleet.yaml --upstream a:1");
+    let complaint = run.env("WEIR_DIGEST_KEY", "").output().unwrap().stderr;
+    assert!(String::from_utf8_lossy(&complaint).contains("needs WEIR_DIGEST_KEY"));
+
+    for target in ["envoy", "gateway --gateway edge"] {
+        let mut export = folder.command(&format!(
+            "export {target} fleet.yaml --ledger first:1 --ledger second:2"
+        ));
+        export.envs([
+            ("WEIR_DIGEST_KEY", "hunter2"),
+            ("WEIR_LEDGER_TOKEN", "hunter2"),
+        ]);
+        let yaml = String::from_utf8(export.output().unwrap().stdout).unwrap();
+        for part in ["first", "second", "/healthz", "WEIR_LEDGER_TOKEN"] {
+            assert!(yaml.contains(part), "{part}: {yaml}");
+        }
+        assert!(!yaml.contains("hunter2"));
+    }
+}
+
+#[test]
+fn a_ledger_says_why_it_cannot_start() {
+    let folder = Folder::with(&[("notes.txt", &[b'x'; 5000]), ("short.txt", b"x")]);
+    for (flags, says) in [
+        ("--store notes.txt", "notes.txt is not a file of"),
+        ("--store short.txt", "short.txt is not a file of"),
+        ("--store no/such/folder", "cannot open no/such/folder"),
+        ("--store localhost:6379", "put redis:// before it"),
+        (
+            "--store-ca ca.pem",
+            "certificates are for a rediss:// store",
+        ),
+    ] {
+        folder.fails(&format!("ledger --listen 0 {flags}"), says);
+    }
+    assert_eq!(
+        fs::read(folder.0.path().join("notes.txt")).unwrap(),
+        [b'x'; 5000]
+    );
+    let mut exposed = folder.command("ledger --listen 0.0.0.0:0");
+    let complaint = exposed
+        .env_remove("WEIR_LEDGER_TOKEN")
+        .output()
+        .unwrap()
+        .stderr;
+    assert!(String::from_utf8_lossy(&complaint).contains("set WEIR_LEDGER_TOKEN"));
 }

@@ -4,7 +4,10 @@ use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
-use crate::{Deployment, Endpoint, FILTER, Jwt, REPORT_FILTER, access_log, upstream, yaml};
+use crate::{
+    DIGEST_KEY, Deployment, Endpoint, FILTER, Jwt, LEDGER_TOKEN, REPORT_FILTER, access_log, ledger,
+    upstream, yaml,
+};
 
 pub const TRAFFIC_LISTENER: &str = "traffic";
 pub const REPORT_LISTENER: &str = "report";
@@ -22,6 +25,10 @@ pub(crate) fn address(endpoint: &Endpoint) -> Value {
 impl Deployment {
     /// The whole configuration. Its listeners are traffic, then report.
     pub fn bootstrap(&self) -> Value {
+        let mut clusters = upstream::clusters(&self.options);
+        clusters.extend(
+            (self.ledger_cluster()).map(|name| ledger::cluster(name, &self.options.ledgers)),
+        );
         json!({
             "node": { "id": "weir", "cluster": "weir" },
             "admin": { "address": address(&self.options.admin.into()) },
@@ -29,9 +36,14 @@ impl Deployment {
             "stats_config": { "stats_tags": stats_tags() },
             "static_resources": {
                 "listeners": [self.traffic_listener(), self.report_listener()],
-                "clusters": upstream::clusters(&self.options),
+                "clusters": clusters,
             },
         })
+    }
+
+    /// The name of the ledgers' cluster, if the policy has a fleet.
+    pub fn ledger_cluster(&self) -> Option<&str> {
+        Some(&self.policy.fleet.as_ref()?.cluster)
     }
 
     /// The bootstrap as YAML, under comments that name what it lacks.
@@ -40,6 +52,11 @@ impl Deployment {
             "Envoy with Weir. It loads the filter from {:?}.",
             self.options.filter
         )];
+        notes.extend(self.ledger_cluster().map(|_| {
+            format!(
+                "Envoy's environment needs {DIGEST_KEY}, and {LEDGER_TOKEN} if the ledger has one."
+            )
+        }));
         notes.extend(self.needs().iter().map(|need| format!("TO DO: {need}.")));
         yaml::document(&notes, &self.bootstrap())
     }

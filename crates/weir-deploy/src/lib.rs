@@ -4,6 +4,7 @@
 mod access_log;
 mod envoy;
 mod json;
+mod ledger;
 mod mesh;
 mod needs;
 mod options;
@@ -17,7 +18,7 @@ pub use envoy::{REPORT_LISTENER, TRAFFIC_LISTENER};
 pub use mesh::{GatewayTarget, IstioTarget, Mesh};
 pub use needs::Need;
 pub use options::{Endpoint, Jwt, Options};
-pub use plugin::{FILTER, REPORT_FILTER};
+pub use plugin::{DIGEST_KEY, FILTER, LEDGER_TOKEN, REPORT_FILTER};
 
 /// A checked policy with its text, which is what the filter is given.
 #[derive(Clone, Debug)]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use weir_policy::Diagnostic;
 
 use crate::plugin::ENVIRONMENT;
-use crate::{json, yaml};
+use crate::{Endpoint, json, ledger, yaml};
 
 const GATEWAY_API: &str = "gateway.networking.k8s.io";
 const PLACEHOLDER_IMAGE: &str = concat!(
@@ -19,6 +19,8 @@ pub struct Mesh {
     name: String,
     /// As the mesh hands it to the filter.
     pub policy: Value,
+    /// The cluster that the policy's `fleet` names.
+    pub ledger_cluster: Option<String>,
 }
 
 pub enum IstioTarget {
@@ -38,7 +40,8 @@ pub enum GatewayTarget {
 
 impl Mesh {
     pub fn new(text: &str) -> Result<Self, Vec<Diagnostic>> {
-        let name = weir_policy::parse(text)?.name.unwrap_or_default();
+        let checked = weir_policy::parse(text)?;
+        let name = checked.name.unwrap_or_default();
         let mut policy = json::from_yaml(&weir_policy::yaml::tree(text, "policy")?);
         let resource = format!("weir-{}", name.to_ascii_lowercase().replace('_', "-"));
         // Otherwise stats would be named after the plugin, whose name the mesh makes up.
@@ -51,6 +54,7 @@ impl Mesh {
             namespace: None,
             name,
             policy,
+            ledger_cluster: checked.fleet.map(|fleet| fleet.cluster),
         })
     }
 
@@ -97,6 +101,22 @@ impl Mesh {
             "EnvoyExtensionPolicy",
             spec,
         )
+    }
+
+    /// Adds the ledgers' cluster to a gateway, since Envoy Gateway makes none for a filter's calls.
+    /// `None` if the policy has no fleet.
+    pub fn gateway_ledger_yaml(&self, gateway: &str, ledgers: &[Endpoint]) -> Option<String> {
+        let name = self.ledger_cluster.as_ref()?;
+        let spec = json!({
+            "targetRef": target_refs("Gateway", gateway)[0],
+            "type": "JSONPatch",
+            "jsonPatches": [{
+                "type": "type.googleapis.com/envoy.config.cluster.v3.Cluster",
+                "name": name,
+                "operation": { "op": "add", "path": "", "value": ledger::cluster(name, ledgers) },
+            }],
+        });
+        Some(self.resource("gateway.envoyproxy.io/v1alpha1", "EnvoyPatchPolicy", spec))
     }
 
     fn bare_image(&self) -> &str {

@@ -13,6 +13,8 @@ pub struct Options {
     pub upstream: Endpoint,
     /// Whether every request goes upstream over HTTP/2. gRPC always does.
     pub upstream_http2: bool,
+    /// Used only by a policy that has a `fleet` block.
+    pub ledgers: Vec<Endpoint>,
     /// How many proxies in front of this one add to `X-Forwarded-For`.
     pub trusted_hops: u32,
     /// Where Envoy finds `weir_filter.wasm`.
@@ -36,6 +38,7 @@ impl Default for Options {
             report: loopback(9902),
             upstream: loopback(8080).into(),
             upstream_http2: false,
+            ledgers: vec![loopback(9903).into()],
             trusted_hops: 0,
             filter: "weir_filter.wasm".to_owned(),
             access_log: None,

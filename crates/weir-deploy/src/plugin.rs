@@ -10,8 +10,10 @@ pub const FILTER: &str = "weir";
 /// The name of the HTTP filter that serves the report, and the `root_id` that makes it do so.
 pub const REPORT_FILTER: &str = "weir-report";
 
-/// The variables that the filter reads.
-pub(crate) const ENVIRONMENT: [&str; 1] = ["WEIR_DIGEST_KEY"];
+pub const DIGEST_KEY: &str = "WEIR_DIGEST_KEY";
+pub const LEDGER_TOKEN: &str = "WEIR_LEDGER_TOKEN";
+/// The variables that the filter reads. Both are secret, so configuration holds only their names.
+pub(crate) const ENVIRONMENT: [&str; 2] = [DIGEST_KEY, LEDGER_TOKEN];
 
 const WASM: &str = "envoy.extensions.filters.http.wasm.v3.Wasm";
 

@@ -14,11 +14,12 @@ pub(crate) const ROUTES: [&str; 2] = ["grpc", "default"];
 /// Envoy's own ceilings of 1,024 would refuse requests that the policy admits.
 const NO_CEILING: u32 = 1_000_000;
 
-pub(crate) fn clusters(options: &Options) -> Value {
-    json!([
-        cluster(CLUSTER, &options.upstream, options.upstream_http2),
-        cluster(GRPC_CLUSTER, &options.upstream, true),
-    ])
+pub(crate) fn clusters(options: &Options) -> Vec<Value> {
+    let upstream = std::slice::from_ref(&options.upstream);
+    vec![
+        cluster(CLUSTER, upstream, options.upstream_http2),
+        cluster(GRPC_CLUSTER, upstream, true),
+    ]
 }
 
 pub(crate) fn routes() -> Value {
@@ -31,7 +32,8 @@ pub(crate) fn routes() -> Value {
     ])
 }
 
-pub(crate) fn cluster(name: &str, endpoint: &Endpoint, http2: bool) -> Value {
+pub(crate) fn cluster(name: &str, endpoints: &[Endpoint], http2: bool) -> Value {
+    let member = |endpoint| json!({ "endpoint": { "address": address(endpoint) } });
     let protocol = if http2 {
         json!({ "http2_protocol_options": {} })
     } else {
@@ -43,7 +45,7 @@ pub(crate) fn cluster(name: &str, endpoint: &Endpoint, http2: bool) -> Value {
         "connect_timeout": "5s",
         "load_assignment": {
             "cluster_name": name,
-            "endpoints": [{ "lb_endpoints": [{ "endpoint": { "address": address(endpoint) } }] }],
+            "endpoints": [{ "lb_endpoints": Vec::from_iter(endpoints.iter().map(member)) }],
         },
         "circuit_breakers": {
             "thresholds": [{
@@ -56,7 +58,7 @@ pub(crate) fn cluster(name: &str, endpoint: &Endpoint, http2: bool) -> Value {
             message: typed(message, json!({ "explicit_http_config": protocol })),
         },
     });
-    if endpoint.host.parse::<IpAddr>().is_err() {
+    if (endpoints.iter()).any(|endpoint| endpoint.host.parse::<IpAddr>().is_err()) {
         cluster["type"] = "STRICT_DNS".into();
         cluster["dns_lookup_family"] = "V4_PREFERRED".into();
     }

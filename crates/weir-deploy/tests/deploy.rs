@@ -11,6 +11,8 @@ name: My_Shop
 exempt: { keys: { peer: [no, 007, 1.10, 1e3, 12:30, 2] } }
 limits: [{ name: api, shadow: true, token_bucket: { rate: 5/s, burst: 7.5 } }]";
 
+const FLEET: &str = "{ name: shop, fleet: { cluster: books }, limits: [] }";
+
 fn with_key(source: &str, options: Options) -> Deployment {
     let text = format!(
         "{{ keys: {{ k: {{ {source} }} }}, limits: [{{ name: a, match: {{ path: '/{{id}}' }}, per: k, adaptive: {{}} }}] }}"
@@ -150,7 +152,11 @@ fn the_resources_that_are_checked_against_published_schemas_are_current() {
         .iter()
         .map(|to| mesh.istio_yaml(to))
         .chain(gateway.iter().map(|to| mesh.gateway_yaml(to)));
-    let exports = Vec::from_iter(documents).join("---\n");
+    let ledgers = ["weir-ledger.shop.svc.cluster.local:9903".parse().unwrap()];
+    let patch = Mesh::new(FLEET)
+        .unwrap()
+        .gateway_ledger_yaml("edge", &ledgers);
+    let exports = Vec::from_iter(documents.chain(patch)).join("---\n");
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/schemas/exports.yaml");
     if env::var_os("WEIR_BLESS").is_some() {
         fs::write(path, &exports).unwrap();
@@ -160,4 +166,24 @@ fn the_resources_that_are_checked_against_published_schemas_are_current() {
         exports,
         "run again with WEIR_BLESS=1"
     );
+}
+
+#[test]
+fn only_a_fleet_gets_a_cluster_of_its_ledgers() {
+    let clusters = |text| {
+        let ledgers = ["10.0.0.1:1", "ledger:2"].map(|text| text.parse().unwrap());
+        let options = Options {
+            ledgers: ledgers.into(),
+            ..Options::default()
+        };
+        Deployment::new(text, options).unwrap().bootstrap()["static_resources"]["clusters"].take()
+    };
+    assert_eq!(clusters(POLICY)[2], Value::Null);
+    let cluster = &clusters(FLEET)[2];
+    assert_eq!(
+        [&cluster["name"], &cluster["type"]],
+        ["books", "STRICT_DNS"]
+    );
+    let members = &cluster["load_assignment"]["endpoints"][0]["lb_endpoints"];
+    assert_eq!(members.as_array().unwrap().len(), 2);
 }

@@ -4,17 +4,23 @@
 
 mod client;
 mod envoy;
+mod ledger;
 mod patience;
 mod plan;
+mod process;
 mod proxy;
 mod reply;
 pub mod tools;
 mod upstream;
+mod valkey;
 
 pub use client::{Call, Connection};
 pub use envoy::{Envoy, Launch};
+pub use ledger::Ledger;
 pub use patience::{PATIENCE, eventually, patiently};
 pub use plan::Plan;
+pub use process::Process;
 pub use proxy::{Proxy, Workers};
 pub use reply::{OpenReply, Reply};
 pub use upstream::{Gate, Script, Seen, Upstream};
+pub use valkey::Valkey;

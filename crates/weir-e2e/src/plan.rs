@@ -5,9 +5,9 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use serde_json::Value;
-use weir_deploy::{Deployment, FILTER, Options};
+use weir_deploy::{DIGEST_KEY, Deployment, FILTER, LEDGER_TOKEN, Options};
 
-use crate::{Envoy, Launch, Proxy, Upstream, tools};
+use crate::{Envoy, Launch, Ledger, Proxy, Upstream, tools};
 
 pub(crate) const ACCESS_LOG: &str = "access.log";
 
@@ -46,6 +46,21 @@ impl Plan {
             upstream,
             deployment,
         }
+    }
+
+    /// One proxy of a fleet that shares these ledgers and an upstream.
+    pub async fn in_fleet(policy: &str, ledgers: &[Ledger], upstream: SocketAddr) -> Self {
+        let mut plan = Self::with(policy, |options| {
+            options.upstream = upstream.into();
+            options.ledgers = ledgers.iter().map(|ledger| ledger.address.into()).collect();
+        })
+        .await;
+        let secrets = [
+            (DIGEST_KEY, "the fleet's digest key"),
+            (LEDGER_TOKEN, Ledger::TOKEN),
+        ];
+        (plan.launch.env).extend(secrets.map(|(name, value)| (name.into(), value.into())));
+        plan
     }
 
     pub fn listener(&mut self) -> &mut Value {

@@ -24,6 +24,10 @@ pub fn weir() -> PathBuf {
     find("WEIR_BIN", "target/dist/weir", "build cli")
 }
 
+pub fn valkey() -> PathBuf {
+    find("WEIR_VALKEY", ".tools/bin/valkey-server", "setup")
+}
+
 /// A Python with urllib3, the OpenAI SDK and gRPC.
 pub fn python() -> PathBuf {
     find("WEIR_PYTHON", ".tools/venv/bin/python", "setup")

@@ -12,16 +12,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use weir_deploy::{Deployment, Endpoint, Need, Options, REPORT_LISTENER, TRAFFIC_LISTENER};
+use weir_deploy::{
+    DIGEST_KEY, Deployment, Endpoint, Need, Options, REPORT_LISTENER, TRAFFIC_LISTENER,
+};
 
 use self::envoy::{Envoy, Launch};
 use self::files::Files;
 use self::watch::Watch;
 use crate::input::Source;
-use crate::proxy_args::ProxyArgs;
-use crate::{export, output};
+use crate::proxy_args::{ProxyArgs, ensure_ledgers_are_used};
+use crate::{export, ledger, output};
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -58,6 +60,12 @@ pub fn run(args: Args) -> Result<()> {
         Source::read(jwt.jwks.as_ref())?;
     }
     let mut deployment = deploy(&source, options)?;
+    ensure_ledgers_are_used(&args.proxy.ledger, deployment.ledger_cluster())?;
+    ensure!(
+        deployment.policy.fleet.is_none() || ledger::secret(DIGEST_KEY)?.is_some(),
+        "a policy with `fleet` needs {DIGEST_KEY}: set it to one secret for all proxies, \
+         such as the output of `openssl rand -hex 16`"
+    );
     choose_addresses(&args.proxy, &mut deployment.options)?;
     files.install(&deployment, export::filter()?)?;
 
@@ -141,6 +149,10 @@ fn announce(envoy: &Envoy, deployment: &Deployment, source: &Source) -> Result<(
         output::counted(deployment.policy.limits.len(), "limit"),
         envoy.admin()?,
     ));
+    if deployment.policy.fleet.is_some() {
+        let ledgers = Vec::from_iter(deployment.options.ledgers.iter().map(Endpoint::to_string));
+        output::note(format_args!("  ledger   {}", ledgers.join(", ")));
+    }
     Ok(())
 }
 
@@ -151,6 +163,10 @@ fn reload(
     envoy: &mut Envoy,
 ) -> Result<Deployment> {
     let next = deploy(source, current.options.clone())?;
+    ensure!(
+        next.ledger_cluster() == current.ledger_cluster(),
+        "adding or removing `fleet`, or changing its `cluster`, takes a restart"
+    );
     // The access log goes first, so that it never holds a key that the new policy keeps secret.
     if next.listener_file() != current.listener_file() {
         envoy.apply(&["listener_manager.lds"], || files.write_listener(&next))?;

@@ -1,6 +1,6 @@
 //! One frame of `weir top`.
 
-use weir_core::report::{BudgetReport, CallerReport, LimitReport, Report, Traffic};
+use weir_core::report::{BudgetReport, CallerReport, FleetReport, LimitReport, Report, Traffic};
 
 use crate::table::{Table, count, number};
 
@@ -68,10 +68,25 @@ fn with_callers(report: &Report, earlier: Option<&Report>, callers: usize) -> St
         "totals since the proxy started"
     };
     let gap = if remarks.is_empty() { "" } else { "\n" };
+    let fleet = report.fleet.as_ref().map(fleet).unwrap_or_default();
     format!(
-        "Policy {}: {period}\n\n{table}{gap}{remarks}",
+        "Policy {}: {period}\n{fleet}\n{table}{gap}{remarks}",
         report.policy
     )
+}
+
+/// The table holds this proxy's traffic alone, so the heading says how many others there are.
+fn fleet(fleet: &FleetReport) -> String {
+    let proxies = count(fleet.proxies.into());
+    let mut lines = if fleet.ledger_reachable {
+        format!("Proxies in the fleet: {proxies}; the traffic below is this one's\n")
+    } else {
+        format!("DEGRADED: the ledger is unreachable. Proxies when last counted: {proxies}\n")
+    };
+    if !fleet.digests_agree {
+        lines += "WARNING: the proxies differ in WEIR_DIGEST_KEY, so they share no budget by key\n";
+    }
+    lines
 }
 
 /// Indented names: each tenant with its callers under it, then the other callers.
@@ -180,6 +195,8 @@ fn gauge(budget: &BudgetReport) -> String {
 fn state(limit: &LimitReport) -> Vec<String> {
     let Traffic { retries, cost, .. } = &limit.traffic;
     let queue = limit.queue.as_ref();
+    let (lease_waits, degraded) =
+        (limit.fleet.as_ref()).map_or((0, 0), |fleet| (fleet.lease_waits, fleet.degraded));
     let counts = [
         (limit.in_flight, "in flight".to_owned()),
         queue.map_or_else(Default::default, |queue| {
@@ -194,6 +211,8 @@ fn state(limit: &LimitReport) -> Vec<String> {
         queue.map_or_else(Default::default, |queue| {
             (queue.full, "found the queue full".to_owned())
         }),
+        (lease_waits, "waited for a lease".to_owned()),
+        (degraded, "decided without the ledger".to_owned()),
         (retries.marked, "marked retries".to_owned()),
         (retries.estimated, "estimated retries".to_owned()),
         (retries.early, "came back early".to_owned()),

@@ -6,11 +6,12 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
 import { EnvoyExtensionPolicy } from "@kubernetes-models/envoy-gateway/gateway.envoyproxy.io/v1alpha1/EnvoyExtensionPolicy";
+import { EnvoyPatchPolicy } from "@kubernetes-models/envoy-gateway/gateway.envoyproxy.io/v1alpha1/EnvoyPatchPolicy";
 import { WasmPlugin } from "@kubernetes-models/istio/extensions.istio.io/v1alpha1/WasmPlugin";
 import { parseAllDocuments } from "yaml";
 
-const MODELS = { WasmPlugin, EnvoyExtensionPolicy };
-const POLICY_FIELDS = ["pluginConfig", "config"];
+const MODELS = { WasmPlugin, EnvoyExtensionPolicy, EnvoyPatchPolicy };
+const FREE_FORM = ["pluginConfig", "config", "value"];
 
 // kubectl reads YAML 1.1, in which a bare `no` is false.
 const text = readFileSync(new URL("exports.yaml", import.meta.url), "utf8");
@@ -19,11 +20,11 @@ const resources = parseAllDocuments(text, { version: "1.1" }).map((document) => 
 function* members(parent) {
   for (const [name, value] of Object.entries(parent)) {
     yield [parent, name];
-    if (typeof value === "object" && !POLICY_FIELDS.includes(name)) yield* members(value);
+    if (typeof value === "object" && !FREE_FORM.includes(name)) yield* members(value);
   }
 }
 
-test("there are resources of both kinds", () => {
+test("there are resources of every kind", () => {
   assert.deepEqual(new Set(resources.map(({ kind }) => kind)), new Set(Object.keys(MODELS)));
 });
 
@@ -35,13 +36,15 @@ for (const [index, resource] of resources.entries()) {
   // The validators pass over a field that they do not know, whatever its value.
   test(`${resource.kind} ${index} has only fields that its schema knows`, () => {
     for (const [parent, name] of members(resource.spec)) {
-      if (name === "config") continue;
+      if (name === "config" || name === "value") continue;
       const value = parent[name];
       parent[name] = 0.5;
       assert.throws(validate, undefined, name);
       parent[name] = value;
     }
   });
+
+  if (resource.kind === "EnvoyPatchPolicy") continue;
 
   test(`${resource.kind} ${index} keeps text as text`, () => {
     const policy = resource.spec.pluginConfig ?? resource.spec.wasm[0].config;

@@ -33,6 +33,8 @@ spec:
     env:
     - name: WEIR_DIGEST_KEY
       valueFrom: HOST
+    - name: WEIR_LEDGER_TOKEN
+      valueFrom: HOST
 ---
 apiVersion: extensions.istio.io/v1alpha1
 kind: WasmPlugin
@@ -66,6 +68,8 @@ spec:
   vmConfig:
     env:
     - name: WEIR_DIGEST_KEY
+      valueFrom: HOST
+    - name: WEIR_LEDGER_TOKEN
       valueFrom: HOST
 ---
 apiVersion: extensions.istio.io/v1alpha1
@@ -101,6 +105,8 @@ spec:
   vmConfig:
     env:
     - name: WEIR_DIGEST_KEY
+      valueFrom: HOST
+    - name: WEIR_LEDGER_TOKEN
       valueFrom: HOST
 ---
 apiVersion: gateway.envoyproxy.io/v1alpha1
@@ -138,6 +144,7 @@ spec:
     env:
       hostKeys:
       - WEIR_DIGEST_KEY
+      - WEIR_LEDGER_TOKEN
     failOpen: false
     name: weir-my-shop
 ---
@@ -176,5 +183,61 @@ spec:
     env:
       hostKeys:
       - WEIR_DIGEST_KEY
+      - WEIR_LEDGER_TOKEN
     failOpen: false
     name: weir-my-shop
+---
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: EnvoyPatchPolicy
+metadata:
+  name: weir-shop
+spec:
+  jsonPatches:
+  - name: books
+    operation:
+      op: add
+      path: ""
+      value:
+        circuit_breakers:
+          thresholds:
+          - max_connections: 1000000
+            max_pending_requests: 1000000
+            max_requests: 1000000
+            max_retries: 1024
+        common_lb_config:
+          healthy_panic_threshold:
+            value: 1
+        connect_timeout: 1s
+        dns_lookup_family: V4_PREFERRED
+        health_checks:
+        - healthy_threshold: 1
+          http_health_check:
+            host: weir-ledger
+            path: /healthz
+          interval: 1s
+          no_traffic_interval: 1s
+          timeout: 1s
+          unhealthy_threshold: 1
+        load_assignment:
+          cluster_name: books
+          endpoints:
+          - lb_endpoints:
+            - endpoint:
+                address:
+                  socket_address:
+                    address: weir-ledger.shop.svc.cluster.local
+                    port_value: 9903
+        name: books
+        type: STRICT_DNS
+        typed_extension_protocol_options:
+          envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+            "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+            explicit_http_config:
+              http_protocol_options:
+                enable_trailers: true
+    type: type.googleapis.com/envoy.config.cluster.v3.Cluster
+  targetRef:
+    group: gateway.networking.k8s.io
+    kind: Gateway
+    name: edge
+  type: JSONPatch

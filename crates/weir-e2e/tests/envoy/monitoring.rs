@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use weir_e2e::{Call, Proxy};
+use weir_e2e::{Call, Ledger, Plan, Upstream};
 
 fn metrics(text: &str) -> BTreeSet<&str> {
     let words =
@@ -13,11 +13,19 @@ fn metrics(text: &str) -> BTreeSet<&str> {
 #[tokio::test]
 async fn every_metric_that_is_used_exists_and_every_one_that_exists_is_documented() {
     let policy = "
+name: weir
+fleet: { cluster: ledger }
 costs: { tokens: { response_header: x-tokens } }
 limits:
-  - { name: pool, cost: tokens, concurrency: { limit: 9 }, queue: {} }
+  - { name: pool, scope: proxy, cost: tokens, concurrency: { limit: 9 }, queue: {} }
+  - { name: rate, token_bucket: { rate: 9/s } }
   - { name: fuse, breaker: {} }";
-    let proxy = Proxy::start(policy).await;
+    let (ledgers, upstream) = (
+        [Ledger::start("ledger.redb").await],
+        Upstream::start().await,
+    );
+    let plan = Plan::in_fleet(policy, &ledgers, upstream.address()).await;
+    let proxy = plan.start().await;
     proxy.send(&Call::get("/")).await;
     proxy.until_stat("fuse", "admitted", 1).await;
     let text = proxy.envoy.admin("/stats/prometheus").await.text();

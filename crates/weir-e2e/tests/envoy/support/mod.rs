@@ -1,6 +1,7 @@
 //! What several test modules need.
 
 pub mod certificates;
+pub mod lessee;
 pub mod tokens;
 
 use std::iter::repeat_n;

@@ -1,0 +1,139 @@
+//! A proxy without Envoy: the core, calling a real ledger. Its clock stands still during a call,
+//! so a slow machine cannot make one time out.
+
+use std::net::SocketAddr;
+
+use weir_core::{Action, Decision, End, Instant, Limiter, MemoryStore, Now, PlainRequest, Setup};
+use weir_e2e::{Call, Ledger, eventually};
+use weir_policy::Span;
+
+pub struct Lessee {
+    limiter: Limiter,
+    ledger: SocketAddr,
+    now: Now,
+    requests: u64,
+}
+
+impl Lessee {
+    /// Each user may make `limit` requests a day. Every lessee needs a seed of its own.
+    pub fn new(ledger: &Ledger, limit: usize, seed: u128) -> Self {
+        let policy = format!(
+            "{{ name: shop, fleet: {{ cluster: ledger, on_failure: closed }}, keys: {{ user: {{ header: x-user }} }},
+               limits: [{{ name: daily, per: user, sliding_window: {{ limit: {limit}, window: 1d }} }}] }}"
+        );
+        let setup = Setup {
+            default_name: "",
+            digest_key: Some(b"the digest key"),
+            seed,
+            reporting: false,
+        };
+        Self {
+            limiter: Limiter::new(
+                weir_policy::parse(&policy).unwrap(),
+                setup,
+                MemoryStore::default(),
+            ),
+            ledger: ledger.address,
+            now: Now {
+                monotonic: Instant(1_000_000),
+                wall: Span::ZERO,
+            },
+            requests: 0,
+        }
+    }
+
+    /// Makes one request for each name, all at once, and says how many pass.
+    pub async fn admits(&mut self, users: &[String]) -> usize {
+        let (mut passed, mut held) = (0, 0);
+        for user in users {
+            let headers = [("x-user".to_owned(), user.clone())].into_iter().collect();
+            let request = PlainRequest {
+                headers,
+                ..PlainRequest::default()
+            };
+            self.requests += 1;
+            match self
+                .limiter
+                .handle_request(self.now, self.requests, &request)
+            {
+                Decision::Admit(admission) => {
+                    self.limiter.handle_end(self.now, admission, End::Complete);
+                    passed += 1;
+                }
+                Decision::Hold => held += 1,
+                Decision::Refuse(_) => {}
+            }
+        }
+        loop {
+            match self.limiter.poll_action() {
+                Some(Action::Release { admission, .. }) => {
+                    self.limiter.handle_end(self.now, admission, End::Complete);
+                    (passed, held) = (passed + 1, held - 1);
+                }
+                Some(Action::Refuse { .. }) => held -= 1,
+                Some(Action::Call { id, body }) => self.call(id, body).await,
+                Some(Action::Wake { line, .. }) => self.limiter.handle_wake(self.now, line),
+                Some(Action::Listen { .. }) => {}
+                None if held == 0 => return passed,
+                None => {
+                    self.now.monotonic = self.now.monotonic.max(self.limiter.next_tick().unwrap());
+                    self.limiter.handle_tick(self.now);
+                }
+            }
+        }
+    }
+
+    /// Goes on until every one of the users is refused.
+    pub async fn drain(&mut self, users: &[String]) -> usize {
+        let mut total = 0;
+        while let passed @ 1.. = self.admits(users).await {
+            total += passed;
+        }
+        total
+    }
+
+    /// Repeats the call until it is answered, which must do no harm.
+    async fn call(&mut self, id: u64, body: Vec<u8>) {
+        let call = lease_call(body);
+        eventually("the ledger's answer", async || {
+            let reply = call.send(self.ledger).await;
+            assert!([200, 503].contains(&reply.status), "{}", reply.text());
+            if reply.status == 200 {
+                self.limiter
+                    .handle_ledger_reply(self.now, id, Some(&reply.body));
+            }
+            reply.status == 200
+        })
+        .await;
+    }
+
+    /// The body of the call that a user's first request makes.
+    pub fn first_call(mut self, user: &str) -> Vec<u8> {
+        let headers = [("x-user".to_owned(), user.to_owned())]
+            .into_iter()
+            .collect();
+        let request = PlainRequest {
+            headers,
+            ..PlainRequest::default()
+        };
+        self.limiter.handle_request(self.now, 0, &request);
+        self.limiter.handle_tick(self.now);
+        let mut actions = std::iter::from_fn(|| self.limiter.poll_action());
+        let body = actions.find_map(|action| match action {
+            Action::Call { body, .. } => Some(body),
+            _ => None,
+        });
+        body.unwrap()
+    }
+}
+
+pub fn lease_call(body: Vec<u8>) -> Call {
+    Call::post(weir_core::ledger::PATH, body)
+        .header("content-type", "application/octet-stream")
+        .header("authorization", format!("Bearer {}", Ledger::TOKEN))
+}
+
+/// `count` names that start with `prefix`.
+pub fn users(prefix: &str, count: usize) -> Vec<String> {
+    (0..count).map(|n| format!("{prefix}-{n}")).collect()
+}

@@ -1,0 +1,116 @@
+//! The one task that touches the store. Requests that arrive during a commit share the next, so
+//! batches grow with load and a ledger never conflicts with itself.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+use weir_core::ledger::{Answer, Item};
+
+use crate::batch::{Batch, Entry, Unanswered};
+use crate::log;
+use crate::metrics::{Metrics, Rejection};
+use crate::store::Store;
+
+const MAX_WAITING_REQUESTS: usize = 4096;
+/// A batch takes no further request once it has this many items.
+const FULL_BATCH: usize = 2048;
+/// After this long without work, the store is tended.
+const IDLE: Duration = Duration::from_secs(1);
+
+struct Job {
+    items: Vec<Item>,
+    reply: oneshot::Sender<Vec<Answer>>,
+}
+
+pub struct Inbox(mpsc::Sender<Job>);
+
+impl Inbox {
+    /// Returns once the items are committed.
+    pub async fn submit(&self, items: Vec<Item>) -> Result<Vec<Answer>, Rejection> {
+        let (reply, outcome) = oneshot::channel();
+        let queued = self.0.try_send(Job { items, reply });
+        queued.map_err(|_| Rejection::Overloaded)?;
+        outcome.await.map_err(|_| Rejection::StoreFailed)
+    }
+}
+
+/// The future ends when the inbox is dropped.
+pub fn hire(store: Store, metrics: Arc<Metrics>) -> (Inbox, impl Future<Output = ()>) {
+    let (inbox, jobs) = mpsc::channel(MAX_WAITING_REQUESTS);
+    (Inbox(inbox), Clerk { store, metrics }.work(jobs))
+}
+
+struct Clerk {
+    store: Store,
+    metrics: Arc<Metrics>,
+}
+
+impl Clerk {
+    async fn work(mut self, mut jobs: mpsc::Receiver<Job>) {
+        loop {
+            match timeout(IDLE, jobs.recv()).await {
+                Ok(Some(first)) => self.commit(first, &mut jobs).await,
+                Ok(None) => return,
+                Err(_) => {
+                    let tended = self.store.tend().await;
+                    self.note_health(tended);
+                }
+            }
+        }
+    }
+
+    async fn commit(&mut self, first: Job, jobs: &mut mpsc::Receiver<Job>) {
+        let (mut batch, mut replies) = (Batch::default(), Vec::new());
+        let waiting = std::iter::from_fn(|| jobs.try_recv().ok());
+        // A lease for a proxy that has given up would only occupy capacity.
+        let wanted = |job: &Job| !job.reply.is_closed();
+        for job in [first].into_iter().chain(waiting).filter(wanted) {
+            replies.push((job.items.len(), job.reply));
+            batch.add(job.items);
+            if batch.len() >= FULL_BATCH {
+                break;
+            }
+        }
+        if replies.is_empty() {
+            return;
+        }
+        let committed = self.store.commit(batch, &self.metrics.conflicts).await;
+        let Some(batch) = self.note_health(committed) else {
+            return;
+        };
+        self.metrics.commits.add(1);
+        self.metrics.items.add(batch.len());
+        let mut entries = batch.into_entries();
+        for (count, reply) in replies {
+            let own = entries.by_ref().take(count);
+            let _ = reply.send(own.map(|entry| self.answer(entry)).collect());
+        }
+    }
+
+    fn answer(&self, entry: Entry) -> Answer {
+        let answer = entry.answer.unwrap_or_else(|why| {
+            self.metrics.note_rejection(match why {
+                Unanswered::Unreadable => Rejection::UnreadableRecord,
+                Unanswered::Uncommitted => Rejection::NodeFailed,
+            });
+            Answer::UNAVAILABLE
+        });
+        if let (Some(policy), Some(membership)) = (entry.item.policy(), answer.fleet()) {
+            self.metrics.note_fleet(policy, membership);
+        }
+        answer
+    }
+
+    fn note_health<T>(&self, result: Result<T>) -> Option<T> {
+        if self.metrics.note_store(result.is_ok()) {
+            match &result {
+                Ok(_) => log("The store works again."),
+                Err(error) => log(format_args!("error: the store failed: {error:#}")),
+            }
+        }
+        result.ok()
+    }
+}

@@ -1,0 +1,175 @@
+//! Records in a redb file, which one ledger holds alone. A commit is on disk when it returns.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use redb::{
+    Database, DatabaseError, ReadableTable, StorageError, Table, TableDefinition, TableHandle,
+};
+use weir_policy::Span;
+
+use crate::batch::Batch;
+
+/// When it expires, in microseconds since the Unix epoch, and the record.
+type Stored = (u64, &'static [u8]);
+type Records<'a> = Table<'a, u128, Stored>;
+
+/// The name carries the version of this layout.
+const RECORDS: TableDefinition<u128, Stored> = TableDefinition::new("weir-records-1");
+const CACHE_BYTES: usize = 256 << 20;
+/// Records checked for expiry: for each one written, and in an idle moment. At two for one,
+/// about a quarter of a busy file has expired.
+const SWEEP_PER_WRITE: usize = 2;
+const IDLE_SWEEP: usize = 4096;
+
+pub struct File {
+    pub path: PathBuf,
+    /// `None` after a failure, such as a full disk, from which redb recovers only by reopening.
+    open: Option<Open>,
+}
+
+impl File {
+    pub fn open(path: PathBuf) -> Result<Self> {
+        let open = Some(Open::new(&path)?);
+        Ok(Self { path, open })
+    }
+
+    pub async fn commit(&mut self, mut batch: Batch) -> Result<Batch> {
+        let (open, path) = (self.open.take(), self.path.clone());
+        let work = tokio::task::spawn_blocking(move || {
+            let mut open = open.map_or_else(|| Open::new(&path), Ok)?;
+            let now = SystemTime::now().duration_since(UNIX_EPOCH)?;
+            open.commit(&mut batch, Span(now.as_micros() as u64))?;
+            anyhow::Ok((open, batch))
+        });
+        let (open, batch) = work.await??;
+        self.open = Some(open);
+        Ok(batch)
+    }
+}
+
+struct Open {
+    database: Database,
+    /// Where the search for expired records goes on.
+    sweep_from: u128,
+}
+
+impl Open {
+    fn new(path: &Path) -> Result<Self> {
+        let name = path.display();
+        let not_a_ledger = || anyhow!("{name} is not a file of this version of the ledger");
+        let database = Database::builder().set_cache_size(CACHE_BYTES).create(path);
+        let database = database.map_err(|error| match error {
+            DatabaseError::DatabaseAlreadyOpen => anyhow!(
+                "{name} is in use by another process; ledgers can share a redis:// store, not a file"
+            ),
+            DatabaseError::Storage(StorageError::Io(io)) if io.kind() == ErrorKind::InvalidData => {
+                not_a_ledger()
+            }
+            error => anyhow!(error).context(format!("cannot open {name}")),
+        })?;
+        // Shows now, and not at the first lease, that the file can be written.
+        let transaction = database.begin_write()?;
+        let is_ours = (transaction.list_tables()?).all(|table| table.name() == RECORDS.name());
+        ensure!(is_ours, not_a_ledger());
+        transaction.open_table(RECORDS)?;
+        let written = transaction.commit();
+        written.with_context(|| format!("cannot write {name}"))?;
+        Ok(Self {
+            database,
+            sweep_from: 0,
+        })
+    }
+
+    fn commit(&mut self, batch: &mut Batch, now: Span) -> Result<()> {
+        let transaction = self.database.begin_write()?;
+        let mut records = transaction.open_table(RECORDS)?;
+        let mut written = 0;
+        for mut change in batch.changes() {
+            let key = u128::from_be_bytes(change.record().to_bytes());
+            let stored = records.get(key)?;
+            let live = stored.as_ref().map(|stored| stored.value());
+            let live = live.filter(|&(expires, _)| expires > now.0);
+            let write = change.apply(live.map(|(_, record)| record), now);
+            drop(stored);
+            if let Some(write) = write {
+                records.insert(key, ((now + write.keep_for).0, &write.record[..]))?;
+                written += 1;
+            }
+        }
+        let reach = match written {
+            0 => IDLE_SWEEP,
+            _ => written * SWEEP_PER_WRITE,
+        };
+        let swept = self.sweep(&mut records, reach, now)?;
+        drop(records);
+        match written + swept {
+            0 => transaction.abort()?,
+            _ => transaction.commit()?,
+        }
+        Ok(())
+    }
+
+    /// Removes the expired among the next `reach` records, and counts them.
+    fn sweep(&mut self, records: &mut Records<'_>, reach: usize, now: Span) -> Result<usize> {
+        let mut ahead = records.range(self.sweep_from..)?;
+        let mut expired = Vec::new();
+        for entry in ahead.by_ref().take(reach) {
+            let (key, stored) = entry?;
+            if stored.value().0 <= now.0 {
+                expired.push(key.value());
+            }
+        }
+        self.sweep_from = ahead.next().transpose()?.map_or(0, |(key, _)| key.value());
+        drop(ahead);
+        for key in &expired {
+            records.remove(key)?;
+        }
+        Ok(expired.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use redb::{ReadableDatabase, ReadableTableMetadata};
+
+    use super::*;
+
+    #[test]
+    fn an_idle_file_loses_its_expired_records_and_no_others() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut open = Open::new(&dir.path().join("ledger")).unwrap();
+        let transaction = open.database.begin_write().unwrap();
+        let mut records = transaction.open_table(RECORDS).unwrap();
+        for key in 0..10_000 {
+            let expires = if key % 2 == 0 { 100 } else { 200 };
+            records.insert(key, (expires, &b"record"[..])).unwrap();
+        }
+        drop(records);
+        transaction.commit().unwrap();
+
+        for (now, left) in [(99, 10_000), (100, 5_000), (199, 5_000), (200, 0)] {
+            for _ in 0..3 {
+                open.commit(&mut Batch::default(), Span(now)).unwrap();
+            }
+            let records = open.database.begin_read().unwrap().open_table(RECORDS);
+            assert_eq!(records.unwrap().len().unwrap(), left, "at {now}");
+        }
+    }
+
+    #[test]
+    fn the_database_of_another_program_is_refused() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("other");
+        let database = Database::create(&path).unwrap();
+        let transaction = database.begin_write().unwrap();
+        let orders = TableDefinition::<u64, u64>::new("orders");
+        transaction.open_table(orders).unwrap();
+        transaction.commit().unwrap();
+        drop(database);
+        let error = Open::new(&path).err().unwrap().to_string();
+        assert!(error.contains("is not a file of"), "{error}");
+    }
+}

@@ -1,0 +1,82 @@
+//! Where records are kept.
+
+mod file;
+mod valkey;
+
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use self::file::File;
+use self::valkey::Valkey;
+use crate::batch::Batch;
+use crate::metrics::Counter;
+
+pub struct StoreOptions {
+    /// A file's path, or a URL.
+    pub location: String,
+    /// For a URL that holds none.
+    pub password: Option<String>,
+    pub sentinel_password: Option<String>,
+    pub certificates: Certificates,
+}
+
+/// PEM files.
+#[derive(Default, PartialEq)]
+pub struct Certificates {
+    /// Trusted in place of the system's authorities.
+    pub authority: Option<PathBuf>,
+    /// A certificate to present, and its key.
+    pub client: Option<(PathBuf, PathBuf)>,
+}
+
+pub enum Store {
+    File(File),
+    Valkey(Box<Valkey>),
+}
+
+impl Store {
+    pub async fn open(options: StoreOptions) -> Result<Self> {
+        if options.location.contains("://") {
+            return Ok(Self::Valkey(Box::new(Valkey::open(options).await?)));
+        }
+        ensure!(
+            options.certificates == Certificates::default(),
+            "certificates are for a rediss:// store, not a file"
+        );
+        // Otherwise a ledger would start alone, and share nothing with the others.
+        let port = options.location.rsplit_once(':').map(|(_, port)| port);
+        ensure!(
+            port.is_none_or(|port| port.parse::<u16>().is_err()),
+            "the store looks like a server's address; put redis:// before it"
+        );
+        Ok(Self::File(File::open(options.location.into())?))
+    }
+
+    /// Gives the batch back with its answers. After an error, any part of it may be committed.
+    pub async fn commit(&mut self, mut batch: Batch, conflicts: &Counter) -> Result<Batch> {
+        match self {
+            Self::File(file) => file.commit(batch).await,
+            Self::Valkey(valkey) => valkey.commit(&mut batch, conflicts).await.map(|()| batch),
+        }
+    }
+
+    /// Upkeep while idle. Fails if a commit would.
+    pub async fn tend(&mut self) -> Result<()> {
+        match self {
+            Self::File(file) => file.commit(Batch::default()).await.map(drop),
+            Self::Valkey(valkey) => valkey.probe().await,
+        }
+    }
+}
+
+/// Never with a password.
+impl fmt::Display for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(file) => file.path.display().fmt(f),
+            Self::Valkey(valkey) => valkey.address.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Records in Valkey or Redis, which any number of ledgers share by compare-and-set.
+
+mod address;
+mod connect;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures_util::future::join_all;
+use redis::Cmd;
+use tokio::time::timeout;
+use weir_core::ledger::RecordId;
+use weir_policy::Span;
+
+use self::address::Address;
+use self::connect::{Connection, Connector};
+use super::StoreOptions;
+use crate::batch::{Batch, Change};
+use crate::metrics::Counter;
+
+const COMMIT_TIMEOUT: Duration = Duration::from_millis(1500);
+/// Long enough to pass over some sentinels or nodes that do not answer.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Keys fall into this many hash slots: enough to spread over a cluster, and few enough that the
+/// keys of a large batch share calls.
+const SHARDS: u8 = 64;
+
+type Record = Option<Vec<u8>>;
+/// Seconds and microseconds.
+type Time = (u64, u64);
+
+pub struct Valkey {
+    pub address: Address,
+    connector: Connector,
+    /// `None` after any failure, since the primary may have moved.
+    connection: Option<Connection>,
+}
+
+impl Valkey {
+    pub async fn open(options: StoreOptions) -> Result<Self> {
+        let address = Address::parse(&options.location)?;
+        let mut valkey = Self {
+            connector: Connector::new(&address, &options)?,
+            address,
+            connection: None,
+        };
+        let probed = valkey.probe().await;
+        probed.with_context(|| format!("cannot use {}", valkey.address))?;
+        Ok(valkey)
+    }
+
+    pub async fn commit(&mut self, batch: &mut Batch, conflicts: &Counter) -> Result<()> {
+        let mut pending: Vec<_> = batch.changes().map(Pending::new).collect();
+        self.with_connection(async |connection| {
+            // A call to a cluster may name keys of one slot only.
+            let is_cluster = connection.is_cluster();
+            let group = |pending: &Pending<'_>| is_cluster.then_some(pending.shard);
+            pending.sort_by_key(group);
+            let groups = pending.chunk_by_mut(|a, b| group(a) == group(b));
+            let commits = groups.map(async |group| {
+                let committed = commit(connection.clone(), group, conflicts).await;
+                if committed.is_err() {
+                    group
+                        .iter_mut()
+                        .for_each(|pending| pending.change.abandon());
+                }
+                committed
+            });
+            // One dead node of a cluster fails only its own records.
+            let outcomes = join_all(commits).await.into_iter();
+            outcomes.reduce(Result::or).unwrap_or(Ok(()))
+        })
+        .await
+    }
+
+    /// Writes, since a replica or a full store answers a ping.
+    pub async fn probe(&mut self) -> Result<()> {
+        let mut swap = script(include_str!("swap.lua"), ["weir:probe"].into_iter());
+        swap.arg("").arg("").arg(1);
+        self.with_connection(async |mut connection| connection.ask::<()>(&swap).await)
+            .await
+    }
+
+    async fn with_connection(
+        &mut self,
+        work: impl AsyncFnOnce(Connection) -> Result<()>,
+    ) -> Result<()> {
+        let connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => {
+                let connected = timeout(CONNECT_TIMEOUT, self.connector.connect()).await;
+                connected.context("no connection in time")??
+            }
+        };
+        let worked = timeout(COMMIT_TIMEOUT, work(connection.clone())).await;
+        worked.context("no commit in time")??;
+        self.connection = Some(connection);
+        Ok(())
+    }
+}
+
+struct Pending<'a> {
+    change: Change<'a>,
+    shard: u8,
+    key: String,
+}
+
+impl<'a> Pending<'a> {
+    fn new(change: Change<'a>) -> Self {
+        let record = change.record();
+        let shard = shard(record);
+        let key = format!("{record}:{{{shard}}}");
+        Self { change, shard, key }
+    }
+}
+
+fn shard(record: RecordId) -> u8 {
+    record.to_bytes().iter().fold(0, |all, byte| all ^ byte) % SHARDS
+}
+
+/// Reads, applies and swaps. A conflict returns the newer record, and only that one is tried again.
+async fn commit(
+    mut connection: Connection,
+    group: &mut [Pending<'_>],
+    conflicts: &Counter,
+) -> Result<()> {
+    let keys = group.iter().map(|pending| &pending.key[..]);
+    let read = script(include_str!("read.lua"), keys);
+    let (mut time, records): (Time, Vec<Record>) = connection.ask(&read).await?;
+    anyhow::ensure!(records.len() == group.len(), "a reply lacks records");
+    let mut open: Vec<(usize, Record)> = records.into_iter().enumerate().collect();
+    loop {
+        let now = Span::secs(time.0) + Span(time.1);
+        let apply = |(index, stored): (usize, Record)| {
+            let write = group[index].change.apply(stored.as_deref(), now)?;
+            Some((index, stored, write))
+        };
+        let writes: Vec<_> = open.into_iter().filter_map(apply).collect();
+        if writes.is_empty() {
+            return Ok(());
+        }
+        let keys = writes.iter().map(|&(index, ..)| &group[index].key[..]);
+        let mut swap = script(include_str!("swap.lua"), keys);
+        for (_, stored, write) in &writes {
+            swap.arg(stored.as_deref().unwrap_or_default())
+                .arg(&write.record[..])
+                .arg(write.keep_for.ceil_millis().max(1));
+        }
+        (time, open) = connection.ask(&swap).await?;
+        conflicts.add(open.len());
+        for (place, _) in &mut open {
+            *place = writes.get(*place).context("a reply names no key")?.0;
+        }
+    }
+}
+
+/// Sent whole each time: the scripts are short, and a store forgets them when it fails over.
+fn script<'a>(source: &str, keys: impl ExactSizeIterator<Item = &'a str>) -> Cmd {
+    let mut command = Cmd::with_capacity(3 + 4 * keys.len(), 1024 + 192 * keys.len());
+    command.arg("EVAL").arg(source).arg(keys.len());
+    for key in keys {
+        command.arg(key);
+    }
+    command
+}
