@@ -52,6 +52,22 @@ impl Contender {
         )
     }
 
+    /// Asks the service in the cluster `limitador` about each request.
+    pub fn ratelimit() -> Self {
+        Self::built_in(
+            "ratelimit.v3.RateLimit",
+            json!({
+                "domain": "bench",
+                "timeout": "2s",
+                "failure_mode_deny": true,
+                "rate_limit_service": {
+                    "grpc_service": { "envoy_grpc": { "cluster_name": "limitador" } },
+                    "transport_api_version": "V3",
+                },
+            }),
+        )
+    }
+
     fn built_in(message: &str, mut config: Value) -> Self {
         config["@type"] =
             format!("type.googleapis.com/envoy.extensions.filters.http.{message}").into();
@@ -63,7 +79,12 @@ impl Contender {
             Self::Weir(policy) => policy,
             _ => &json!({ "limits": [] }),
         };
-        let mut plan = Plan::with(&policy.to_string(), adjust).await;
+        let plan = Plan::with(&policy.to_string(), adjust).await;
+        self.start_from(plan, workers).await
+    }
+
+    /// A peer takes the place of the plan's own policy.
+    pub async fn start_from(&self, mut plan: Plan, workers: usize) -> Proxy {
         plan.launch.workers = workers;
         plan.upstream.stop_recording();
         // A line for each request would cost every contender the same, and so flatter the ratios.

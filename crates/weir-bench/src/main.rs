@@ -22,7 +22,7 @@ use tokio::signal::unix::{SignalKind, signal};
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
-    /// Suites to run [default: all but flood and soak]
+    /// Suites to run [default: all but sharing, fleet, flood and soak]
     suites: Vec<Suite>,
     /// One-second rounds for each contender [default: 7 for overhead, else 3]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=100))]
@@ -58,6 +58,10 @@ enum Suite {
     Fidelity,
     /// Simulated fleets of 10 to 1,000 proxies: their error, and the ledger's load
     Leases,
+    /// Three proxies that share limits, beside one ideal limiter; fails on a broken promise
+    Sharing,
+    /// A fleet's cost beside Envoy's rate-limit filter with Limitador, which it builds first
+    Fleet,
     /// Memory on the way to ten million keys (about 6 minutes)
     Flood,
     /// Every kind under hang-ups, odd bytes and reloads; fails on a broken promise
@@ -81,7 +85,12 @@ async fn run(args: &Args) -> ExitCode {
     let mut suites = args.suites.clone();
     if suites.is_empty() {
         suites.extend(Suite::value_variants());
-        suites.retain(|suite| !matches!(suite, Suite::Flood | Suite::Soak));
+        suites.retain(|suite| {
+            !matches!(
+                suite,
+                Suite::Sharing | Suite::Fleet | Suite::Flood | Suite::Soak
+            )
+        });
     }
     let rounds = |default| usize::from(args.rounds.unwrap_or(default));
     for suite in suites {
@@ -102,6 +111,12 @@ async fn run(args: &Args) -> ExitCode {
                 }
             }
             Suite::Leases => suites::leases::run(),
+            Suite::Sharing => {
+                if !suites::sharing::run().await {
+                    return ExitCode::FAILURE;
+                }
+            }
+            Suite::Fleet => suites::fleet::run(rounds(3)).await,
             Suite::Flood => suites::memory::flood().await,
             Suite::Soak => {
                 if !soak::run(Duration::from_secs(args.minutes * 60)).await {

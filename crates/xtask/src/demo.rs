@@ -18,7 +18,7 @@ use crate::workspace::Workspace;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(50);
 
-pub fn run(workspace: &Workspace) -> Result<()> {
+pub fn run(workspace: &Workspace, fleet: bool) -> Result<()> {
     setup::ensure(workspace, &[Tool::Envoy])?;
     build::parts(workspace, &[Part::Cli], Profile::Dev)?;
 
@@ -26,25 +26,53 @@ pub fn run(workspace: &Workspace) -> Result<()> {
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, Arc::clone(&stop))?;
     }
+    let (name, text, proxies) = if fleet {
+        ("demo-fleet.yaml", include_str!("demo-fleet.yaml"), 3)
+    } else {
+        ("demo.yaml", include_str!("demo.yaml"), 1)
+    };
     // A copy, so that trying things out leaves the checkout clean.
-    let policy = workspace.target.join("demo.yaml");
-    fs::write(&policy, include_str!("demo.yaml"))?;
+    let policy = workspace.target.join(name);
+    fs::write(&policy, text)?;
     let upstream = serve_upstream()?;
-    let (proxy, page) = (free_address(10_000)?, free_address(10_080)?);
-
     let weir = |subcommand| {
         let mut weir = workspace.command(build::cli_path(workspace, Profile::Dev));
-        weir.arg(subcommand).arg(&policy);
+        weir.arg(subcommand);
         weir
     };
-    let mut services = [
-        Service::start(
-            "weir run",
-            weir("run").arg(format!("--upstream={upstream}")),
-            proxy,
-        )?,
-        Service::start("weir play", &mut weir("play"), page)?,
-    ];
+
+    let mut services = Vec::new();
+    let ledger = fleet.then(|| free_address(9903)).transpose()?;
+    if let Some(address) = ledger {
+        let records = workspace.target.join("demo-ledger.redb");
+        // Each demo starts with full budgets.
+        let _ = fs::remove_file(&records);
+        let mut ledger = weir("ledger");
+        let ledger = Service::start("weir ledger", ledger.arg("--store").arg(records), address)?;
+        services.push(ledger);
+    }
+    let mut urls = Vec::new();
+    for index in 0..proxies {
+        let mut run = weir("run");
+        run.arg(&policy).arg(format!("--upstream={upstream}"));
+        if let Some(ledger) = ledger {
+            run.arg(format!("--ledger={ledger}")).arg("--workers=2");
+            run.env("WEIR_DIGEST_KEY", "a key for the demo alone");
+        }
+        if index > 0 {
+            // Started together, all would find the default ports free.
+            run.args(["--admin=0", "--report=0"]);
+        }
+        let address = free_address(10_000 + index)?;
+        services.push(Service::start("weir run", &mut run, address)?);
+        urls.push(format!("http://{address}/"));
+    }
+    let page = free_address(10_080)?;
+    services.push(Service::start(
+        "weir play",
+        weir("play").arg(&policy),
+        page,
+    )?);
 
     let started = Instant::now();
     let mut announced = false;
@@ -62,9 +90,10 @@ pub fn run(workspace: &Workspace) -> Result<()> {
             announced = true;
             println!(
                 "\nWeir is running. Ctrl-C stops it.\n\n  \
-                 Repeat until refused:  curl -i http://{proxy}/\n  \
+                 Repeat until refused:  curl -i {}\n  \
                  Open the playground:   http://{page}/\n  \
                  Edit and save:         {}\n",
+                urls.join(" "),
                 policy.display()
             );
         }

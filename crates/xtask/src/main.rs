@@ -6,6 +6,7 @@ mod demo;
 mod dist;
 mod files;
 mod imports;
+mod limitador;
 mod setup;
 mod test;
 mod workspace;
@@ -25,7 +26,11 @@ use workspace::Workspace;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Start Envoy with the filter and a sample upstream, and serve the playground
-    Demo,
+    Demo {
+        /// Start three Envoys that share their limit through a ledger
+        #[arg(long)]
+        fleet: bool,
+    },
     /// Run the linters and the tests
     Test {
         /// Stages to run [default: all]
@@ -70,7 +75,7 @@ fn main() -> ExitCode {
 fn run(task: Task) -> Result<()> {
     let workspace = Workspace::open()?;
     match task {
-        Task::Demo => demo::run(&workspace),
+        Task::Demo { fleet } => demo::run(&workspace, fleet),
         Task::Test {
             stages,
             envoy,

@@ -1,0 +1,267 @@
+//! What a shared limit costs: Weir's leases beside a call to Limitador for each request.
+//!
+//! Each turn starts its own processes, since leases are renewed and handed back in the
+//! background, which would be charged to whoever came next.
+
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::process::Command;
+
+use serde_json::json;
+use weir_e2e::{Ledger, Plan, Process, Proxy, Valkey, eventually, tools};
+
+use crate::contender::Contender;
+use crate::cores::{self, Side};
+use crate::load::Load;
+use crate::nginx::Nginx;
+use crate::policies::{PLENTY, per_key, policy, with};
+use crate::table::{Table, median};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stack {
+    Bare,
+    /// With the name of its storage.
+    Limitador(&'static str),
+    WeirOnValkey,
+    WeirOnFile,
+}
+
+struct Case {
+    title: &'static str,
+    keys: u64,
+    /// A fixed window, which is the kind that Limitador has.
+    limit: u32,
+    window_seconds: u32,
+    /// Seconds for Weir to warm up, and then to be measured.
+    weir_seconds: (u32, u32),
+    stacks: &'static [Stack],
+}
+
+const STACKS: [Stack; 5] = [
+    Stack::Bare,
+    Stack::Limitador("direct"),
+    Stack::Limitador("cached"),
+    Stack::WeirOnValkey,
+    Stack::WeirOnFile,
+];
+
+const CASES: [Case; 4] = {
+    let base = Case {
+        title: "A shared limit, with one hot key",
+        keys: 1,
+        limit: PLENTY,
+        window_seconds: 3600,
+        weir_seconds: (1, 1),
+        stacks: STACKS.split_at(4).0,
+    };
+    [
+        // Leases grow for some seconds, and are then renewed about every six.
+        Case {
+            title: "A shared limit, with 10,000 keys under it",
+            keys: 10_000,
+            weir_seconds: (6, 6),
+            ..base
+        },
+        Case { ..base },
+        Case {
+            title: "A shared limit of 1,000 a second, with one key far over it",
+            limit: 1000,
+            window_seconds: 1,
+            ..base
+        },
+        Case {
+            title: "A shared limit, with every key new",
+            keys: 100_000_000,
+            stacks: &STACKS,
+            ..base
+        },
+    ]
+};
+
+pub async fn run(rounds: usize) {
+    let nginx = Nginx::start(&[]).await;
+    for case in &CASES {
+        let columns = [
+            "",
+            "Requests/s",
+            "÷ Limitador",
+            "Proxy",
+            "Service",
+            "Store",
+            "Added CPU",
+            "÷ Limitador",
+        ];
+        let mut table = Table::new(case.title, &columns);
+        let mut results = Vec::new();
+        for _ in 0..rounds {
+            let mut round = Vec::new();
+            for &stack in case.stacks {
+                round.push(turn(stack, case, &nginx).await);
+            }
+            results.push(round);
+        }
+        for (index, stack) in case.stacks.iter().enumerate() {
+            table.row(row(stack.name(), index, &results));
+        }
+        table.print();
+    }
+}
+
+struct Turn {
+    throughput: f64,
+    /// Microseconds for each request in the proxy, the service and the store.
+    cpu: [f64; 3],
+}
+
+/// Each figure is a median over rounds. Ratios are taken within a round.
+fn row(name: &str, own: usize, rounds: &[Vec<Turn>]) -> Vec<String> {
+    let (bare, peer) = (0, 1);
+    let figure = |of: &dyn Fn(&[Turn]) -> f64| median(rounds.iter().map(|round| of(round)));
+    let added =
+        |round: &[Turn], index: usize| round[index].cpu.iter().sum::<f64>() - round[bare].cpu[0];
+    let mut cells = vec![
+        name.to_owned(),
+        format!("{:.0}", figure(&|round| round[own].throughput)),
+        format!(
+            "{:.2}",
+            figure(&|round| round[own].throughput / round[peer].throughput)
+        ),
+    ];
+    cells.extend((0..3).map(|part| format!("{:.1} µs", figure(&|round| round[own].cpu[part]))));
+    cells.extend([
+        format!("{:.1} µs", figure(&|round| added(round, own))),
+        format!(
+            "{:.2}",
+            figure(&|round| added(round, own) / added(round, peer))
+        ),
+    ]);
+    cells
+}
+
+async fn turn(stack: Stack, case: &Case, nginx: &Nginx) -> Turn {
+    let (proxy, service, store) = stack.start(case, nginx.address).await;
+    let pids = [
+        Some(proxy.envoy.pid()),
+        service.as_ref().map(Process::pid),
+        store.as_ref().map(|store| store.process.pid()),
+    ];
+    cores::pin(proxy.envoy.pid(), Side::Proxy { workers: 1 });
+    pids[1..]
+        .iter()
+        .flatten()
+        .for_each(|&pid| cores::pin(pid, Side::Load));
+    let cpu = || pids.map(|pid| pid.map(cores::cpu_time).unwrap_or_default());
+
+    let (warm_up, length) = match stack {
+        Stack::WeirOnValkey | Stack::WeirOnFile => case.weir_seconds,
+        _ => (1, 1),
+    };
+    let load = Load {
+        keys: case.keys,
+        ..Load::default()
+    };
+    let (mut next_key, mut before) = (0, cpu());
+    let (mut answered, mut refused, mut seconds) = (0, 0, 0.0);
+    for second in 0..warm_up + length {
+        if second == warm_up {
+            (before, answered, refused, seconds) = (cpu(), 0, 0, 0.0);
+        }
+        let sent = load.send(proxy.address, next_key).await;
+        // The keys of the requests that were in flight are no longer new.
+        next_key += sent.answered + 64;
+        answered += sent.answered;
+        refused += sent.refused;
+        seconds += sent.seconds;
+    }
+    let after = cpu();
+    let is_overloaded = stack != Stack::Bare && case.limit < PLENTY;
+    let as_meant = if is_overloaded {
+        refused > 0 && refused < answered
+    } else {
+        refused == 0
+    };
+    assert!(as_meant, "{} refused {refused} of {answered}", stack.name());
+    let each = |part: usize| {
+        after[part].saturating_sub(before[part]).as_secs_f64() * 1e6 / answered as f64
+    };
+    Turn {
+        throughput: answered as f64 / seconds,
+        cpu: [0, 1, 2].map(each),
+    }
+}
+
+impl Stack {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Bare => "Bare Envoy",
+            Self::Limitador("direct") => "Limitador",
+            Self::Limitador(_) => "Limitador, cached",
+            Self::WeirOnValkey => "Weir",
+            Self::WeirOnFile => "Weir, on a file",
+        }
+    }
+
+    /// The proxy, its service and that one's store. A failed call refuses, so that it is noticed.
+    async fn start(
+        self,
+        case: &Case,
+        upstream: SocketAddr,
+    ) -> (Proxy, Option<Process>, Option<Valkey>) {
+        let store = match self {
+            Self::Bare | Self::WeirOnFile => None,
+            _ => Some(Valkey::start("").await),
+        };
+        let location = store.as_ref().map_or("ledger.redb".into(), Valkey::url);
+        let (proxy, service) = match self {
+            Self::Bare => {
+                let proxy = Contender::Bare.start(1, |options| options.upstream = upstream.into());
+                return (proxy.await, None, None);
+            }
+            Self::Limitador(storage) => limitador(case, &location, storage, upstream).await,
+            _ => weir(case, &location, upstream).await,
+        };
+        (proxy, Some(service), store)
+    }
+}
+
+async fn weir(case: &Case, store: &str, upstream: SocketAddr) -> (Proxy, Process) {
+    let window = json!({ "limit": case.limit, "window": format!("{}s", case.window_seconds) });
+    let fleet = json!({ "cluster": "ledger", "timeout": "2s", "on_failure": "closed" });
+    let policy = with(
+        policy([per_key("fixed_window", window)]),
+        json!({ "fleet": fleet }),
+    );
+    let ledgers = [Ledger::start(store).await];
+    let plan = Plan::in_fleet(&policy.to_string(), &ledgers, upstream).await;
+    let [ledger] = ledgers;
+    (
+        Contender::Weir(policy).start_from(plan, 1).await,
+        ledger.process,
+    )
+}
+
+async fn limitador(
+    case: &Case,
+    store: &str,
+    storage: &str,
+    upstream: SocketAddr,
+) -> (Proxy, Process) {
+    let address = SocketAddr::from((Ipv4Addr::LOCALHOST, tools::free_port()));
+    let binary = std::env::var_os("WEIR_LIMITADOR").expect("WEIR_LIMITADOR, from xtask");
+    let mut command = Command::new(binary);
+    command.args([&address.to_string(), store, storage]);
+    command.args([case.limit, case.window_seconds].map(|number| number.to_string()));
+    let service = Process::spawn(command);
+    eventually("Limitador", async || TcpStream::connect(address).is_ok()).await;
+
+    let mut plan = Plan::with("limits: []", |options| options.upstream = upstream.into()).await;
+    // The upstream's cluster for gRPC, at another port.
+    let mut cluster = plan.bootstrap["static_resources"]["clusters"][1].clone();
+    cluster["name"] = "limitador".into();
+    let member = &mut cluster["load_assignment"]["endpoints"][0]["lb_endpoints"][0];
+    member["endpoint"]["address"]["socket_address"]["port_value"] = address.port().into();
+    plan.add_cluster(cluster);
+    let key = json!({ "request_headers": { "header_name": "x-key", "descriptor_key": "key" } });
+    plan.manager()["route_config"]["virtual_hosts"][0]["rate_limits"] =
+        json!([{ "actions": [key] }]);
+    (Contender::ratelimit().start_from(plan, 1).await, service)
+}
