@@ -8,12 +8,16 @@ use weir_policy::Span;
 /// Later than any run ends.
 pub const NEVER: Span = Span(u64::MAX);
 
+/// So few entries are not worth pruning.
+const FEW: usize = 1024;
+
 /// Constant delays schedule events in order already, so those skip the heap.
 pub(crate) struct Agenda<T> {
     in_order: VecDeque<Entry<T>>,
     others: BinaryHeap<Entry<T>>,
     scheduled: u64,
     next_at: Span,
+    prune_above: usize,
 }
 
 struct Entry<T> {
@@ -29,6 +33,7 @@ impl<T> Default for Agenda<T> {
             others: BinaryHeap::new(),
             scheduled: 0,
             next_at: NEVER,
+            prune_above: FEW,
         }
     }
 }
@@ -63,9 +68,23 @@ impl<T> Agenda<T> {
         } else {
             self.others.pop()
         };
+        self.find_next();
+        entry.map(|entry| entry.item)
+    }
+
+    /// Drops what no longer matters, but only once the agenda has doubled, so it is cheap to call.
+    pub fn prune(&mut self, matters: impl Fn(&T) -> bool) {
+        if self.len() > self.prune_above {
+            self.in_order.retain(|entry| matters(&entry.item));
+            self.others.retain(|entry| matters(&entry.item));
+            self.prune_above = FEW + 2 * self.len();
+            self.find_next();
+        }
+    }
+
+    fn find_next(&mut self) {
         let at = |entry: Option<&Entry<T>>| entry.map_or(NEVER, |entry| entry.at);
         self.next_at = at(self.in_order.front()).min(at(self.others.peek()));
-        entry.map(|entry| entry.item)
     }
 }
 

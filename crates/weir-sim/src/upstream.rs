@@ -183,11 +183,10 @@ impl Upstream {
     pub fn abandon(&mut self, now: Span, job: JobKey) {
         if self.config.cancels {
             self.remove(now, job);
-            while self
-                .line
-                .pop_front_if(|key| !self.jobs.contains_key(*key))
-                .is_some()
-            {}
+            self.endings.prune(|key| self.jobs.contains_key(*key));
+            if self.line.len() > 2 * self.queued as usize {
+                self.line.retain(|key| self.jobs.contains_key(*key));
+            }
         }
     }
 

@@ -16,7 +16,9 @@ fn memory_does_not_grow_with_attempts() {
     let measure = |duration: &str| {
         let scenario = Scenario::parse(&format!(
             "duration: {duration}
-callers: [{{ name: a, count: 100, arrivals: {{ poisson: 650/s }}, timeout: 80ms, retry: openai }}]
+callers:
+  - {{ name: hasty, count: 100, arrivals: {{ poisson: 200/s }}, timeout: 80ms, retry: openai }}
+  - {{ name: patient, count: 100, arrivals: {{ poisson: 500/s }}, timeout: 1d }}
 upstream: {{ pool: 12, service: {{ exponential: 15ms }} }}"
         ));
         HEAP.reset_peak_usage();

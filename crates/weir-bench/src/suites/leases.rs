@@ -58,7 +58,7 @@ fn simulate(policy: &Policy, demand: u32, proxies: u32, balance: &str) -> Summar
     let scenario = Scenario::parse(&format!(
         "duration: {SECONDS}s
 callers: [{{ name: a, arrivals: {{ poisson: {demand}/s }}, {balance} }}]
-proxies: {{ count: {proxies}, clock_skew: 1s }}"
+proxies: {{ count: {proxies}}}"
     ));
     let outcome = weir_sim::run(
         policy,

@@ -16,7 +16,7 @@ use crate::template::Template;
 /// Shared address space, which a policy is unlikely to exempt.
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(100, 64, 0, 1);
 /// Each of these callers needs memory of its own.
-const MAX_CLOSED_LOOP: u32 = 100_000;
+const MAX_CLOSED_LOOP: u64 = 1_000_000;
 
 pub struct Context<'a> {
     pub duration: Span,
@@ -27,6 +27,7 @@ pub struct Context<'a> {
 pub fn groups(written: &[syntax::Group], context: &Context, errors: &mut Errors) -> Vec<Group> {
     let mut groups: Vec<Group> = Vec::new();
     let mut free_address = FIRST_ADDRESS.to_bits();
+    let mut looping = 0;
     for written in written {
         if let Some(name) = &written.name.value
             && groups.iter().any(|group| group.name == name.0)
@@ -38,6 +39,15 @@ pub fn groups(written: &[syntax::Group], context: &Context, errors: &mut Errors)
         }
         let group = group(written, Ipv4Addr::from_bits(free_address), context, errors);
         free_address = free_address.wrapping_add(group.count);
+        if let (Arrivals::ClosedLoop { .. }, Some(place)) = (&group.arrivals, written.count.key) {
+            looping += u64::from(group.count);
+            if looping > MAX_CLOSED_LOOP {
+                errors.at(
+                    place,
+                    format!("closed loops have at most {MAX_CLOSED_LOOP} callers in all"),
+                );
+            }
+        }
         groups.push(group);
     }
     groups
@@ -55,16 +65,8 @@ fn group(
         .arrivals
         .get()
         .and_then(|written| arrivals(written, errors));
-    if let Some(Arrivals::ClosedLoop { .. }) = arrivals {
-        if let Some(place) = written.count.key.filter(|_| count > MAX_CLOSED_LOOP) {
-            errors.at(
-                place,
-                format!("a closed loop has at most {MAX_CLOSED_LOOP} callers"),
-            );
-        }
-        if let Some(place) = written.skew.key {
-            errors.at(place, "`skew` has no effect on a closed loop");
-        }
+    if let (Some(Arrivals::ClosedLoop { .. }), Some(place)) = (&arrivals, written.skew.key) {
+        errors.at(place, "`skew` has no effect on a closed loop");
     }
     let request = written.request.get();
     Group {

@@ -46,7 +46,7 @@ impl Simulation {
     fn hold(&mut self, flight: Flight) {
         let deadline = self.deadline(&flight);
         if deadline < NEVER {
-            self.events.push(deadline, Event::LeaveQueue(self.sent));
+            self.set_timer(deadline, Event::LeaveQueue(self.sent));
         }
         self.journeys.hold(flight.note);
         self.held.insert(self.sent, flight);
@@ -81,7 +81,7 @@ impl Simulation {
             } else {
                 Event::ProxyTimeout
             };
-            self.events.push(limit, event(job));
+            self.set_timer(limit, event(job));
         }
     }
 
@@ -216,6 +216,16 @@ impl Simulation {
         self.upstream.counts.wasted += u64::from(fate == Fate::ServedAgain);
         self.journeys.end(note, self.now, cause, throttled);
         self.journeys.conclude(seed, self.now, fate);
+    }
+
+    /// Most timers outlive their attempts, and a long timeout would pile them up.
+    fn set_timer(&mut self, at: Span, event: Event) {
+        self.events.prune(|event| match event {
+            Event::LeaveQueue(id) => self.held.contains_key(id),
+            Event::LeaveUpstream(job) | Event::ProxyTimeout(job) => self.flights.contains_key(*job),
+            Event::Tick(_) | Event::Wake(..) | Event::FaultsChange => true,
+        });
+        self.events.push(at, event);
     }
 
     fn deadline(&self, flight: &Flight) -> Span {

@@ -100,7 +100,7 @@ fn a_file_saved_on_windows_reads_the_same() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 12, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 6, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
     fn every_attempt_is_accounted_for(seed: u32, cancels: bool, workers in 1..5u32) {

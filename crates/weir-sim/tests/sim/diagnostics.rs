@@ -72,9 +72,9 @@ fn bad_arrivals_are_explained() {
             "would overlap",
         ),
         (
-            "{ closed_loop: {} }, count: 1000000",
+            "{ closed_loop: {} }, count: 2000000",
             "count",
-            "at most 100000 callers",
+            "at most 1000000 callers",
         ),
     ] {
         assert_error(
