@@ -45,8 +45,10 @@ pub struct Upstream {
     line: VecDeque<JobKey>,
     endings: Agenda<JobKey>,
     busy: u32,
-    pub queued: u32,
+    queued: u32,
     pub in_flight: u32,
+    /// The most in flight and the most queued, since they were last taken.
+    peaks: (u32, u32),
     pub counts: ServiceView,
     /// By group.
     pub costs: Vec<Costs>,
@@ -87,6 +89,7 @@ impl Upstream {
             busy: 0,
             queued: 0,
             in_flight: 0,
+            peaks: (0, 0),
             counts: ServiceView::default(),
             costs: vec![Costs::default(); scenario.groups.len()],
             latency: Timings::default(),
@@ -96,6 +99,10 @@ impl Upstream {
 
     pub fn next_at(&self) -> Span {
         self.endings.next_at()
+    }
+
+    pub fn take_peaks(&mut self) -> (u32, u32) {
+        std::mem::replace(&mut self.peaks, (self.in_flight, self.queued))
     }
 
     pub fn pool(&self) -> Option<u32> {
@@ -161,6 +168,10 @@ impl Upstream {
             self.line.push_back(key);
             self.queued += 1;
         }
+        self.peaks = (
+            self.peaks.0.max(self.in_flight),
+            self.peaks.1.max(self.queued),
+        );
         key
     }
 

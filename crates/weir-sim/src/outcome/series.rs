@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Flows are per second over the step. Levels are read at the step's end.
+/// Flows are per second over the step. Levels are read at the step's end, unless they are its peak.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct Series {
@@ -25,13 +25,13 @@ pub struct Series {
     /// The callers' latency for requests served in the step; absent if there were none.
     pub latency_p50: Vec<Option<f64>>,
     pub latency_p99: Vec<Option<f64>>,
-    /// At the upstream: at work or in its queue.
+    /// The peak at the upstream: at work or in its queue.
     pub in_flight: Vec<f64>,
-    /// The part of `in_flight` that waits for the pool.
+    /// The peak of those that wait for the pool.
     pub upstream_queued: Vec<f64>,
     /// The upstream's pool; absent if it has no bound.
     pub pool: Vec<Option<f64>>,
-    /// Held by Weir.
+    /// The peak of those that Weir holds.
     pub queued: Vec<f64>,
     /// Retries that are waiting for their time.
     pub backing_off: Vec<f64>,

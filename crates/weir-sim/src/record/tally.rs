@@ -25,6 +25,8 @@ pub struct Tally {
     pub limits: Vec<LimitTally>,
     pub held: u64,
     pub peak_queued: u64,
+    /// The same, within the present step.
+    pub step_queued: u64,
     pub waits: Timings,
     pub peak: Option<(PeakInSpan, Recent)>,
     /// Attempts that went wrong other than by a refusal.
@@ -86,6 +88,7 @@ impl Tally {
 
     pub fn hold(&mut self, queued: usize) {
         self.held += 1;
+        self.step_queued = self.step_queued.max(queued as u64);
         self.peak_queued = self.peak_queued.max(queued as u64);
     }
 }

@@ -117,12 +117,13 @@ impl Simulation {
             failed: self.tally.failed as f64,
             wasted: self.upstream.counts.wasted as f64,
         };
+        let (in_flight, upstream_queued) = self.upstream.take_peaks();
         let levels = Levels {
             latency: std::mem::take(&mut self.callers.recent_latency).latency(),
-            in_flight: self.upstream.in_flight,
-            upstream_queued: self.upstream.queued,
+            in_flight,
+            upstream_queued,
             pool: self.upstream.pool(),
-            queued: self.held.len() as u64,
+            queued: std::mem::replace(&mut self.tally.step_queued, self.held.len() as u64),
             backing_off: self.callers.backing_off() as u64,
         };
         self.timeline.close_step(self.now, flows, levels);
