@@ -75,6 +75,10 @@ impl Contender {
     }
 
     pub async fn start(&self, workers: usize, adjust: impl FnOnce(&mut Options)) -> Proxy {
+        self.plan(workers, adjust).await.start().await
+    }
+
+    pub async fn plan(&self, workers: usize, adjust: impl FnOnce(&mut Options)) -> Plan {
         let policy = match self {
             Self::Weir(policy) => policy,
             _ => &json!({ "limits": [] }),
@@ -90,7 +94,7 @@ impl Contender {
         // A line for each request would cost every contender the same, and so flatter the ratios.
         plan.manager()["access_log"] = json!([]);
         let peer = match self {
-            Self::Weir(_) => return plan.start().await,
+            Self::Weir(_) => return plan,
             Self::Bare => None,
             Self::BuiltIn(filter) => Some(filter.clone()),
             Self::Floor => {
@@ -103,7 +107,7 @@ impl Contender {
         if let Some(peer) = peer {
             plan.add_filter_after_weir(peer);
         }
-        plan.start().await
+        plan
     }
 }
 

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use serde_json::json;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 use weir_e2e::{Call, Connection, Proxy, Script};
 
 use crate::contender::Contender;
@@ -14,7 +13,8 @@ use crate::table::{Table, median, quantile};
 
 const POOL: usize = 20;
 const SERVICE: Duration = Duration::from_millis(40);
-const CALLER_TIMEOUT: Duration = Duration::from_secs(1);
+/// Envoy enforces it: callers who hung up this often would look like an HTTP/2 reset attack.
+const TIMEOUT: &str = "1s";
 const PHASE: Duration = Duration::from_secs(10);
 /// The share of the pool that works in each phase.
 const PHASES: [f64; 3] = [1.0, 0.5, 1.0];
@@ -24,7 +24,9 @@ pub async fn run() {
         "Overload: goodput as a share of capacity, and p99 over the unloaded latency",
         &["", "Whole pool", "Half lost", "Regained", "All 30 s"],
     );
-    let (capacity, unloaded) = calibrate().await;
+    // A ceiling: the upstream's timers overshoot by a millisecond or so.
+    let capacity = POOL as f64 / SERVICE.as_secs_f64();
+    let unloaded = unloaded_latency().await;
     for (name, contender) in [
         (
             "Weir, `adaptive: {}`",
@@ -66,29 +68,26 @@ pub async fn run() {
 }
 
 async fn start(contender: &Contender) -> Proxy {
-    let proxy = contender
-        .start(4, |options| options.upstream_http2 = true)
+    let mut plan = contender
+        .plan(4, |options| options.upstream_http2 = true)
         .await;
-    proxy.upstream.answer(|_| Script::ok().sleep(SERVICE));
-    proxy
+    let route = json!({ "cluster": "upstream", "timeout": TIMEOUT });
+    plan.add_route(json!({ "match": { "path": "/timed" }, "route": route }));
+    plan.upstream.answer(|_| Script::ok().sleep(SERVICE));
+    plan.start().await
 }
 
-/// Requests a second with the pool always busy, and seconds for a lone request, both through bare Envoy.
-async fn calibrate() -> (f64, f64) {
+/// Seconds for a lone request through bare Envoy.
+async fn unloaded_latency() -> f64 {
     let proxy = start(&Contender::Bare).await;
-    proxy.upstream.pool(POOL);
     let connection = Connection::http2(proxy.address).await;
-    let time = async |requests| {
-        let (started, call) = (Instant::now(), Call::get("/"));
-        join_all((0..requests).map(|_| connection.send(&call))).await;
-        started.elapsed().as_secs_f64()
-    };
-    let mut lone = Vec::new();
+    let mut latencies = Vec::new();
     for _ in 0..15 {
-        lone.push(time(1).await);
+        let sent = Instant::now();
+        connection.send(&Call::get("/timed")).await;
+        latencies.push(sent.elapsed().as_secs_f64());
     }
-    let backlog = 50 * POOL;
-    (backlog as f64 / time(backlog).await, median(lone))
+    median(latencies)
 }
 
 struct Served {
@@ -111,23 +110,26 @@ async fn overload(contender: &Contender, rate: f64) -> Vec<Served> {
     };
     let arrivals = async {
         let (mut random, mut requests) = (fastrand::Rng::with_seed(1), JoinSet::new());
+        let mut outcomes = Vec::new();
         let mut due = began;
         while due < began + PHASE * PHASES.len() as u32 {
             sleep_until(due).await;
-            let connection = workers.nth(requests.len()).clone();
+            let connection = workers.nth(outcomes.len() + requests.len()).clone();
             requests.spawn(async move {
                 let sent = Instant::now();
-                let reply = timeout(CALLER_TIMEOUT, connection.send(&Call::get("/")))
-                    .await
-                    .ok()?;
+                let reply = connection.send(&Call::get("/timed")).await;
                 (reply.status == 200).then(|| Served {
                     ended: began.elapsed(),
                     latency: sent.elapsed(),
                 })
             });
             due += Duration::from_secs_f64(-(1.0 - random.f64()).ln() / rate);
+            while let Some(outcome) = requests.try_join_next() {
+                outcomes.push(outcome.expect("a caller that does not panic"));
+            }
         }
-        requests.join_all().await
+        outcomes.extend(requests.join_all().await);
+        outcomes
     };
     let ((), outcomes) = tokio::join!(outage, arrivals);
     outcomes.into_iter().flatten().collect()
