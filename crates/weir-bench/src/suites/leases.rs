@@ -6,7 +6,7 @@ use weir_sim::{Detail, Scenario};
 
 use crate::table::{Table, percent};
 
-const SECONDS: u64 = 60;
+const SECONDS: u64 = 30;
 const LIMITS: [(&str, &str); 3] = [
     ("token bucket", "token_bucket: { rate: 1000/s }"),
     (
