@@ -56,7 +56,7 @@ test("a slider edits the text, and the text moves the slider", async ({ page }) 
   const limit = page.getByRole("slider", { name: "Limit" });
   await limit.fill("3000");
   await expect(editor(page)).toContainText("rate: 3000/s");
-  await expect(figure(page, "Side A", "Amplification")).toHaveText("1×");
+  await expect(figure(page, "Side A", "Admitted")).toHaveText(/^2,3\d\d\/s$/);
   await write(page, bucket(2500));
   await expect(limit).toHaveValue("2500");
 });

@@ -51,3 +51,16 @@ for (const [look, options] of Object.entries(looks)) {
     });
   });
 }
+
+test.describe("readme", () => {
+  test.use({
+    viewport: { width: 1440, height: 1026 },
+    deviceScaleFactor: 1.5,
+    contextOptions: { reducedMotion: "reduce" },
+  });
+
+  test("the picture in docs/", async ({ page }) => {
+    await open(page);
+    await page.screenshot({ path: "screenshots/playground.png" });
+  });
+});

@@ -24,12 +24,20 @@ interface Topic {
   table?(outcome: Outcome): ComponentChildren;
 }
 
+/** If not, a line for admissions would only hide the one for goodput. */
+function admitsInVain({ summary }: Outcome): boolean {
+  return summary.callers.served < 0.75 * summary.limiter.admitted;
+}
+
 const topics: Record<Focus, Topic> = {
   load: {
     title: "Load",
     note: "Requests a second. Offered load above demand is retries.",
     lines: ({ series }) => [
       { label: "Goodput", tone: "served", values: series.goodput, fill: true },
+      ...(outcomes.value.some(admitsInVain)
+        ? [{ label: "Admitted", tone: "first", values: series.admitted, dash: [2, 2] }]
+        : []),
       { label: "Offered", tone: "retry", values: series.offered },
       { label: "Demand", tone: "ink", values: series.demand, dash: [4, 4] },
     ],

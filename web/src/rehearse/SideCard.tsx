@@ -39,7 +39,7 @@ export function SideCard({ side }: { side: Side }) {
           </span>
         )}
       </div>
-      <Figures figures={outcome ? headline(outcome.summary, preset.value.focus) : pending} />
+      <Figures figures={outcome ? headline(outcome, preset.value.focus) : pending} />
       <div class="stage">
         <FlowCanvas side={side} />
         <div class="over-stage">

@@ -25,7 +25,7 @@ function between({ callers, limiter, service, ledger }: Totals): string {
     limiter.held > 0 && `It queued ${number(limiter.held)}.`,
     service.wasted > 0 && `The service did ${plural(service.wasted, "job")} for nobody.`,
     callers.unfinished > 0 && `${plural(callers.unfinished, "request")} still waited at the end.`,
-    ledger && `The ledger was sent ${plural(ledger.messages, "message")}.`,
+    ledger && `Proxies made ${plural(ledger.calls, "call")} to the ledger.`,
   ]
     .filter(Boolean)
     .join(" ");

@@ -1,6 +1,7 @@
-import type { Focus, Summary } from "../../pkg/weir_web";
+import type { Focus, Outcome, Summary } from "../../pkg/weir_web";
 import type { Figure } from "../ui/Figures";
 import { compact, duration, milliseconds, number, percent } from "../ui/format";
+import { outcomes } from "./state";
 
 /** Holds the place of the figures until there are some. */
 export const pending: Figure[] = Array(3).fill({ label: "\u00a0", value: "–", note: "\u00a0" });
@@ -11,7 +12,8 @@ function served(label: string, { served, requests }: Summary["callers"]): Figure
 }
 
 /** Three figures for a side. The first is the one that the preset's story turns on. */
-export function headline({ callers, limiter, service, groups }: Summary, focus: Focus): Figure[] {
+export function headline(outcome: Outcome, focus: Focus): Figure[] {
+  const { callers, limiter, service, groups } = outcome.summary;
   const all = served("Served", callers);
   const amplification = {
     label: "Amplification",
@@ -35,8 +37,12 @@ export function headline({ callers, limiter, service, groups }: Summary, focus: 
   }
   const [smallest] = groups.toSorted((a, b) => a.callers.requests - b.callers.requests);
   switch (focus) {
-    case "load":
-      return [amplification, all, wait];
+    case "load": {
+      const isRetried = outcomes.value.some(({ summary }) => summary.callers.amplification !== 1);
+      const rate = `${number(limiter.admitted / outcome.duration)}/s`;
+      const admitted = { label: "Admitted", value: rate, note: "on average" };
+      return [isRetried ? amplification : admitted, all, wait];
+    }
     case "latency":
       return [wait, all, amplification];
     case "in_flight":

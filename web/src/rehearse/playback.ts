@@ -13,9 +13,9 @@ export const position = signal(0);
 export const playing = signal(false);
 export const speed = signal(1);
 
-export function cue(series: Series) {
+export function cue(runs: Series[]) {
   playing.value = !reducedMotion.value;
-  position.value = reducedMotion.value ? climax(series) : leadIn(series);
+  position.value = reducedMotion.value ? climax(runs) : leadIn(runs);
 }
 
 export function pauseAt(fraction: number) {

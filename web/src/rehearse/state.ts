@@ -1,6 +1,6 @@
 /** A comparison: one scenario, met by two sides. */
 
-import { batch, computed, signal } from "@preact/signals";
+import { batch, computed, effect, signal } from "@preact/signals";
 import {
   presets as builtIn,
   check_policy,
@@ -88,12 +88,13 @@ export const sides = [new Side("A"), new Side("B")] as const;
 
 export const outcomes = computed(() => sides.flatMap((side) => side.outcome.value ?? []));
 
-let isCued = false;
+const needsCue = signal(false);
 
-sides[0].outcome.subscribe((outcome) => {
-  if (!outcome || isCued) return;
-  isCued = true;
-  cue(outcome.series);
+effect(() => {
+  const isRunning = sides.some(({ runner }) => runner.state.value === "running");
+  if (!needsCue.value || isRunning || outcomes.value.length === 0) return;
+  needsCue.value = false;
+  cue(outcomes.value.map(({ series }) => series));
 });
 
 export function openComparison(slug: string, text: string, choices: SharedSide[]) {
@@ -105,7 +106,7 @@ export function openComparison(slug: string, text: string, choices: SharedSide[]
       side.change(choices[index] ?? {});
       side.runner.result.value = null;
     });
-    isCued = false;
+    needsCue.value = true;
   });
 }
 

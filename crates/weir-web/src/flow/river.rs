@@ -20,6 +20,8 @@ pub struct River {
     /// One for each group, or one for all.
     pub lanes: Vec<Lane>,
     pub refused: Vec<f64>,
+    /// Whether the sample shows more than one proxy. Budgets are read on the first.
+    pub has_replicas: bool,
     /// The simulated time that one leg takes.
     pub leg: f64,
 }
@@ -43,7 +45,13 @@ impl River {
         } else {
             vec![lane(&series.offered, &series.admitted)]
         };
+        let mut attempts = outcome
+            .journeys
+            .iter()
+            .flat_map(|journey| &journey.attempts);
+        let first_proxy = attempts.next().map(|attempt| attempt.proxy);
         Self {
+            has_replicas: attempts.any(|attempt| Some(attempt.proxy) != first_proxy),
             lanes,
             refused: smooth(&series.refused, reach),
             leg,

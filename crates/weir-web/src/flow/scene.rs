@@ -188,6 +188,7 @@ impl Scene<'_> {
                 .map_or("", |limit| &limit.name);
             let name = match gauge.group.and_then(|group| summary.groups.get(group)) {
                 Some(group) => format!("{} · {limit}", group.name),
+                None if river.has_replicas => format!("{limit} · first proxy"),
                 None => limit.to_owned(),
             };
             let whole = |column| (self.format)(river.value::<f64>(column, *time).floor());
