@@ -7,4 +7,4 @@ fleet:
 
 limits:
   - name: service
-    token_bucket: { rate: 200/s, burst: 100 }
+    token_bucket: { rate: 100/s, burst: 50 }

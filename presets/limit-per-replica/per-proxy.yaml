@@ -1,4 +1,4 @@
 # Every proxy has a bucket of its own.
 limits:
   - name: service
-    token_bucket: { rate: 200/s, burst: 100 }
+    token_bucket: { rate: 100/s, burst: 50 }

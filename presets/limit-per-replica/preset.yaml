@@ -12,4 +12,4 @@ variants:
   - { slug: closed, label: A fleet that fails closed, policy: closed }
 sliders:
   - { label: Proxies, file: scenario, after: ["proxies:", "count:"], min: 1, max: 20, step: 1 }
-  - { label: Demand, file: scenario, after: "poisson:", unit: /s, min: 100, max: 2000, step: 100 }
+  - { label: Demand, file: scenario, after: "poisson:", unit: /s, min: 50, max: 1200, step: 50 }

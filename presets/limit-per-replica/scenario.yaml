@@ -4,15 +4,15 @@ step: 500ms
 callers:
   - name: callers
     count: 2000
-    arrivals: { poisson: 1200/s }
+    arrivals: { poisson: 600/s }
     timeout: 1s
 
 proxies: { count: 5 }
 
-# 300 requests a second.
+# 150 requests a second.
 upstream:
-  pool: 30
-  queue: 400
+  pool: 15
+  queue: 200
   service: 100ms
 
 faults:

@@ -248,12 +248,12 @@ fn five_proxies_grant_five_limits_and_a_fleet_one() {
         [(2.0, 12.0), (13.0, 20.0), (22.0, 30.0)]
             .map(|(from, until)| mean(&outcome, &outcome.series.admitted, from, until))
     };
-    assert_near(admitted("per-proxy")[0], 1000.0, 0.04);
-    for (variant, in_outage) in [("share", 200.0), ("open", 1200.0), ("closed", 0.0)] {
+    assert_near(admitted("per-proxy")[0], 500.0, 0.04);
+    for (variant, in_outage) in [("share", 100.0), ("open", 600.0), ("closed", 0.0)] {
         let [before, during, after] = admitted(variant);
-        assert_near(before, 200.0, 0.02);
+        assert_near(before, 100.0, 0.02);
         assert_near(during, in_outage, 0.05);
-        assert_near(after, 200.0, 0.05);
+        assert_near(after, 100.0, 0.05);
     }
 }
 
