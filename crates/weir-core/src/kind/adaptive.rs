@@ -51,7 +51,7 @@ impl Turnover {
 }
 
 impl Samples {
-    fn round(&self) -> Round {
+    fn round(&self, in_flight: Amount) -> Round {
         let served = f64::from(self.served.max(1));
         let replies = f64::from(self.served) + f64::from(self.failed);
         let log_latency = self.log_sum / served;
@@ -62,6 +62,7 @@ impl Samples {
             error: libm::sqrt(variance / served),
             failure_share: f64::from(self.failed) / replies,
             in_flight: self.in_flight_sum as f64 / replies,
+            in_flight_now: in_flight.as_f64(),
             reached_limit: self.reached_limit,
         }
     }
@@ -156,13 +157,12 @@ impl Algorithm for Adaptive {
             Health::Abandoned | Health::Rejected | Health::Spoiled => return,
         }
         samples.in_flight_sum += receipt.mark;
-        let round = samples.round();
+        let round = samples.round(self.permits.used());
         if self.is_complete(&round, seen.now) {
             self.governor = self.governor.after(&round, self.bounds);
             self.permits.limit = self.limit();
             if self.governor.last_move != Move::Healthy {
-                let slowest =
-                    libm::exp(round.log_latency + 2.0 * round.error * libm::sqrt(round.replies));
+                let slowest = libm::exp(round.log_latency + 2.0 * round.spread());
                 self.turnover = Turnover {
                     moved: seen.now,
                     awaited: self.used().whole_units() * 3 / 4,

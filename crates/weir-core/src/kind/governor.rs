@@ -7,8 +7,8 @@
 use serde::{Deserialize, Serialize};
 use weir_policy::Adaptive;
 
-/// The target: ln 1.45. Enough queueing to keep the upstream busy, little enough to go unnoticed.
-const TOLERANCE: f64 = 0.37;
+/// The target: ln 1.35. Enough queueing to keep the upstream busy, little enough to go unnoticed.
+const TOLERANCE: f64 = 0.3;
 /// How much further latency must rise, once over the target, to show a queue building.
 const CLIMB: f64 = 0.15;
 /// How many rounds latency stays put before it is the new baseline.
@@ -59,7 +59,16 @@ pub(super) struct Round {
     pub failure_share: f64,
     /// The mean at admission.
     pub in_flight: f64,
+    /// At its end, which tells of the latency still to come.
+    pub in_flight_now: f64,
     pub reached_limit: bool,
+}
+
+impl Round {
+    /// The standard deviation of `log_latency`.
+    pub fn spread(&self) -> f64 {
+        self.error * libm::sqrt(self.replies)
+    }
 }
 
 /// Where a run of cuts began, to tell whether they help.
@@ -156,22 +165,25 @@ impl Governor {
         }
 
         let rise = round.log_latency - baseline;
-        let scale = libm::exp(TOLERANCE - rise);
+        // Work of uneven length needs a longer queue to keep the upstream busy.
+        let tolerance = TOLERANCE + 0.15 * round.spread().min(1.0);
+        let scale = libm::exp(tolerance - rise);
         let plateau = plateau.unwrap_or(Plateau {
             log_latency: at_most,
             rounds: 0,
         });
         // An upstream that cannot keep up gets slower and slower. While nobody is being refused,
         // latency that has risen and stays put is more likely a change in the work.
-        let is_climbing = round.log_latency - 2.0 * round.error > plateau.log_latency + CLIMB;
-        if rise > TOLERANCE && (round.reached_limit || is_climbing) {
+        let is_climbing = round.log_latency - 2.0 * round.error > plateau.log_latency + CLIMB
+            || round.in_flight_now > 1.5 * round.in_flight + 10.0;
+        if rise > tolerance && (round.reached_limit || is_climbing) {
             return self.cut(round, first_cut, scale, bounds);
         }
         if !round.reached_limit {
             self.baseline = Some(baseline + CREEP * rise);
-            if rise > TOLERANCE && plateau.rounds == PLATEAU_ROUNDS {
+            if rise > tolerance && plateau.rounds == PLATEAU_ROUNDS {
                 self.baseline = Some(round.log_latency);
-            } else if rise > TOLERANCE {
+            } else if rise > tolerance {
                 self.plateau = Some(Plateau {
                     rounds: plateau.rounds + 1,
                     ..plateau

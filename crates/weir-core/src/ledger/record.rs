@@ -27,7 +27,7 @@ struct Lease {
     start: Amount,
     granted: Amount,
     totals: Totals,
-    /// For permits, how many the proxy would like.
+    /// For permits, how many the proxy would like. For quota, the cost that it was last denied, if any.
     demand: Amount,
     expires: Instant,
 }
@@ -75,7 +75,18 @@ impl Record {
                     );
                 }
                 let others = self.leases.iter().map(Lease::outstanding).sum();
-                lend_quota(usage, &terms, others, &mut lease, ask, now)
+                let is_overloaded = self
+                    .leases
+                    .iter()
+                    .chain([&lease])
+                    .any(|it| it.demand > Amount::ZERO);
+                let grant = lend_quota(usage, &terms, others, is_overloaded, &mut lease, ask, now);
+                lease.demand = if grant.retry.is_some() {
+                    ask.unit
+                } else {
+                    Amount::ZERO
+                };
+                grant
             }
         };
         lease.expires = lease.expires.max(now + grant.valid_for);
@@ -180,6 +191,7 @@ fn lend_quota(
     usage: &Usage,
     terms: &Terms,
     others: Amount,
+    is_overloaded: bool,
     lease: &mut Lease,
     ask: &Ask,
     now: Instant,
@@ -219,19 +231,23 @@ fn lend_quota(
         .min(most);
     free = free - extend(lease, whole(wished, ask.unit));
 
-    let retry =
-        (free < ask.unit).then(
-            || match usage.wait(ask.unit, others + lease.outstanding(), now) {
-                Wait::Never => terms.period(),
-                wait if is_fixed => wait.span().min(refill),
-                wait if matches!(terms.kind, Kind::SlidingWindow { .. }) => wait.span(),
-                wait => wait.span().max(SHORTEST_DENIAL.min(share_of(
-                    terms.period(),
-                    Amount(1),
-                    Amount(16),
-                ))),
-            },
-        );
+    // An overloaded bucket is left to gather a little, or each token would cost a round trip.
+    let reserve = match terms.kind {
+        Kind::TokenBucket { burst, .. } if is_overloaded => Amount(burst.0 / 8),
+        _ => Amount::ZERO,
+    };
+    let retry = (free < ask.unit.max(reserve)).then(|| {
+        match usage.wait(ask.unit, others + lease.outstanding(), now) {
+            Wait::Never => terms.period(),
+            wait if is_fixed => wait.span().min(refill),
+            wait if matches!(terms.kind, Kind::SlidingWindow { .. }) => wait.span(),
+            wait => wait.span().max(SHORTEST_DENIAL.min(share_of(
+                terms.period(),
+                Amount(1),
+                Amount(16),
+            ))),
+        }
+    });
     Grant {
         valid_for,
         free,

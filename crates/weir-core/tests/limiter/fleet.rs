@@ -106,6 +106,22 @@ fn traffic_well_under_its_limit_seldom_asks_the_ledger() {
 }
 
 #[test]
+fn an_overloaded_bucket_is_shared_in_batches() {
+    let mut fleet = Fleet::new(&shared("token_bucket: { rate: 1000/s }"), 10);
+    fleet.play(2, 2000.0, 0.0);
+    let (admitted, items) = (fleet.admitted.len(), fleet.ledger.items());
+    fleet.play(5, 2000.0, 0.0);
+    let (admitted, items) = (
+        fleet.admitted.len() - admitted,
+        fleet.ledger.items() - items,
+    );
+    assert!(
+        admitted >= 4900 && items < 2000,
+        "{admitted} admitted, {items} items"
+    );
+}
+
+#[test]
 fn a_lone_caller_who_waits_as_told_passes_at_any_proxy() {
     for kind in [
         "token_bucket: { rate: 1/s }",

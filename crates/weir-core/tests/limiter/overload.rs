@@ -52,6 +52,17 @@ fn adaptive_follows_a_pool_that_halves_and_returns() {
 }
 
 #[test]
+fn adaptive_takes_hold_soon_after_starting_under_overload() {
+    let [outcome, ..] = adaptive(20).play(2, &[callers(get("/"), 4000.0, Work::Fixed(SERVICE))]);
+    let slow = outcome
+        .latencies
+        .iter()
+        .filter(|latency| **latency > SERVICE * 3)
+        .count();
+    assert!(slow < 150, "{slow}");
+}
+
+#[test]
 fn adaptive_keeps_an_upstream_of_varied_work_busy() {
     let mut world = adaptive(16);
     let load = [callers(get("/"), 3200.0, Work::Varied(SERVICE))];

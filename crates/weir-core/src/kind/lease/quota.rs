@@ -328,7 +328,13 @@ impl Lease for Quota {
                 Amount::ZERO => Span(account.terms.period().0 / 200),
                 _ => share_of(DEMAND_MEMORY, available, Amount(self.demand() as u64) * 2),
             };
-            return Some(delay.min(UNHURRIED));
+            // After a denial there is nothing to renew yet, and a small lease is not missed.
+            let is_small = matches!(account.terms.kind, Kind::TokenBucket { burst, .. } if self.size * 8 <= burst);
+            let pause = account
+                .denial
+                .filter(|_| is_small)
+                .map(|denial| denial.until - account.now);
+            return Some(delay.max(pause.unwrap_or_default()).min(UNHURRIED));
         }
         if let Kind::SlidingWindow { limit, window } = account.terms.kind
             && account.totals.spent > account.acknowledged.spent
