@@ -9,14 +9,18 @@ keys:
   account: { header: x-account, show: true }
 
 costs:
-  # An account's first query reserves 1. Later ones reserve its recent mean.
-  shards: { estimate: 1, response_json: [_shards.total] }
+  shards:
+    estimate: 1 # For an account's first query. Later ones reserve its recent mean.
+    response_json: [_shards.total]
+    missing: 64 # A caller can hide the count, with `filter_path` or by hanging up.
 
 limits:
   - name: shard-budget
-    match: &searches { path: [/_search, "/{index}/_search"] }
+    match: &searches # Add any other endpoint that your callers can search through.
+      path: [/_search, /_count, "/{index}/_search", "/{index}/_count"]
     per: [account]
     cost: shards
+    count: { except_status: 4xx } # A malformed query is refunded.
     sliding_window: { limit: 6400, window: 1h }
 
   # Bounds what an account can start before the cost of its queries is known.

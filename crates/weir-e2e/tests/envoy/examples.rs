@@ -88,6 +88,16 @@ async fn search() {
         }
         assert_eq!(with_status(200, &replies), served, "{account}");
     }
+
+    let hiding = Call::get("/_search?filter_path=hits").header("x-account", "hiding");
+    proxy
+        .exchange(&hiding, Script::json(json!({ "hits": {} })))
+        .await;
+    let callers = &settled(&proxy, "shard-budget", 241).await["callers"];
+    assert_eq!(
+        named(callers, "caller", "account:hiding")["cost"]["total"],
+        64.0
+    );
 }
 
 /// Replies as the providers shape them, each with its cost.
