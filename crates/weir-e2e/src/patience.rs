@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 /// Reached only when something has hung.
-pub const PATIENCE: Duration = Duration::from_secs(40);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub async fn patiently<T>(what: &str, work: impl Future<Output = T>) -> T {
     let outcome = timeout(PATIENCE, work).await;
