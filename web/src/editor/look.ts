@@ -5,6 +5,8 @@ export const look = EditorView.theme({
   "&.cm-focused": { outline: "2px solid var(--accent)", outlineOffset: "-2px" },
   ".cm-scroller": { fontFamily: "var(--mono)", lineHeight: "1.6" },
   ".cm-content": { padding: "8px 0", caretColor: "var(--ink)" },
+  // A wrapped line hangs, or it would read as a field at the top level.
+  ".cm-line": { paddingLeft: "9ch", textIndent: "-8ch" },
   ".cm-field": { color: "var(--accent)" },
   ".cm-aside": { color: "var(--muted)" },
   ".cm-gutters": { background: "transparent", border: "none", color: "var(--muted)" },
