@@ -5,6 +5,7 @@ mod build;
 mod demo;
 mod dist;
 mod files;
+mod fuzz;
 mod imports;
 mod limitador;
 mod setup;
@@ -55,6 +56,14 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Fuzz the parsers; needs a C++ compiler
+    Fuzz {
+        /// Folders of crates/weir-fuzz/inputs [default: all]
+        targets: Vec<String>,
+        /// How long to run each
+        #[arg(long, default_value_t = 60)]
+        seconds: u32,
+    },
     /// Install tools into .tools
     Setup {
         /// Tools to install [default: all that the tests need]
@@ -86,6 +95,7 @@ fn run(task: Task) -> Result<()> {
         }
         Task::Dist => dist::run(&workspace),
         Task::Bench { args } => bench::run(&workspace, &args),
+        Task::Fuzz { targets, seconds } => fuzz::run(&workspace, &targets, seconds),
         Task::Setup { tools } => setup::ensure(&workspace, or_all(&tools, Tool::FOR_TESTS)),
     }
 }
