@@ -84,11 +84,11 @@ impl Contender {
             _ => &json!({ "limits": [] }),
         };
         let plan = Plan::with(&policy.to_string(), adjust).await;
-        self.start_from(plan, workers).await
+        self.adapt(plan, workers)
     }
 
     /// A peer takes the place of the plan's own policy.
-    pub async fn start_from(&self, mut plan: Plan, workers: usize) -> Proxy {
+    pub fn adapt(&self, mut plan: Plan, workers: usize) -> Plan {
         plan.launch.workers = workers;
         plan.upstream.stop_recording();
         // A line for each request would cost every contender the same, and so flatter the ratios.

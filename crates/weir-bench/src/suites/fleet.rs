@@ -234,7 +234,7 @@ async fn weir(case: &Case, store: &str, upstream: SocketAddr) -> (Proxy, Process
     let plan = Plan::in_fleet(&policy.to_string(), &ledgers, upstream).await;
     let [ledger] = ledgers;
     (
-        Contender::Weir(policy).start_from(plan, 1).await,
+        Contender::Weir(policy).adapt(plan, 1).start().await,
         ledger.process,
     )
 }
@@ -263,5 +263,5 @@ async fn limitador(
     let key = json!({ "request_headers": { "header_name": "x-key", "descriptor_key": "key" } });
     plan.manager()["route_config"]["virtual_hosts"][0]["rate_limits"] =
         json!([{ "actions": [key] }]);
-    (Contender::ratelimit().start_from(plan, 1).await, service)
+    (Contender::ratelimit().adapt(plan, 1).start().await, service)
 }

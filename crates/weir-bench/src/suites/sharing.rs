@@ -54,7 +54,7 @@ pub async fn run() -> bool {
     let (mut proxies, mut workers) = (Vec::new(), Vec::new());
     for _ in 0..3 {
         let plan = Plan::in_fleet(&shared.to_string(), &ledgers, upstream.address()).await;
-        let proxy = Contender::Weir(shared.clone()).start_from(plan, 2).await;
+        let proxy = Contender::Weir(shared.clone()).adapt(plan, 2).start().await;
         workers.push(proxy.workers().await);
         proxies.push(proxy);
     }
