@@ -54,6 +54,7 @@ export async function settled(page: Page) {
 
 export async function open(page: Page, preset = "") {
   await page.goto(preset && `#/${preset}`);
+  await expect(page.locator(`.presets [href^="#/${preset}"][aria-current]`)).toBeVisible();
   await settled(page);
 }
 

@@ -65,6 +65,16 @@ test("with reduced motion it opens on a still, and plays when asked", async ({ p
   await expect(time).not.toHaveValue(still);
 });
 
+test("a preset opens at the same moment from a link and from another preset", async ({ page }) => {
+  const time = page.getByRole("slider", { name: "Time" });
+  await open(page, "littles-law");
+  const direct = await time.inputValue();
+  await open(page, "flash-crowd");
+  await expect(time).not.toHaveValue(direct);
+  await open(page, "littles-law");
+  await expect(time).toHaveValue(direct);
+});
+
 test("a request is picked by pointer or keyboard and shows its exact reply", async ({ page }) => {
   await open(page);
   const inspector = region(page, "One request");

@@ -1,6 +1,6 @@
 /** Writes every view, in both themes and at phone width, to screenshots/. WEIR_LOG names a log. */
 
-import { button, open, presetSlugs, settled, test, write } from "../tests/fixtures";
+import { button, open, presetSlugs, test, write } from "../tests/fixtures";
 import { accessLog } from "../tests/samples";
 
 const looks = {
@@ -16,9 +16,7 @@ for (const [look, options] of Object.entries(looks)) {
     test("presets", async ({ page }) => {
       await open(page);
       for (const slug of await presetSlugs(page)) {
-        await page.locator(`.presets [href="#/${slug}"]`).click();
-        await page.locator(`.presets [href="#/${slug}"][aria-current]`).waitFor();
-        await settled(page);
+        await open(page, slug);
         await page.screenshot({ path: `screenshots/${slug}-${look}.png`, fullPage: true });
       }
     });

@@ -37,7 +37,15 @@ export class Side {
   readonly runner = new Runner<Rehearse, Rehearsed>();
   readonly #policy = computed(() => this.choice.value.policy);
   readonly problems = computed(() => check_policy(this.#policy.value));
-  readonly flow = signal<Flow | undefined>(undefined);
+  #flow: Flow | undefined;
+  readonly flow = computed(() => {
+    const [result, before] = [this.runner.result.value, this.#flow];
+    const isAboutGroups = ["groups", "cost"].includes(preset.peek().focus);
+    this.#flow = result ? new Flow(result.packed, isAboutGroups) : undefined;
+    // Effects that still hold it run first.
+    queueMicrotask(() => before?.free());
+    return this.#flow;
+  });
   readonly outcome = computed(() => this.flow.value?.outcome_without_journeys());
   readonly variant = computed(() =>
     preset.value.variants.find(({ slug }) => slug === this.choice.value.variant),
@@ -49,15 +57,7 @@ export class Side {
   });
   readonly pickedJourney = computed(() => this.journey(this.pickedIndex.value));
 
-  constructor(readonly name: "A" | "B") {
-    this.runner.result.subscribe((result) => {
-      const before = this.flow.peek();
-      const isAboutGroups = ["groups", "cost"].includes(preset.peek().focus);
-      this.flow.value = result ? new Flow(result.packed, isAboutGroups) : undefined;
-      // Effects that still hold it run first.
-      queueMicrotask(() => before?.free());
-    });
-  }
+  constructor(readonly name: "A" | "B") {}
 
   journey(index: number | undefined) {
     return index === undefined || index < 0 ? undefined : this.flow.value?.journey(index);
