@@ -106,6 +106,42 @@ fn traffic_well_under_its_limit_seldom_asks_the_ledger() {
 }
 
 #[test]
+fn a_key_that_is_seen_once_costs_one_ask_and_is_charged_exactly() {
+    for kind in [
+        "fixed_window: { limit: 1000, window: 1h }",
+        "sliding_window: { limit: 1000, window: 1h }",
+        "token_bucket: { rate: 1/h, burst: 1000 }",
+    ] {
+        let policy = shared(&format!("per: [user], cost: c, {kind}"));
+        let mut fleet = Fleet::new(&policy, 2);
+        let before = fleet.ledger.items();
+        for name in 0..100 {
+            assert_eq!(fleet.burst(0, &user(&name.to_string()), 1), 1);
+        }
+        fleet.sleep(Span::SECOND);
+        assert_eq!(fleet.ledger.items() - before, 100, "{kind}");
+
+        // The estimate is 10. A reply may come before the lease lapses or after, and so may the caller.
+        for (service, cost, left) in [(1, "10", 99), (1, "0", 100), (40, "0", 100), (40, "30", 97)]
+        {
+            for proxy in [0, 1] {
+                let mut fleet = Fleet::new(&policy, 2);
+                fleet.service = Span::secs(service);
+                fleet.response = response(200, &[("x-cost", cost)]);
+                assert_eq!(fleet.burst(0, &user("a"), 1), 1);
+                fleet.sleep(Span::secs(service + 8));
+                (fleet.service, fleet.response) = (Span::ZERO, response(200, &[]));
+                let passed = fleet.burst(proxy, &user("a"), 120);
+                assert_eq!(
+                    passed, left,
+                    "{kind}, cost {cost} after {service} s, at {proxy}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
 fn an_overloaded_bucket_is_shared_in_batches() {
     let mut fleet = Fleet::new(&shared("token_bucket: { rate: 1000/s }"), 10);
     fleet.play(2, 2000.0, 0.0);

@@ -47,7 +47,10 @@ impl Quota {
     pub fn advance(&mut self, terms: &Terms, now: Now, footing: Footing) {
         let consumed = self.account.totals.consumed;
         self.account.advance(terms, now.monotonic, footing);
-        if self.account.totals.consumed != consumed {
+        // The ledger has charged a lease that has run out in full, whether or not it was all spent.
+        let has_run_out = self.checkpoint.0 < self.account.valid_until
+            && self.account.valid_until <= now.monotonic;
+        if self.account.totals.consumed != consumed || has_run_out {
             self.mark();
         }
         if self.is_fixed() && self.refills <= now.monotonic {
@@ -116,6 +119,32 @@ impl Quota {
 
     fn is_idle(&self) -> bool {
         self.account.now - self.account.last_used >= IDLE
+    }
+
+    /// Whether all there is to tell is that a rare caller spent what it was lent. The ledger charges
+    /// that at expiry anyway, so a key that is seen once costs one ask, not two.
+    fn may_lapse(&self) -> bool {
+        let Account {
+            totals,
+            acknowledged,
+            unit,
+            free,
+            ..
+        } = self.account;
+        let used = totals.consumed - acknowledged.consumed;
+        let plainly_spent = Totals {
+            spent: acknowledged.spent + used,
+            consumed: totals.consumed,
+            ..acknowledged
+        };
+        // Any other kind frees quota as late as it was charged, so at most 1% is left to wait.
+        let is_not_missed = self.is_fixed() || free * 100 >= self.capacity() * 99;
+        totals == plainly_spent && used <= unit && self.wish() < unit && is_not_missed
+    }
+
+    /// What to hold beyond the need of those who wait. One request is no sign of another.
+    fn wish(&self) -> Amount {
+        (Amount(self.demand() as u64) - self.account.unit) * 2
     }
 
     fn mark(&mut self) {
@@ -352,7 +381,8 @@ impl Lease for Quota {
     }
 
     fn is_closed(&self) -> bool {
-        self.account.available() + self.unbacked == Amount::ZERO && !self.account.has_news()
+        self.account.available() + self.unbacked == Amount::ZERO
+            && (!self.account.has_news() || self.may_lapse())
     }
 
     fn ask(&mut self, asking: &Asking) -> Ask {
@@ -363,12 +393,7 @@ impl Lease for Quota {
         self.account.totals.spent += std::mem::take(&mut self.unbacked);
         let ask = self.account.ask(asking);
         self.mark();
-        // One request is no sign of another, so a key that is seen once takes no lease.
-        let want = if is_idle {
-            Amount::ZERO
-        } else {
-            (Amount(self.demand() as u64) - self.account.unit) * 2
-        };
+        let want = if is_idle { Amount::ZERO } else { self.wish() };
         let refund_age = self
             .oldest_refund
             .map(|admitted| asking.now - admitted)
