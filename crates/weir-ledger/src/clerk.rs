@@ -1,15 +1,17 @@
 //! The one task that touches the store. Requests that arrive during a commit share the next, so
 //! batches grow with load and a ledger never conflicts with itself.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 use weir_core::ledger::{Answer, Item};
 
 use crate::batch::{Batch, Entry, Unanswered};
+use crate::http::DEADLINE;
 use crate::log;
 use crate::metrics::{Metrics, Rejection};
 use crate::store::Store;
@@ -54,10 +56,7 @@ impl Clerk {
             match timeout(IDLE, jobs.recv()).await {
                 Ok(Some(first)) => self.commit(first, &mut jobs).await,
                 Ok(None) => return,
-                Err(_) => {
-                    let tended = self.store.tend().await;
-                    self.note_health(tended);
-                }
+                Err(_) => drop(watch(self.store.tend(), &self.metrics).await),
             }
         }
     }
@@ -77,8 +76,8 @@ impl Clerk {
         if replies.is_empty() {
             return;
         }
-        let committed = self.store.commit(batch, &self.metrics.conflicts).await;
-        let Some(batch) = self.note_health(committed) else {
+        let commit = self.store.commit(batch, &self.metrics.conflicts);
+        let Some(batch) = watch(commit, &self.metrics).await else {
             return;
         };
         self.metrics.commits.add(1);
@@ -103,14 +102,26 @@ impl Clerk {
         }
         answer
     }
+}
 
-    fn note_health<T>(&self, result: Result<T>) -> Option<T> {
-        if self.metrics.note_store(result.is_ok()) {
+/// Keeps the ledger's health up to date. A write to a disk that hangs cannot be given up, but
+/// proxies must still learn to go elsewhere.
+async fn watch<T>(work: impl Future<Output = Result<T>>, metrics: &Metrics) -> Option<T> {
+    let note = |result: Result<T>| {
+        if metrics.note_store(result.is_ok()) {
             match &result {
                 Ok(_) => log("The store works again."),
                 Err(error) => log(format_args!("error: the store failed: {error:#}")),
             }
         }
         result.ok()
+    };
+    let mut work = pin!(work);
+    match timeout(DEADLINE, &mut work).await {
+        Ok(result) => note(result),
+        Err(_) => {
+            note(Err(anyhow!("it has not answered in {DEADLINE:?}")));
+            note(work.await)
+        }
     }
 }

@@ -24,7 +24,7 @@ use crate::metrics::{Metrics, Rejection};
 use crate::token::Token;
 
 /// The longest `fleet.timeout`: no proxy waits for a later answer.
-const DEADLINE: Duration = Duration::from_secs(2);
+pub const DEADLINE: Duration = Duration::from_secs(2);
 /// A connection that sends no request for this long is closed.
 const IDLE_CONNECTION: Duration = Duration::from_secs(120);
 const MAX_HEAD: usize = 64 * 1024;
