@@ -9,6 +9,7 @@ use std::process::Command;
 use serde_json::json;
 use weir_e2e::{Ledger, Plan, Process, Proxy, Valkey, eventually, tools};
 
+use self::Stack::{Bare, Floor, Limitador, WeirOnFile, WeirOnValkey};
 use crate::contender::Contender;
 use crate::cores::{self, Side};
 use crate::load::Load;
@@ -19,6 +20,8 @@ use crate::table::{Table, median};
 #[derive(Clone, Copy, PartialEq)]
 enum Stack {
     Bare,
+    /// The least that a Wasm filter costs. It limits nothing.
+    Floor,
     /// With the name of its storage.
     Limitador(&'static str),
     WeirOnValkey,
@@ -36,13 +39,10 @@ struct Case {
     stacks: &'static [Stack],
 }
 
-const STACKS: [Stack; 5] = [
-    Stack::Bare,
-    Stack::Limitador("direct"),
-    Stack::Limitador("cached"),
-    Stack::WeirOnValkey,
-    Stack::WeirOnFile,
-];
+/// Bare Envoy and the peer come first, since the others are compared with them.
+const STACKS: [Stack; 4] = [Bare, DIRECT, CACHED, WeirOnValkey];
+const DIRECT: Stack = Limitador("direct");
+const CACHED: Stack = Limitador("cached");
 
 const CASES: [Case; 4] = {
     let base = Case {
@@ -51,7 +51,7 @@ const CASES: [Case; 4] = {
         limit: PLENTY,
         window_seconds: 3600,
         weir_seconds: (1, 1),
-        stacks: STACKS.split_at(4).0,
+        stacks: &STACKS,
     };
     [
         // Leases grow for some seconds, and are then renewed about every six.
@@ -59,6 +59,7 @@ const CASES: [Case; 4] = {
             title: "A shared limit, with 10,000 keys under it",
             keys: 10_000,
             weir_seconds: (6, 6),
+            stacks: &[Bare, DIRECT, CACHED, WeirOnValkey, Floor],
             ..base
         },
         Case { ..base },
@@ -71,7 +72,7 @@ const CASES: [Case; 4] = {
         Case {
             title: "A shared limit, with every key new",
             keys: 100_000_000,
-            stacks: &STACKS,
+            stacks: &[Bare, DIRECT, CACHED, WeirOnValkey, WeirOnFile],
             ..base
         },
     ]
@@ -193,6 +194,7 @@ impl Stack {
     fn name(self) -> &'static str {
         match self {
             Self::Bare => "Bare Envoy",
+            Self::Floor => "Floor filter",
             Self::Limitador("direct") => "Limitador",
             Self::Limitador(_) => "Limitador, cached",
             Self::WeirOnValkey => "Weir",
@@ -207,13 +209,18 @@ impl Stack {
         upstream: SocketAddr,
     ) -> (Proxy, Option<Process>, Option<Valkey>) {
         let store = match self {
-            Self::Bare | Self::WeirOnFile => None,
+            Self::Bare | Self::Floor | Self::WeirOnFile => None,
             _ => Some(Valkey::start("").await),
         };
         let location = store.as_ref().map_or("ledger.redb".into(), Valkey::url);
         let (proxy, service) = match self {
-            Self::Bare => {
-                let proxy = Contender::Bare.start(1, |options| options.upstream = upstream.into());
+            Self::Bare | Self::Floor => {
+                let contender = if self == Bare {
+                    Contender::Bare
+                } else {
+                    Contender::Floor
+                };
+                let proxy = contender.start(1, |options| options.upstream = upstream.into());
                 return (proxy.await, None, None);
             }
             Self::Limitador(storage) => limitador(case, &location, storage, upstream).await,
