@@ -8,7 +8,14 @@ use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
 /// What tools write into a checkout.
-const NOT_SOURCE: [&str; 6] = [".git", ".tools", "target", "node_modules", "pkg", "dist"];
+const NOT_SOURCE: [&str; 6] = [
+    ".git",
+    ".tools",
+    "target",
+    "node_modules",
+    "web/pkg",
+    "web/dist",
+];
 
 fn main() {
     if let Err(error) = locate().and_then(|assets| embed(&assets)) {
@@ -40,7 +47,7 @@ fn build_in_copy(root: &Path) -> Result<PathBuf> {
         .min_depth(1)
         .into_iter()
         .filter_entry(|entry| {
-            !NOT_SOURCE.iter().any(|name| entry.file_name() == *name)
+            !NOT_SOURCE.iter().any(|name| entry.path().ends_with(name))
                 && !copy.starts_with(entry.path())
         });
     for entry in sources {
@@ -72,10 +79,11 @@ fn build_in_copy(root: &Path) -> Result<PathBuf> {
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .output()?;
     let log = String::from_utf8_lossy(&output.stderr);
-    let cause = log.find("\nerror").map_or(&*log, |start| &log[start..]);
+    let cause = log.lines().skip_while(|line| !line.starts_with("error"));
+    let cause = cause.collect::<Vec<_>>().join("\n");
     ensure!(
         output.status.success(),
-        "cannot build the filter and the page:{cause}"
+        "cannot build the filter and the page:\n{cause}"
     );
     Ok(copy.join("target/dist"))
 }
