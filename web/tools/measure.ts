@@ -7,8 +7,18 @@ import { siteSize } from "../tests/size";
 
 const ROUNDS = 5;
 const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1];
+const show = ({ wall, cpu }) => `${wall.toFixed(0)} ms (${cpu.toFixed(0)} of CPU)`;
 
 test.setTimeout(600_000);
+
+/** Milliseconds of CPU that the page's threads have used, workers included. */
+async function cpuTime(page) {
+  const session = await page.context().browser().newBrowserCDPSession();
+  const { processInfo } = await session.send("SystemInfo.getProcessInfo");
+  await session.detach();
+  const renderers = processInfo.filter(({ type }) => type === "renderer");
+  return renderers.reduce((sum, { cpuTime }) => sum + cpuTime * 1000, 0);
+}
 
 /** Milliseconds from the edit that `act` makes to the first frame after every run has finished. */
 async function timed(page, act) {
@@ -29,8 +39,10 @@ async function timed(page, act) {
       observer.observe(document.body, { subtree: true, attributeFilter: ["aria-busy"] });
     });
   });
+  const before = await cpuTime(page);
   await act();
-  return page.evaluate(() => window.elapsed);
+  const wall = await page.evaluate(() => window.elapsed);
+  return { wall, cpu: (await cpuTime(page)) - before };
 }
 
 /** Lets `memoryOf` see the workers' Wasm memory. */
@@ -61,7 +73,8 @@ test("edit to result", async ({ page }) => {
     for (let round = 0; round < ROUNDS; round++) {
       times.push(await timed(page, () => page.keyboard.insertText("#")));
     }
-    console.log(`${slug}: ${median(times).toFixed(0)} ms, worst ${Math.max(...times).toFixed(0)}`);
+    const [wall, cpu] = ["wall", "cpu"].map((clock) => median(times.map((time) => time[clock])));
+    console.log(`${slug}: ${show({ wall, cpu })}`);
   }
 });
 
@@ -77,15 +90,18 @@ for (const [name, { per, rate }] of Object.entries(loads)) {
     // A broken policy keeps side B from competing for a core.
     await write(page, "", "Policy B");
     await write(page, `limits: [{ name: a, ${per} token_bucket: { rate: ${rate} } }]`, "Policy A");
-    for (const seconds of [10, 100]) {
+    for (const seconds of [4, 40]) {
       const scenario = `{ duration: ${seconds}s, upstream: { service: 10ms }, callers: [{ name: a,
         count: 10000, arrivals: { poisson: 60000/s }, retry: { attempts: 3, backoff: 100ms } }] }`;
       await page.locator(".side[aria-busy=true]").waitFor({ state: "detached" });
       const elapsed = await timed(page, () => write(page, scenario, "Scenario"));
       const summary = await page.getByText("Callers sent").first().innerText();
       const attempts = Number(/[\d,]+/.exec(summary)[0].replaceAll(",", ""));
-      const speed = (attempts / elapsed / 1000).toFixed(2);
-      console.log(`${name}, ${attempts} attempts: ${speed} M/s, ${await megabytes(page)} MB`);
+      const [wall, cpu] = [elapsed.wall, elapsed.cpu].map((ms) =>
+        (attempts / ms / 1000).toFixed(2),
+      );
+      const speed = `${wall} M/s (${cpu} for each second of CPU)`;
+      console.log(`${name}, ${attempts} attempts: ${speed}, ${await megabytes(page)} MB`);
     }
   });
 }
@@ -121,7 +137,7 @@ test("a 100 MB log", async ({ page, context }) => {
   const lines = await figure(page, "Report", "Requests").innerText();
   const longest = await page.evaluate(() => window.longest);
   console.log(
-    `${lines} lines: ${first.toFixed(0)} ms, ${again.toFixed(0)} ms after an edit, ` +
+    `${lines} lines: ${show(first)}, ${show(again)} after an edit, ` +
       `longest frame ${longest.toFixed(0)} ms, ${await megabytes(page)} MB`,
   );
 });
