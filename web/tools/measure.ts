@@ -86,8 +86,9 @@ const loads = {
 for (const [name, { per, rate }] of Object.entries(loads)) {
   test(`attempts a second, ${name}`, async ({ page, context }) => {
     await exposeMemory(context);
+    await page.emulateMedia({ reducedMotion: "reduce" });
     await open(page, "littles-law");
-    // A broken policy keeps side B from competing for a core.
+    // With the picture still and its policy broken, side B does not compete for a core.
     await write(page, "", "Policy B");
     await write(page, `limits: [{ name: a, ${per} token_bucket: { rate: ${rate} } }]`, "Policy A");
     for (const seconds of [4, 40]) {
