@@ -155,7 +155,8 @@ impl Limiter {
             None => is_troubled(claim) && !claim.has_throng,
         };
         if claims.iter().any(is_telling) {
-            arrival.fingerprint = facts.fingerprint();
+            arrival.fingerprint =
+                facts.fingerprint(claims.iter().map(|claim| claim.standing.caller));
         }
         if let Some(observer) = &mut self.observer {
             observer.arrive(

@@ -200,8 +200,9 @@ impl<'r, R: Request> Facts<'r, R> {
     }
 
     /// Equal for a request and its retry, and different for most other requests.
-    pub fn fingerprint(&self) -> u64 {
+    pub fn fingerprint(&self, callers: impl Iterator<Item = u64>) -> u64 {
         let mut hasher = self.secret.hasher();
+        callers.for_each(|caller| hasher.write(&caller.to_le_bytes()));
         if let Some(address) = self.address() {
             let address = match address {
                 IpAddr::V4(ip) => ip.to_ipv6_mapped(),

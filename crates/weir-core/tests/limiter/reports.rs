@@ -131,6 +131,21 @@ fn marked_and_unmarked_retries_are_counted_apart() {
 }
 
 #[test]
+fn the_same_request_from_another_caller_is_no_retry() {
+    let mut proxy = Proxy::new(
+        "keys: { user: { header: x-user } }
+limits:
+  - { name: own, per: [user], token_bucket: { rate: 9/s } }
+  - { name: site, token_bucket: { rate: 1/s } }",
+    );
+    assert_eq!(
+        ["a", "b", "c", "d", "b"].map(|name| proxy.burst(&user(name), 1)),
+        [1, 0, 0, 0, 0]
+    );
+    assert_eq!(proxy.report().limits[1].traffic.retries.estimated, 1);
+}
+
+#[test]
 fn a_retry_that_waited_as_told_is_counted_but_not_as_early() {
     let mut proxy = Proxy::new(&only("token_bucket: { rate: 1/s }"));
     proxy.send(&get("/a")).unwrap();
