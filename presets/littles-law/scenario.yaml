@@ -6,7 +6,8 @@ callers:
     arrivals: { steady: 100/s }
 
 upstream:
-  service: 1s
+  # One second, on average.
+  service: { min: 800ms, max: 1200ms }
 
 faults:
   # Every request takes longer.

@@ -231,14 +231,29 @@ fn charging_by_shards_saves_the_cluster() {
 
 #[test]
 fn slower_service_doubles_what_is_in_flight_unless_a_bulkhead_holds_it() {
-    let rate = play("littles-law", "rate");
-    assert_eq!(mean(&rate, &rate.series.in_flight, 2.0, 8.0), 100.0);
-    assert_eq!(mean(&rate, &rate.series.in_flight, 11.0, 22.0), 200.0);
-    assert_eq!(rate.summary.limiter.refused, 0);
+    let constant = [("{ min: 800ms, max: 1200ms }", "1s")];
+    for (edits, tolerance) in [(&constant[..], 0.0), (&[], 0.05)] {
+        let rate = play_edited("littles-law", "rate", edits);
+        assert_near(
+            mean(&rate, &rate.series.in_flight, 2.0, 8.0),
+            100.0,
+            tolerance,
+        );
+        assert_near(
+            mean(&rate, &rate.series.in_flight, 11.0, 22.0),
+            200.0,
+            tolerance,
+        );
+        assert_eq!(rate.summary.limiter.refused, 0);
 
-    let bulkhead = play("littles-law", "bulkhead");
-    assert_eq!(bulkhead.summary.service.peak_in_flight, 100);
-    assert_eq!(mean(&bulkhead, &bulkhead.series.refused, 0.0, 8.0), 0.0);
+        let bulkhead = play_edited("littles-law", "bulkhead", edits);
+        assert_eq!(bulkhead.summary.service.peak_in_flight, 100);
+        assert_near(
+            mean(&bulkhead, &bulkhead.series.admitted, 0.0, 8.0),
+            100.0,
+            tolerance,
+        );
+    }
 }
 
 #[test]
