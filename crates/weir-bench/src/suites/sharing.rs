@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-use tokio::time::sleep_until;
+use tokio::time::{sleep, sleep_until};
 use weir_core::{Decision, End, Limiter, MemoryStore, Now, PlainRequest, Setup};
 use weir_e2e::{Call, Ledger, Plan, Upstream, Valkey, Workers};
 use weir_policy::Span;
@@ -16,6 +16,7 @@ use crate::table::{Table, percent, quantile};
 
 const LIMIT: usize = 200;
 const LENGTH: Duration = Duration::from_secs(10);
+const PHASE: Duration = Duration::from_secs(3);
 const KINDS: [&str; 3] = ["token_bucket", "fixed_window", "sliding_window"];
 
 /// One request, with times since the Unix epoch.
@@ -38,8 +39,8 @@ pub async fn run() -> bool {
         "p99",
     ];
     let mut table = Table::new(title, &columns);
-    let store = Valkey::start("").await;
-    let ledgers = join_all(
+    let mut store = Valkey::start("appendonly yes").await;
+    let mut ledgers = join_all(
         [store.url(), store.url()]
             .iter()
             .map(|url| Ledger::start(url)),
@@ -62,7 +63,7 @@ pub async fn run() -> bool {
     let mut kept = true;
     for (offered, skew) in [(400, 1.0 / 3.0), (400, 0.9), (180, 0.9)] {
         let key = format!("{offered}-{skew}");
-        let runs = KINDS.map(|kind| offer(&workers, kind, &key, offered, skew));
+        let runs = KINDS.map(|kind| offer(&workers, kind, &key, offered, skew, LENGTH));
         for (kind, exchanges) in KINDS.into_iter().zip(join_all(runs).await) {
             let admitted = Vec::from_iter(exchanges.iter().filter(|it| it.admitted));
             let peak = peak(kind, &admitted);
@@ -82,7 +83,48 @@ pub async fn run() -> bool {
         }
     }
     table.print();
+    faults(&workers, &mut ledgers[0], &mut store).await;
     kept
+}
+
+/// An overloaded bucket under `closed`, which admits nothing for long without a ledger.
+async fn faults(proxies: &[Workers], ledger: &mut Ledger, store: &mut Valkey) {
+    let title = "A shared bucket of 200 a second, offered 400, through faults";
+    let mut table = Table::new(title, &["", "Admitted/s", "Longest wait"]);
+    let mut phases = Vec::new();
+    let script = async {
+        // The first pause uses up the burst.
+        let mut phase = async |name| {
+            let start = now();
+            sleep(PHASE).await;
+            phases.push((name, start..now()));
+        };
+        sleep(PHASE).await;
+        phase("No fault").await;
+        ledger.process.kill();
+        phase("One ledger of two killed").await;
+        store.process.stall();
+        phase("The store stalled").await;
+        store.process.resume();
+        phase("The store resumed").await;
+        store.process.kill();
+        phase("The store killed").await;
+        store.restart().await;
+        phase("The store restarted").await;
+    };
+    let load = offer(proxies, KINDS[0], "faults", 400, 1.0 / 3.0, PHASE * 7);
+    let (exchanges, ()) = tokio::join!(load, script);
+    for (name, span) in phases {
+        let during = || exchanges.iter().filter(|it| span.contains(&it.sent));
+        let admitted = during().filter(|it| it.admitted).count() as f64;
+        let longest = during().map(|it| it.answered - it.sent).max();
+        table.row([
+            name.to_owned(),
+            format!("{:.0}", admitted / (span.end - span.start).as_secs_f64()),
+            format!("{} ms", longest.unwrap_or_default().as_millis()),
+        ]);
+    }
+    table.print();
 }
 
 /// One limit of each kind, under a path of its name.
@@ -100,11 +142,18 @@ fn limits() -> Value {
 }
 
 /// Poisson arrivals, of which `skew` go to the first proxy.
-async fn offer(proxies: &[Workers], kind: &str, key: &str, rate: u32, skew: f64) -> Vec<Exchange> {
+async fn offer(
+    proxies: &[Workers],
+    kind: &str,
+    key: &str,
+    rate: u32,
+    skew: f64,
+    length: Duration,
+) -> Vec<Exchange> {
     let call = Call::get(&format!("/{kind}")).header("x-key", key);
     let (started, mut due) = (Instant::now(), Duration::ZERO);
     let (mut random, mut tasks) = (fastrand::Rng::with_seed(kind.len() as u64), Vec::new());
-    while due < LENGTH {
+    while due < length {
         sleep_until((started + due).into()).await;
         due += Duration::from_secs_f64(-(1.0 - random.f64()).ln() / f64::from(rate));
         let proxy = if random.f64() < skew {
