@@ -18,11 +18,17 @@ use std::time::Duration;
 use clap::{Parser, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 
+/// About seven minutes in all.
+const DEFAULT_SUITES: [&str; 8] = [
+    "overhead", "features", "scanner", "crowd", "adaptive", "pacing", "memory", "core",
+];
+
 /// Measures Weir beside its peers. Needs Linux, two cores and a quiet machine.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
-    /// Suites to run [default: all but sharing, fleet, flood and soak]
+    /// Suites to run
+    #[arg(default_values = DEFAULT_SUITES)]
     suites: Vec<Suite>,
     /// One-second rounds for each contender [default: 7 for overhead, else 3]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=100))]
@@ -82,18 +88,8 @@ async fn main() -> ExitCode {
 }
 
 async fn run(args: &Args) -> ExitCode {
-    let mut suites = args.suites.clone();
-    if suites.is_empty() {
-        suites.extend(Suite::value_variants());
-        suites.retain(|suite| {
-            !matches!(
-                suite,
-                Suite::Sharing | Suite::Fleet | Suite::Flood | Suite::Soak
-            )
-        });
-    }
     let rounds = |default| usize::from(args.rounds.unwrap_or(default));
-    for suite in suites {
+    for suite in &args.suites {
         match suite {
             Suite::Overhead => suites::speed::overhead(rounds(7)).await,
             Suite::Features => suites::speed::features(rounds(3)).await,
