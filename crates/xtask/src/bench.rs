@@ -23,10 +23,14 @@ pub fn run(workspace: &Workspace, args: &[String]) -> Result<()> {
     build::parts(workspace, &[Part::Filter], Profile::Release)?;
     let floor = build::wasm_module(workspace, "weir-floor", "release")?;
     let runs = |suite| args.iter().any(|arg| arg == suite);
+    let needs_cli = runs("fleet") || runs("sharing");
+    if needs_cli {
+        build::parts(workspace, &[Part::Page], Profile::Release)?;
+    }
     workspace
         .command("cargo")
         .args(["build", "--profile", "driver", "--package", "weir-bench"])
-        .args((runs("fleet") || runs("sharing")).then_some("--package=weir-cli"))
+        .args(needs_cli.then_some("--package=weir-cli"))
         .run()?;
     if runs("fleet") {
         limitador::build(workspace)?;
