@@ -152,11 +152,15 @@ fn native(workspace: &Workspace, envoy: EnvoyVersion, args: &[String]) -> Result
 }
 
 fn in_envoy(workspace: &Workspace, envoy: EnvoyVersion, args: &[String]) -> Result<()> {
-    let mut cargo = workspace.command("cargo");
-    cargo.args(["build", "--package=weir-cli"]).run()?;
-    workspace
-        .command("cargo")
-        .args(["test", "--package=weir-e2e", "--no-fail-fast", "--"])
+    // Selecting the whole workspace resolves features once, for the binary and the tests alike.
+    native_cargo(workspace, "build")
+        .args(["--bin=weir", "--test=envoy"])
+        .run()?;
+    // These tests sleep for about half their time.
+    let threads = 2 * std::thread::available_parallelism()?.get();
+    native_cargo(workspace, "test")
+        .args(["--test=envoy", "--"])
+        .env("RUST_TEST_THREADS", threads.to_string())
         .args(args)
         .env("WEIR_ENVOY", setup::envoy(workspace, envoy)?)
         .env("WEIR_BIN", build::cli_path(workspace, Profile::Dev))
