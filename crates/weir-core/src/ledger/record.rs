@@ -99,11 +99,13 @@ impl Record {
                 self.expires(&terms),
             );
         }
+        let rivals = self.leases.len() as u32;
         self.leases.push(lease);
         (
             Grant {
                 granted: lease.granted,
                 consumed: lease.totals.consumed,
+                rivals,
                 ..grant
             },
             self.expires(&terms),

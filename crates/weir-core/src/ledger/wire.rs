@@ -93,6 +93,8 @@ pub(crate) struct Grant {
     pub retry: Option<Span>,
     /// The most permits that the proxy may keep, while others want them too.
     pub keep: Option<Amount>,
+    /// How many other proxies have a lease on this budget.
+    pub rivals: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -158,6 +158,15 @@ fn an_overloaded_bucket_is_shared_in_batches() {
 }
 
 #[test]
+fn a_crowd_at_one_proxy_is_not_spread_as_if_all_had_one() {
+    let mut fleet = Fleet::new(&shared("token_bucket: { rate: 100/s }"), 30);
+    (0..120).for_each(|_| fleet.offer(0, &get("/")));
+    fleet.sleep(Span::millis(20));
+    let longest = fleet.refused.iter().map(wait_of).max().unwrap();
+    assert!(longest < Span::secs(2), "{longest}");
+}
+
+#[test]
 fn a_lone_caller_who_waits_as_told_passes_at_any_proxy() {
     for kind in [
         "token_bucket: { rate: 1/s }",

@@ -80,7 +80,7 @@ fn a_call_of_version_1_gets_an_answer_of_version_1() {
     let answer = MemoryLedger::default()
         .handle(&bytes_of(call), NEW_YEAR)
         .unwrap();
-    assert_eq!(answer, bytes_of("010100c0843d00c0c3930780897a00000000"));
+    assert_eq!(answer, bytes_of("010100c0843d00c0c3930780897a0000000000"));
 }
 
 #[test]

@@ -84,6 +84,7 @@ struct Account {
     renewed: Instant,
     /// What the fleet had left at the last reply.
     free: Amount,
+    rivals: u32,
     denial: Option<Denial>,
     /// When the ask in flight times out, and its need.
     in_flight: Option<(Instant, Amount)>,
@@ -121,6 +122,11 @@ impl Account {
     fn fail(&mut self) {
         self.failed_until = self.now + LONGEST_DENIAL;
         self.in_flight = Some((self.failed_until, Amount::ZERO));
+    }
+
+    /// Each proxy that serves the budget spreads its own part of a crowd.
+    fn widen(&self, gap: Span) -> Span {
+        gap * (u64::from(self.rivals) + 1)
     }
 
     fn is_known(&self) -> bool {
@@ -190,7 +196,7 @@ impl Account {
             self.granted = self.granted.max(grant.granted);
         }
         self.granted = self.granted.max(self.totals.consumed);
-        (self.renewed, self.free) = (now.max(Instant(1)), grant.free);
+        (self.renewed, self.free, self.rivals) = (now.max(Instant(1)), grant.free, grant.rivals);
         let denial = |retry: Span| Denial {
             until: now + retry.min(LONGEST_DENIAL),
             retry: now + retry,

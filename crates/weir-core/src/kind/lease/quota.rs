@@ -299,9 +299,11 @@ impl Algorithm for Quota {
     }
 
     fn gap(&self, cost: Amount) -> Span {
-        // Each proxy spreads its own part of the crowd.
-        window_gap(self.account.terms.period(), cost, self.capacity())
-            * self.account.footing.proxies()
+        self.account.widen(window_gap(
+            self.account.terms.period(),
+            cost,
+            self.capacity(),
+        ))
     }
 
     fn idle_at(&self) -> Instant {

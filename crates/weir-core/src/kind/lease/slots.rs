@@ -123,7 +123,7 @@ impl Algorithm for Slots {
     }
 
     fn gap(&self, cost: Amount) -> Span {
-        self.permits.gap(cost) * self.account.footing.proxies()
+        self.account.widen(self.permits.gap(cost))
     }
 
     fn idle_at(&self) -> Instant {
