@@ -44,6 +44,7 @@ async fn thousands_of_waiters_time_out_together_on_one_worker() {
     assert_eq!(with_status(503, &replies), WAITERS);
     assert!(replies.iter().all(|it| it.header("retry-after").is_some()));
     occupant.leave().await;
+    proxy.until_stat("pool", "refused", WAITERS as u64).await;
     assert_eq!(
         settled(&proxy, "pool", WAITERS + 1).await["refused"],
         WAITERS

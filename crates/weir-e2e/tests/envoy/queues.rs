@@ -126,6 +126,9 @@ limits: [{ name: pool, concurrency: { limit: 1 }, queue: { wait: 1m, size: 8, fa
     occupant.leave().await;
     assert_eq!(with_status(200, &quiet.replies().await), 2);
     assert_eq!(with_status(200, &noisy.replies().await), 6);
+    // Each worker publishes its counts in its own time.
+    proxy.until_stat("pool", "queue_admitted", 8).await;
+    proxy.until_stat("pool", "queue_full", 6).await;
     let queue = &settled(&proxy, "pool", 15).await["queue"];
     assert_eq!((&queue["full"], &queue["admitted"]), (&6.into(), &8.into()));
 }

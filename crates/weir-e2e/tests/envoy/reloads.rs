@@ -96,6 +96,7 @@ async fn waiters_of_several_policies_share_one_line() {
         assert_eq!(with_status(200, &waiters.replies().await), 8);
     }
     assert_eq!(proxy.upstream.take_peak(), 2);
+    proxy.until_stat("pool", "admitted", 34).await;
     assert_eq!(settled(&proxy, "pool", 34).await["admitted"], 34);
 }
 
