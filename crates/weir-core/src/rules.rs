@@ -25,6 +25,8 @@ pub(crate) struct Rules {
     pub by_path: PathIndex,
     /// How to read each of the policy's costs.
     pub gauges: Vec<Option<Gauge>>,
+    /// Kept from one reply's quota fields to the next, to spare their allocation.
+    pub field_buffers: std::cell::Cell<(String, String)>,
 }
 
 /// A limit's terms for some of its callers.
@@ -84,6 +86,7 @@ impl Rules {
             order,
             by_path,
             gauges,
+            field_buffers: Default::default(),
         }
     }
 

@@ -126,6 +126,7 @@ pub struct Admission {
     pub(crate) meters: Meters,
     /// Whether any limit needs the response; most do not, which spares the host reading it.
     pub(crate) follows_response: bool,
+    pub(crate) holds_permit: bool,
     pub(crate) is_grpc: bool,
     /// The upstream's health, and the time to its first byte, once it has replied.
     pub(crate) replied: Option<(Health, Span)>,
@@ -158,6 +159,11 @@ impl Admission {
     /// If false, the host need not report the response's head or trailers.
     pub fn follows_response(&self) -> bool {
         self.follows_response
+    }
+
+    /// If false, its end changes no budget, and any recent time will do for it.
+    pub fn is_timed(&self) -> bool {
+        self.follows_response || self.holds_permit
     }
 
     /// If false, [`Self::handle_body_length`] does as well as [`Self::handle_body`].

@@ -62,7 +62,12 @@ impl Context for Stream {
             return true;
         }
         let mut worker = self.worker.borrow_mut();
-        let now = worker.clock.now();
+        let is_timed = self.admission.as_ref().is_none_or(Admission::is_timed);
+        let now = if is_timed {
+            worker.clock.now()
+        } else {
+            worker.recently
+        };
         match self.admission.take() {
             Some(admission) => drop(worker.limiter.handle_end(now, admission, self.end())),
             None => worker.limiter.handle_cancel(now, self.id.into()),

@@ -15,6 +15,8 @@ use crate::system::{self, Clock};
 pub struct Worker {
     pub limiter: Limiter,
     pub clock: Clock,
+    /// The time of the latest event.
+    pub recently: Now,
     /// The admissions of held streams, until each stream's next callback collects its own.
     pub released: FxHashMap<u32, Admission>,
     /// Empty unless the VM's environment asks for keys in the access log.
@@ -39,6 +41,7 @@ impl Worker {
             },
             ledger: limiter.policy().fleet.as_ref().map(Ledger::new),
             ledger_fault: None,
+            recently: Now::default(),
             logged_keys: match system::variable("WEIR_LOG_KEYS").as_deref() {
                 Some(b"1") => limiter.policy().keys_to_log(),
                 _ => Vec::new(),
@@ -113,6 +116,7 @@ impl Worker {
 
     /// Must follow every event given to the limiter.
     pub fn follow_up(&mut self, now: Now) {
+        self.recently = now;
         while let Some(action) = self.limiter.poll_action() {
             self.carry_out(now, action);
         }

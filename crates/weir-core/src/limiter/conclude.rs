@@ -20,7 +20,7 @@ impl Limiter {
         }
         let rules = &self.rules;
         let mut meters = Meters::default();
-        let mut follows_response = false;
+        let (mut follows_response, mut holds_permit) = (false, false);
         for claim in &claims {
             if let Price::Named(cost) = rules.rule(claim).price
                 && let Some(gauge) = &rules.gauges[cost.0]
@@ -28,6 +28,7 @@ impl Limiter {
                 meters.add(cost, gauge);
             }
             let limit = rules.limit(claim);
+            holds_permit |= matches!(limit.kind, Kind::Concurrency { .. });
             follows_response |= limit.count.is_some()
                 || matches!(
                     limit.kind,
@@ -59,6 +60,7 @@ impl Limiter {
                 Timeouts::default()
             },
             follows_response: follows_response || !meters.is_empty(),
+            holds_permit,
             meters,
             is_grpc: arrival.is_grpc,
             replied: None,

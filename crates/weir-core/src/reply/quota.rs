@@ -20,6 +20,8 @@ pub(crate) struct Quota {
     style: HeaderStyle,
     /// Its member of `RateLimit-Policy`.
     policy: String,
+    /// How its member of `RateLimit` begins.
+    lead: String,
     refills: bool,
 }
 
@@ -56,6 +58,7 @@ impl Quota {
         Some(Self {
             style: limit.headers,
             policy,
+            lead: format!(r#""{}";r="#, limit.name),
             refills,
         })
     }
@@ -79,26 +82,32 @@ pub(crate) fn quota_headers(
         .any(|claim| claim.standing.outcome == Outcome::Refuses);
     let mut number = itoa::Buffer::new();
 
-    let (mut policies, mut limits) = (String::new(), String::new());
+    let (mut policies, mut limits) = rules.field_buffers.take();
+    policies.clear();
+    limits.clear();
     for (claim, quota) in published(HeaderStyle::Draft10) {
-        let separator = if policies.is_empty() { "" } else { ", " };
-        if policies.is_empty() {
-            (policies, limits) = (String::with_capacity(160), String::with_capacity(160));
+        if !policies.is_empty() {
+            policies.push_str(", ");
+            limits.push_str(", ");
         }
-        policies.extend([separator, &quota.policy]);
 
-        limits.extend([separator, "\"", &rules.limit(claim).name, "\";r="]);
+        policies.push_str(&quota.policy);
+
+        limits.push_str(&quota.lead);
         limits.push_str(number.format(claim.standing.remaining.whole_units()));
         // `Retry-After` must not be earlier than any `t`, so a refusal gives only its own limits'.
         let is_relevant = !refused || claim.standing.outcome == Outcome::Refuses;
         if quota.refills && is_relevant && claim.refill > Span::ZERO {
-            limits.extend([";t=", number.format(claim.refill.ceil_secs())]);
+            limits.push_str(";t=");
+            limits.push_str(number.format(claim.refill.ceil_secs()));
         }
     }
     if !policies.is_empty() {
         emit("ratelimit-policy", &policies, HeaderEdit::Add);
         emit("ratelimit", &limits, HeaderEdit::Add);
     }
+
+    rules.field_buffers.set((policies, limits));
 
     // The older fields hold one limit: the tightest, the upstream's own included.
     let tightness = |claim: &&Claim| {
