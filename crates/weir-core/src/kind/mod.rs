@@ -66,6 +66,18 @@ pub(crate) struct Spending {
     pub backlogged: bool,
 }
 
+impl Spending {
+    /// A charge that no worker holds and nobody waited for.
+    pub fn plain(cost: Amount, now: Instant) -> Self {
+        Self {
+            now,
+            cost,
+            holder: Holder::default(),
+            backlogged: false,
+        }
+    }
+}
+
 /// Finds a spending again when it is settled.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Receipt {

@@ -8,7 +8,7 @@ use weir_policy::{Amount, Kind, Span};
 
 use super::wire::{Ask, Grant, Totals, WANT_SPAN};
 use crate::kind::{Footing, Spending, Terms, Usage, Wait, share_of};
-use crate::roster::Holder;
+
 use crate::time::{Instant, Now};
 
 pub(crate) const QUOTA_LIFE: Span = Span::secs(15);
@@ -315,12 +315,7 @@ fn advanced<'a>(usage: &'a mut Option<Usage>, terms: &Terms, at: Instant) -> &'a
 
 fn charge(usage: &mut Usage, cost: Amount, now: Instant) {
     if cost > Amount::ZERO {
-        usage.spend(&Spending {
-            now,
-            cost,
-            holder: Holder::default(),
-            backlogged: false,
-        });
+        usage.spend(&Spending::plain(cost, now));
     }
 }
 

@@ -9,7 +9,7 @@ use crate::kind::{
 };
 use crate::ledger::QUOTA_LIFE;
 use crate::ledger::wire::{Ask, Grant, Totals, WANT_SPAN};
-use crate::roster::Holder;
+
 use crate::time::{Instant, Now};
 
 /// How far back demand is measured.
@@ -77,7 +77,7 @@ impl Quota {
         let stand_in = advanced(&mut self.stand_in, &terms.divided(proxies), now);
         let gone = stand_in.capacity() - left;
         if is_new && gone > Amount::ZERO {
-            stand_in.spend(&spending(gone, now.monotonic));
+            stand_in.spend(&Spending::plain(gone, now.monotonic));
         }
         // What the algorithm has forgotten by now is not worth reporting.
         self.unbacked = self.unbacked.min(stand_in.used()).min(terms.capacity());
@@ -195,15 +195,6 @@ fn advanced<'a>(usage: &'a mut Option<Box<Usage>>, terms: &Terms, now: Now) -> &
     usage
 }
 
-fn spending(cost: Amount, now: Instant) -> Spending {
-    Spending {
-        now,
-        cost,
-        holder: Holder::default(),
-        backlogged: false,
-    }
-}
-
 impl Algorithm for Quota {
     fn capacity(&self) -> Amount {
         self.account.terms.capacity()
@@ -288,7 +279,7 @@ impl Algorithm for Quota {
             _ if admitted < self.window_start => {}
             _ if to > from => {
                 self.demand += (to - from).0 as f32;
-                self.take(&spending(to - from, now));
+                self.take(&Spending::plain(to - from, now));
             }
             Some(stand_in) if on_stand_in && self.unbacked >= from - to => {
                 stand_in.credit(from - to, now - admitted);
