@@ -59,7 +59,7 @@ enum Task {
     },
     /// Fuzz the parsers; needs a C++ compiler
     Fuzz {
-        /// Folders of crates/weir-fuzz/inputs [default: all]
+        /// Folders of dev/weir-fuzz/inputs [default: all]
         targets: Vec<String>,
         /// How long to run each
         #[arg(long, default_value_t = 60)]

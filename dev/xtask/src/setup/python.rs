@@ -63,7 +63,7 @@ pub fn clients(workspace: &Workspace) -> Result<()> {
 }
 
 fn pins_file(workspace: &Workspace, name: &str) -> PathBuf {
-    workspace.root.join(format!("crates/xtask/pins/{name}.txt"))
+    workspace.root.join(format!("dev/xtask/pins/{name}.txt"))
 }
 
 fn pip_install(workspace: &Workspace) -> Result<Command> {

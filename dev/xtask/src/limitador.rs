@@ -30,7 +30,7 @@ pub fn build(workspace: &Workspace) -> Result<PathBuf> {
     workspace
         .command("cargo")
         .args(["build", "--release"])
-        .arg("--manifest-path=crates/weir-bench/limitador/Cargo.toml")
+        .arg("--manifest-path=dev/weir-bench/limitador/Cargo.toml")
         .env("CARGO_TARGET_DIR", &dir)
         .run()
         .context("cannot build Limitador, which needs pkg-config and OpenSSL's headers")?;

@@ -12,7 +12,7 @@ const FLAGS: &str = "-Cdebug-assertions -Cpasses=sancov-module \
     -Cllvm-args=-sanitizer-coverage-pc-table -Cllvm-args=-sanitizer-coverage-trace-compares";
 
 pub fn run(workspace: &Workspace, chosen: &[String], seconds: u32) -> Result<()> {
-    let inputs = workspace.root.join("crates/weir-fuzz/inputs");
+    let inputs = workspace.root.join("dev/weir-fuzz/inputs");
     let mut all = Vec::<String>::new();
     for folder in fs::read_dir(&inputs)? {
         all.push(folder?.file_name().to_string_lossy().into());

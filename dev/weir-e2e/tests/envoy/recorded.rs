@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use weir_e2e::{Call, Proxy, Script};
 
-const POLICY: &str = include_str!("../../../weir-core/tests/recorded/policy.yaml");
-const SEQUENCE: &str = include_str!("../../../weir-core/tests/recorded/sequence.json");
+const POLICY: &str = include_str!("../../../../crates/weir-core/tests/recorded/policy.yaml");
+const SEQUENCE: &str = include_str!("../../../../crates/weir-core/tests/recorded/sequence.json");
 
 fn headers(message: &Value) -> Vec<(String, String)> {
     serde_json::from_value(message["headers"].clone()).unwrap()
