@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use weir_policy::yaml::MAX_BYTES;
 use weir_policy::{Diagnostic, Policy};
+use weir_yaml::MAX_BYTES;
 
 use crate::output::{self, Rendered};
 
@@ -59,7 +59,7 @@ impl Source {
         parser(&self.text).map_err(|diagnostics| {
             let path = self.path.display().to_string();
             let colour = output::has_colour(&io::stderr());
-            Rendered(weir_policy::render(&diagnostics, &self.text, &path, colour)).into()
+            Rendered(weir_yaml::render(&diagnostics, &self.text, &path, colour)).into()
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Number, Value as Json};
 use weir_policy::key_spellings;
-use weir_policy::yaml::{Node, Value};
+use weir_yaml::{Node, Value};
 
 /// The fields that hold matches.
 const MATCHES: [&str; 4] = ["match", "except", "exempt", "priority"];

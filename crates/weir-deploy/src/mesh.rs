@@ -46,7 +46,7 @@ impl Mesh {
         let reads_ip =
             (checked.keys_used().iter()).any(|id| checked.keys[id.0].source == KeySource::Ip);
         let name = checked.name.unwrap_or_default();
-        let mut policy = json::from_yaml(&weir_policy::yaml::tree(text, "policy")?, "");
+        let mut policy = json::from_yaml(&weir_yaml::tree(text, "policy")?, "");
         let resource = format!("weir-{}", name.to_ascii_lowercase().replace('_', "-"));
         // Otherwise stats would be named after the plugin, whose name the mesh makes up.
         if name.is_empty() {

@@ -4,7 +4,6 @@ use std::{env, fs};
 
 use serde_json::Value;
 use weir_deploy::{Deployment, Endpoint, GatewayTarget, IstioTarget, Jwt, Mesh, Need, Options};
-use weir_policy::yaml;
 
 const POLICY: &str = "
 name: My_Shop
@@ -103,10 +102,10 @@ fn an_endpoint_is_a_host_and_a_port() {
 }
 
 /// The first value under this name, at any depth.
-fn find(node: &yaml::Node, name: &str) -> Option<yaml::Node> {
+fn find(node: &weir_yaml::Node, name: &str) -> Option<weir_yaml::Node> {
     match &node.value {
-        yaml::Value::List(items) => items.iter().find_map(|item| find(item, name)),
-        yaml::Value::Map(entries) => (entries.iter()).find_map(|(key, value)| {
+        weir_yaml::Value::List(items) => items.iter().find_map(|item| find(item, name)),
+        weir_yaml::Value::Map(entries) => (entries.iter()).find_map(|(key, value)| {
             if key.text() == Some(name) {
                 Some(value.clone())
             } else {
@@ -127,7 +126,7 @@ fn exported_configuration_holds_the_same_policy() {
         let exported = Deployment::new(text, Options::default())
             .unwrap()
             .envoy_yaml();
-        let embedded = find(&yaml::tree(&exported, "export").unwrap(), "value").unwrap();
+        let embedded = find(&weir_yaml::tree(&exported, "export").unwrap(), "value").unwrap();
         assert_eq!(weir_policy::parse(embedded.text().unwrap()), expected);
     }
     let json: Value = Mesh::new(POLICY).unwrap().policy;

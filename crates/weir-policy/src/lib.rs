@@ -2,19 +2,14 @@
 //! so whatever enforces it has no error left to report.
 
 mod check;
-mod diagnostic;
 mod kind;
 mod matcher;
 mod notation;
 mod policy;
-#[cfg(feature = "render")]
-mod render;
 mod syntax;
 mod units;
 mod uses;
-pub mod yaml;
 
-pub use diagnostic::Diagnostic;
 pub use kind::{Adaptive, Breaker, Kind, Window};
 pub use matcher::{Match, PathPattern, Segment};
 pub use notation::NotationError;
@@ -22,18 +17,17 @@ pub use policy::{
     Cost, CostId, CostSource, Count, Fleet, HeaderStyle, JsonTerm, Key, KeyId, KeySource, Limit,
     OnFailure, Override, Policy, Price, Queue,
 };
-#[cfg(feature = "render")]
-pub use render::render;
 pub use syntax::key_spellings;
 pub use units::{Amount, Rate, Span};
+pub use weir_yaml::Diagnostic;
 
 /// Reads a policy from YAML or JSON, or gives every error in it, in the order of the text.
 pub fn parse(text: &str) -> Result<Policy, Vec<Diagnostic>> {
-    yaml::read(text, "policy", check::policy)
+    weir_yaml::read(text, "policy", check::policy)
 }
 
 /// The JSON Schema of a policy.
 #[cfg(feature = "schema")]
 pub fn schema() -> serde_json::Value {
-    yaml::schema::<syntax::Policy>("Weir policy")
+    weir_yaml::schema::<syntax::Policy>("Weir policy")
 }

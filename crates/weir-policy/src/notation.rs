@@ -3,7 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::yaml::quote;
+use weir_yaml::{number, quote};
+
 use crate::{Amount, Rate, Span, Window};
 
 /// Largest first, so that a span is shown in the largest unit that divides it.
@@ -39,11 +40,6 @@ impl fmt::Display for NotationError {
 }
 
 impl std::error::Error for NotationError {}
-
-/// A finite number in decimal notation.
-pub(crate) fn number(text: &str) -> Option<f64> {
-    text.parse().ok().filter(|number: &f64| number.is_finite())
-}
 
 impl FromStr for Amount {
     type Err = NotationError;

@@ -143,6 +143,10 @@ pub struct Override {
     pub kind: Option<Kind>,
     pub price: Option<Price>,
     pub unlimited: bool,
+    /// Set if it has its own `kind` and is chosen by what is asked for, such as a path, rather than
+    /// by who calls. Overrides of a limit that have the same text share one budget; those with
+    /// none share the limit's. Ledger records are named after the text, so it never changes.
+    pub own_budget: Option<String>,
 }
 
 /// Which replies count; the others are refunded.

@@ -2,7 +2,8 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use weir_policy::{Diagnostic, parse, render, yaml};
+use weir_policy::{Diagnostic, parse};
+use weir_yaml::render;
 
 /// The text has exactly one error, which marks `marked` and says `says`.
 #[track_caller]
@@ -291,7 +292,7 @@ fn files_that_are_no_policy_are_refused() {
         ("# only a comment\n".into(), "is empty"),
         ("\0\u{1}\u{2}".into(), "not text"),
         ("hello".into(), "expected a mapping"),
-        ("#".repeat(yaml::MAX_BYTES + 1), "larger than 4 MiB"),
+        ("#".repeat(weir_yaml::MAX_BYTES + 1), "larger than 4 MiB"),
         (bomb, "aliases expanded"),
         (long_aliases, "aliases expanded"),
         (format!("- &a0 x\n{chain}"), "nested more than 32"),

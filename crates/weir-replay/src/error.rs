@@ -25,5 +25,5 @@ impl From<io::Error> for Error {
 
 /// Bytes from a log, made short and safe for a message.
 pub(crate) fn quote(bytes: &[u8]) -> String {
-    weir_policy::yaml::quote(&String::from_utf8_lossy(bytes))
+    weir_yaml::quote(&String::from_utf8_lossy(bytes))
 }

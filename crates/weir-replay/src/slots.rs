@@ -1,7 +1,7 @@
 //! What policies need from each line, and the fields of a log that may hold it.
 
-use weir_policy::yaml::quote;
 use weir_policy::{Cost, CostSource, Key, KeySource, Kind, Limit, Policy};
+use weir_yaml::quote;
 
 use crate::format::{DIGEST_PREFIX, KEY_PREFIX};
 use crate::{Error, Mapping, Result};

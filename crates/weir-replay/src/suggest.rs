@@ -3,8 +3,8 @@
 
 use std::fmt::Write;
 
-use weir_policy::yaml::quote;
 use weir_policy::{Amount, Policy, Span};
+use weir_yaml::quote;
 
 use crate::play::callers::Callers;
 use crate::report::{ReplayedLimit, Report};

@@ -1,9 +1,9 @@
 //! Named costs.
 
+use weir_yaml::{Errors, Field, Name, Spanned, number};
+
 use super::{at_most_one, useless};
-use crate::notation::number;
 use crate::syntax::{self, JsonEntry};
-use crate::yaml::{Errors, Field, Name, Spanned};
 use crate::{Amount, Cost, CostSource, JsonTerm};
 
 pub fn check(written: &[(Spanned<Name>, Option<syntax::Cost>)], errors: &mut Errors) -> Vec<Cost> {

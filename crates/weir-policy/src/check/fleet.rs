@@ -1,8 +1,9 @@
 //! The `fleet` block, and which limits it covers.
 
+use weir_yaml::Errors;
+
 use super::useless;
 use crate::syntax::{self, Scope};
-use crate::yaml::Errors;
 use crate::{Fleet, Kind, OnFailure, Span};
 
 const DEFAULT_TIMEOUT: Span = Span::millis(250);

@@ -1,7 +1,8 @@
 //! The built-in keys and the named ones.
 
+use weir_yaml::{Errors, Name, Spanned};
+
 use super::at_most_one;
-use crate::yaml::{Errors, Name, Spanned};
 use crate::{Key, KeySource, syntax};
 
 const BUILT_IN: [(&str, KeySource); 6] = [

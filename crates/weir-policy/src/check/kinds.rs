@@ -1,7 +1,8 @@
 //! The kind of a limit or an override.
 
+use weir_yaml::{Errors, Field};
+
 use super::{Given, at_most_one};
-use crate::yaml::{Errors, Field};
 use crate::{Adaptive, Amount, Breaker, Kind, Span, Window, syntax};
 
 /// The kind that was written, and its parameters if they are sound.

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use weir_yaml::{Errors, Field};
+
 use super::kinds::{self, Written};
 use super::matches::Scope;
-use super::{Names, at_most_one, useless};
-use crate::yaml::{Errors, Field};
+use super::{Names, at_most_one, budget, useless};
 use crate::{
-    Amount, Count, HeaderStyle, Kind, Limit, Override, Price, Queue, Span, Window, syntax,
+    Amount, Count, HeaderStyle, KeyId, Kind, Limit, Override, Price, Queue, Span, Window, syntax,
 };
 
 const DEFAULT_SPREAD: Span = Span::secs(30);
@@ -33,7 +34,7 @@ pub fn check(
     let matches = scope.check_matches(written.r#match.items(), errors);
     let except = scope.check_matches(written.except.items(), errors);
     let per = scope.keys(written.per.items(), errors);
-    let overrides = overrides(written.overrides.items(), &kind, &scope, errors);
+    let overrides = overrides(written.overrides.items(), &kind, &per, &scope, errors);
     let price = price(&written.cost, names, errors);
     let count = written.count.get().map(|written| count(written, errors));
     let queue = written
@@ -115,6 +116,7 @@ fn fields_fit_kind(limit: &syntax::Limit, written: &Written, has_fleet: bool, er
 fn overrides(
     written: &[syntax::Override],
     base: &Written,
+    per: &[KeyId],
     scope: &Scope<'_>,
     errors: &mut Errors,
 ) -> Vec<Override> {
@@ -148,6 +150,9 @@ fn overrides(
             error.help(format!("add `{kind}`, `cost` or `unlimited: true`"));
         }
         Override {
+            own_budget: own
+                .kind
+                .and_then(|_| budget::name(&matches, per, &scope.names.keys)),
             matches,
             kind: own.kind,
             price: price(&written.cost, scope.names, errors),

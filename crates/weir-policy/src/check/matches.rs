@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use weir_yaml::{Errors, Place, Spanned, quote};
+
 use super::Names;
-use crate::yaml::{Errors, Place, Spanned, quote};
 use crate::{KeyId, KeySource, Match, PathPattern, Segment, syntax};
 
 /// What one limit or exemption can refer to.

@@ -1,6 +1,7 @@
 //! From a policy as written to a checked one: names resolved, defaults filled in, and the rules
 //! that span several fields enforced. Whatever was bad has been reported, and is left out.
 
+mod budget;
 mod costs;
 mod fleet;
 mod keys;
@@ -10,7 +11,8 @@ mod matches;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::yaml::{Errors, Field, Place, quote};
+use weir_yaml::{Errors, Field, Place, quote};
+
 use crate::{CostId, Key, KeyId, Policy, syntax};
 
 const DEFAULT_MAX_KEYS: u32 = 1_000_000;

@@ -1,8 +1,9 @@
 //! The block of each kind of limit.
 
+use weir_yaml::{Ratio, Whole, record};
+
 use super::Period;
-use crate::yaml::{Ratio, Whole};
-use crate::{Amount, Rate, Window, record};
+use crate::{Amount, Rate, Window};
 
 type Requests = Whole<1, 1_000_000>;
 

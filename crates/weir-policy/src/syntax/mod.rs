@@ -1,6 +1,7 @@
 //! A policy as it is written. These doc comments are the descriptions in the JSON Schema.
 
 mod kinds;
+mod quantities;
 mod request;
 mod values;
 
@@ -8,8 +9,9 @@ pub use kinds::*;
 pub use request::*;
 pub use values::*;
 
-use crate::yaml::{Name, Named, OneOrMany, Positive, Spanned, Whole};
-use crate::{Amount, HeaderStyle, OnFailure, Span, record};
+use weir_yaml::{Name, Named, OneOrMany, Positive, Spanned, Whole, record};
+
+use crate::{Amount, HeaderStyle, OnFailure, Span};
 
 /// Names of keys, resolved once all keys are known.
 pub type KeyNames<const EMPTY: bool = false> = OneOrMany<Spanned<String>, EMPTY>;

@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use crate::yaml::{Errors, FromYaml, Node, Shape, Value, quote};
+use weir_yaml::{Errors, FromYaml, Node, Shape, Value, quote};
+
 use crate::{PathPattern, Segment};
 
 /// What is wrong with a value, and what to do about it.

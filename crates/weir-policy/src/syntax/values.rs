@@ -2,11 +2,11 @@
 
 use std::ops::RangeInclusive;
 
+use weir_yaml::{Errors, FromYaml, Name, Node, Shape, Value, Whole, choice, number};
+
 use super::request::{fault, read_text};
 use super::{JsonPath, JsonTerm};
-use crate::notation::number;
-use crate::yaml::{Errors, FromYaml, Name, Node, Shape, Value, Whole};
-use crate::{Amount, HeaderStyle, OnFailure, Span, choice};
+use crate::{Amount, HeaderStyle, OnFailure, Span};
 
 choice!(HeaderStyle, "header style", {
     "draft-10" => HeaderStyle::Draft10, "`RateLimit` and `RateLimit-Policy`.";

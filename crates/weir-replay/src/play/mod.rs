@@ -10,9 +10,9 @@ mod tally;
 use std::rc::Rc;
 
 use weir_policy::Policy;
-use weir_policy::yaml::quote;
 use weir_sim::NEVER;
 use weir_sim::retry::{CLIENTS, Retry};
+use weir_yaml::quote;
 
 use self::callers::Callers;
 use self::compare::Changes;

@@ -1,7 +1,7 @@
 //! Reads a preset's `preset.yaml`.
 
-use weir_policy::yaml::{self, Errors, OneOrMany};
-use weir_policy::{Diagnostic, choice, record};
+use weir_policy::Diagnostic;
+use weir_yaml::{Errors, OneOrMany, choice, record};
 
 use super::{File, Focus, Folder, Role};
 
@@ -72,7 +72,7 @@ record! {
 }
 
 pub(super) fn read(folder: &Folder) -> Result<super::Preset, Vec<Diagnostic>> {
-    yaml::read(folder.preset, "preset", |written: Preset, errors| {
+    weir_yaml::read(folder.preset, "preset", |written: Preset, errors| {
         super::Preset {
             slug: folder.slug.to_owned(),
             title: written.title.or(String::new()),

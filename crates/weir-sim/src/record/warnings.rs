@@ -1,8 +1,8 @@
 //! A rehearsal misleads if the scenario leaves out what the policy reads, so that is pointed out.
 
 use weir_core::{Attribute, Headers, Request};
-use weir_policy::yaml::quote;
 use weir_policy::{CostSource, KeySource, Limit, Policy};
+use weir_yaml::quote;
 
 use super::Tally;
 use crate::message::{Message, Response};

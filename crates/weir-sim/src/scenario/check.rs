@@ -1,8 +1,8 @@
 //! From a scenario as written to a checked one. Whatever was bad has been reported, and has a
 //! stand-in here.
 
-use weir_policy::yaml::{Errors, Field, Ratio, quote};
 use weir_policy::{Amount, Kind, Span, Window};
+use weir_yaml::{Errors, Field, Ratio, quote};
 
 use super::{
     Effect, Fault, Health, Link, Proxies, Scenario, Upstream, UpstreamLimit, check_callers,

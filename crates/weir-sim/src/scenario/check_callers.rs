@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use ipnet::IpNet;
 use weir_policy::Span;
-use weir_policy::yaml::{Errors, Field, Named, quote};
+use weir_yaml::{Errors, Field, Named, quote};
 
 use super::check::{lasting, period};
 use super::check_retry::chosen_retry;

@@ -1,7 +1,7 @@
 //! Checks how callers retry.
 
 use weir_policy::Span;
-use weir_policy::yaml::{Errors, Field};
+use weir_yaml::{Errors, Field};
 
 use super::check::ratio;
 use super::values::RetryChoice;

@@ -9,8 +9,8 @@ mod values;
 use std::fmt;
 
 use ipnet::IpNet;
-use weir_policy::yaml::{nearest, quote};
 use weir_policy::{Diagnostic, Policy, Rate, Span};
+use weir_yaml::{nearest, quote};
 
 use crate::distribution::Distribution;
 use crate::retry::{CLIENTS, Retry};
@@ -177,7 +177,7 @@ impl fmt::Display for Effect {
 impl Scenario {
     /// Reads a scenario from YAML or JSON, or gives every error in it.
     pub fn parse(text: &str) -> Result<Self, Vec<Diagnostic>> {
-        weir_policy::yaml::read(text, "scenario", check::scenario)
+        weir_yaml::read(text, "scenario", check::scenario)
     }
 
     /// The scenario's own retry behaviours, then the built-in ones.
@@ -237,5 +237,5 @@ impl std::error::Error for UnknownRetry {}
 /// The JSON Schema of a scenario.
 #[cfg(feature = "schema")]
 pub fn schema() -> serde_json::Value {
-    weir_policy::yaml::schema::<syntax::Scenario>("Weir scenario")
+    weir_yaml::schema::<syntax::Scenario>("Weir scenario")
 }

@@ -1,7 +1,7 @@
 //! A scenario as it is written. These doc comments are the descriptions in the JSON Schema.
 
-use weir_policy::yaml::{Name, Named, OneOrMany, Positive, Ratio, Spanned, Whole};
-use weir_policy::{Amount, Rate, Span, record};
+use weir_policy::{Amount, Rate, Span};
+use weir_yaml::{Name, Named, OneOrMany, Positive, Ratio, Spanned, Whole, record};
 
 use super::values::{Client, Network, RetryChoice, Varying};
 use crate::retry::{Cause, Obey};

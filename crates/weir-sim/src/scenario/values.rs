@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use weir_policy::yaml::{Errors, FieldShape, Fields, FromYaml, Node, OneOrMany, Shape, Value};
-use weir_policy::{Amount, Span, choice};
+use weir_policy::{Amount, Span};
+use weir_yaml::{Errors, FieldShape, Fields, FromYaml, Node, OneOrMany, Shape, Value, choice};
 
 use super::syntax;
 use crate::distribution::Distribution;

@@ -1,7 +1,6 @@
 //! Collects diagnostics while a file is read.
 
-use super::{Node, Place, Value};
-use crate::Diagnostic;
+use crate::{Diagnostic, Node, Place, Value};
 
 /// More than anyone reads. Past it, no time is spent on suggestions.
 const MOST: usize = 100;
@@ -50,6 +49,15 @@ impl Errors {
         self.at(node.place, format!("expected {wanted}, found {found}"))
     }
 
+    /// The text of `node`, or a report that it is not the `wanted` sort of value.
+    pub fn scalar<'a>(&mut self, wanted: &str, node: &'a Node) -> Option<&'a str> {
+        let text = node.text();
+        if text.is_none() {
+            self.expected(wanted, node);
+        }
+        text
+    }
+
     /// Reports that `name` is no known `noun`, and gives the name that was probably meant.
     pub fn unknown<'a>(
         &mut self,
@@ -71,7 +79,7 @@ impl Errors {
     }
 
     /// Fills in lines and columns.
-    pub(super) fn locate(mut self, text: &str) -> Vec<Diagnostic> {
+    pub(crate) fn locate(mut self, text: &str) -> Vec<Diagnostic> {
         // An alias repeats the errors of its anchor.
         self.kept.dedup();
         let (mut line, mut column) = (1, 1);

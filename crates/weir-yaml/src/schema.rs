@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{FieldShape, FromYaml, Shape};
+use crate::{FieldShape, FromYaml, Shape};
 
 /// Draft 7, which editors support best. Records other than `T` go under `definitions`.
 pub fn schema<T: FromYaml>(title: &str) -> Value {

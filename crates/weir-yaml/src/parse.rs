@@ -1,53 +1,16 @@
-//! Text to a tree that remembers where each value stands.
+//! Text to a tree, within bounds on its size and depth.
 
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
 
 use granit_parser::{ErrorKind, Event, Parser, ScanError, StructureStyle};
 
-use super::{Errors, quote};
+use crate::{Errors, Node, Place, Value, quote};
 
 /// The most text in a file, also after its aliases are expanded.
 pub const MAX_BYTES: usize = 4 << 20;
 /// The most keys and values in a file, after its aliases are expanded.
 const MAX_VALUES: usize = 250_000;
 const MAX_DEPTH: usize = 32;
-
-/// A range of bytes in the text. The default stands for the whole file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Place {
-    pub start: usize,
-    pub end: usize,
-}
-
-#[derive(Clone, Debug)]
-pub struct Node {
-    pub value: Value,
-    /// For a collection in block style, its first entry's first word.
-    pub place: Place,
-}
-
-#[derive(Clone, Debug)]
-pub enum Value {
-    Null,
-    /// Whoever reads it decides its type, so `no` and `1.10` stay as they were written.
-    Scalar {
-        text: Rc<str>,
-        quoted: bool,
-    },
-    List(Rc<[Node]>),
-    /// Keys are distinct scalars.
-    Map(Rc<[(Node, Node)]>),
-}
-
-impl Node {
-    pub fn text(&self) -> Option<&str> {
-        match &self.value {
-            Value::Scalar { text, .. } => Some(text),
-            _ => None,
-        }
-    }
-}
 
 /// How much of each limit a subtree takes, which an alias to it takes again.
 #[derive(Clone, Copy, Default)]
@@ -75,7 +38,7 @@ struct Builder {
     root: Option<Node>,
 }
 
-pub(super) fn parse(text: &str, noun: &str, errors: &mut Errors) -> Option<Node> {
+pub(crate) fn parse(text: &str, noun: &str, errors: &mut Errors) -> Option<Node> {
     if text.len() > MAX_BYTES {
         errors.at(
             Place::default(),

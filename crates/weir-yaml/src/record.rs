@@ -1,6 +1,6 @@
 //! Mappings with known fields, and words from a known set.
 
-use super::{Errors, FromYaml, Node, Place, Spanned, Value, quote};
+use crate::{Errors, FromYaml, Node, Place, Spanned, Value, quote};
 
 /// A field of a record. It may be absent, or given but bad, which has been reported.
 #[derive(Clone, Debug)]
@@ -113,13 +113,13 @@ macro_rules! record {
         $(#[doc = $doc])+
         #[allow(dead_code, reason = "a check need not look at `place`")]
         $visibility struct $record {
-            pub place: $crate::yaml::Place,
-            $($(#[doc = $field_doc])+ pub $field: $crate::yaml::Field<$type>,)+
+            pub place: $crate::Place,
+            $($(#[doc = $field_doc])+ pub $field: $crate::Field<$type>,)+
         }
 
-        impl $crate::yaml::FromYaml for $record {
-            fn read(node: &$crate::yaml::Node, errors: &mut $crate::yaml::Errors) -> Option<Self> {
-                use $crate::yaml::Fields;
+        impl $crate::FromYaml for $record {
+            fn read(node: &$crate::Node, errors: &mut $crate::Errors) -> Option<Self> {
+                use $crate::Fields;
                 let fields = Fields::sort(node, &[$(Fields::name(stringify!($field))),+], errors)?;
                 Some(Self {
                     place: fields.place(),
@@ -127,15 +127,15 @@ macro_rules! record {
                 })
             }
 
-            fn shape() -> $crate::yaml::Shape {
-                $crate::yaml::Shape::Record {
+            fn shape() -> $crate::Shape {
+                $crate::Shape::Record {
                     name: stringify!($record),
                     doc: concat!($($doc),+),
-                    fields: vec![$($crate::yaml::FieldShape {
-                        name: $crate::yaml::Fields::name(stringify!($field)),
+                    fields: vec![$($crate::FieldShape {
+                        name: $crate::Fields::name(stringify!($field)),
                         doc: concat!($($field_doc),+),
                         required: stringify!($presence) == "required",
-                        shape: <$type as $crate::yaml::FromYaml>::shape(),
+                        shape: <$type as $crate::FromYaml>::shape(),
                     }),+],
                 }
             }
@@ -148,9 +148,9 @@ macro_rules! record {
 #[macro_export]
 macro_rules! choice {
     ($type:ty, $noun:literal, { $($word:literal => $value:expr, $doc:literal;)+ }) => {
-        impl $crate::yaml::FromYaml for $type {
-            fn read(node: &$crate::yaml::Node, errors: &mut $crate::yaml::Errors) -> Option<Self> {
-                match <String as $crate::yaml::FromYaml>::read(node, errors)?.as_str() {
+        impl $crate::FromYaml for $type {
+            fn read(node: &$crate::Node, errors: &mut $crate::Errors) -> Option<Self> {
+                match <String as $crate::FromYaml>::read(node, errors)?.as_str() {
                     $($word => Some($value),)+
                     other => {
                         errors.unknown(node.place, $noun, other, [$($word),+].into_iter());
@@ -159,8 +159,8 @@ macro_rules! choice {
                 }
             }
 
-            fn shape() -> $crate::yaml::Shape {
-                $crate::yaml::Shape::Choice(&[$(($word, $doc)),+])
+            fn shape() -> $crate::Shape {
+                $crate::Shape::Choice(&[$(($word, $doc)),+])
             }
         }
     };

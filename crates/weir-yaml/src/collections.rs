@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use super::{Errors, FromYaml, Node, Place, Shape, Value};
+use crate::{Errors, FromYaml, Node, Place, Shape, Value};
 
 /// A value and where it stands, for a later check to point at.
 #[derive(Clone, Debug)]

@@ -1,23 +1,16 @@
-//! Text, flags, numbers and quantities.
+//! Text, flags and numbers.
 
-use std::str::FromStr;
+use crate::{Errors, FromYaml, Node, Shape, quote};
 
-use super::{Errors, FromYaml, Node, Shape, quote};
-use crate::notation::number;
-use crate::{Amount, NotationError, Rate, Span, Window};
-
-fn scalar<'a>(node: &'a Node, wanted: &str, errors: &mut Errors) -> Option<&'a str> {
-    let text = node.text();
-    if text.is_none() {
-        errors.expected(wanted, node);
-    }
-    text
+/// A finite number in decimal notation.
+pub fn number(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
 /// Never empty.
 impl FromYaml for String {
     fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
-        match scalar(node, "text", errors)? {
+        match errors.scalar("text", node)? {
             "" => {
                 errors.at(node.place, "this text is empty");
                 None
@@ -161,72 +154,6 @@ impl<const MIN: u32, const MAX: u32> FromYaml for Whole<MIN, MAX> {
             min: MIN.into(),
             max: MAX.into(),
             whole: true,
-        }
-    }
-}
-
-fn quantity<T: FromStr<Err = NotationError>>(
-    node: &Node,
-    wanted: &str,
-    errors: &mut Errors,
-) -> Option<T> {
-    let parsed = scalar(node, wanted, errors)?.parse();
-    parsed
-        .map_err(|error: NotationError| errors.at(node.place, error.message).help(error.help))
-        .ok()
-}
-
-impl FromYaml for Amount {
-    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
-        quantity(node, "a number", errors)
-    }
-
-    fn shape() -> Shape {
-        Shape::Number {
-            min: 0.0,
-            max: Amount::MAX.as_f64(),
-            whole: false,
-        }
-    }
-}
-
-/// May be zero.
-impl FromYaml for Span {
-    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
-        quantity(node, "a duration", errors)
-    }
-
-    fn shape() -> Shape {
-        Shape::Pattern {
-            regex: "^[0-9.]+ *(ms|s|m|h|d)$",
-            examples: &["250ms", "2s", "1m", "1h"],
-        }
-    }
-}
-
-impl FromYaml for Window {
-    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
-        quantity(node, "a duration", errors)
-    }
-
-    fn shape() -> Shape {
-        Shape::Pattern {
-            regex: "^[0-9.]+ *(ms|s|m|h|d|mo)$",
-            examples: &["1m", "1h", "1d", "1mo"],
-        }
-    }
-}
-
-impl FromYaml for Rate {
-    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
-        quantity(node, "a rate", errors)
-    }
-
-    fn shape() -> Shape {
-        let regex = "^[0-9.]+ */ *[0-9.]* *(ms|s|m|h|d)$";
-        Shape::Pattern {
-            regex,
-            examples: &["100/s", "5/m", "10/30s"],
         }
     }
 }
