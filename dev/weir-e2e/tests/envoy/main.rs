@@ -28,4 +28,5 @@ mod retries;
 mod run;
 mod scanning;
 mod support;
+mod tutorial;
 mod upstream_health;
