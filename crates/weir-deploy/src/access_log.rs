@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use weir_policy::{CostSource, KeySource, Policy};
 
 use crate::Options;
-use crate::envoy::typed;
+use crate::proto::typed;
 
 pub(crate) fn config(policy: &Policy, options: &Options) -> Value {
     let mut fields = json!({ "log_format": { "text_format_source": { "inline_string": line(policy, options.log_keys) } } });

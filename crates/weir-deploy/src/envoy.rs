@@ -4,23 +4,14 @@ use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
+use crate::proto::{address, typed};
 use crate::{
-    DIGEST_KEY, Deployment, Endpoint, FILTER, Jwt, LEDGER_TOKEN, REPORT_FILTER, access_log, ledger,
-    upstream, yaml,
+    DIGEST_KEY, Deployment, FILTER, Jwt, LEDGER_TOKEN, REPORT_FILTER, access_log, ledger, upstream,
+    yaml,
 };
 
 pub const TRAFFIC_LISTENER: &str = "traffic";
 pub const REPORT_LISTENER: &str = "report";
-
-/// `fields` as a protobuf `Any`.
-pub(crate) fn typed(message: &str, mut fields: Value) -> Value {
-    fields["@type"] = format!("type.googleapis.com/{message}").into();
-    fields
-}
-
-pub(crate) fn address(endpoint: &Endpoint) -> Value {
-    json!({ "socket_address": { "address": endpoint.host, "port_value": endpoint.port } })
-}
 
 impl Deployment {
     /// The whole configuration. Its listeners are traffic, then report.

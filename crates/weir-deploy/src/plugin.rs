@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::Deployment;
-use crate::envoy::typed;
+use crate::proto::typed;
 
 /// The name of the HTTP filter that limits, and of the plugin.
 pub const FILTER: &str = "weir";

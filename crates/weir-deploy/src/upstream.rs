@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use crate::envoy::{address, typed};
+use crate::proto::{address, typed};
 use crate::{Endpoint, Options};
 
 const CLUSTER: &str = "upstream";

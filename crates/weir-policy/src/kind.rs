@@ -1,8 +1,8 @@
-//! The algorithms that a limit can use, with their parameters.
+//! The algorithms that a limit can use, with their parameters and what each supports.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, Rate, Span};
+use crate::{Amount, KeyId, Rate, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
@@ -16,28 +16,206 @@ pub enum Kind {
     UpstreamBackoff { max: Span },
 }
 
+/// What a kind supports. Code elsewhere reads these rather than naming kinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Traits {
+    /// The field that selects it in a policy.
+    pub name: &'static str,
+    /// Whether a limit of this kind may have `cost`.
+    pub takes_cost: bool,
+    /// Whether it may have `count`.
+    pub takes_count: bool,
+    pub queueing: Queueing,
+    /// Whether a fleet can share it.
+    pub can_be_leased: bool,
+    /// Whether a request holds its part of the budget until it ends.
+    pub holds_permits: bool,
+    /// Whether the status of the upstream's replies decides what it admits.
+    pub follows_upstream: bool,
+    /// Whether the time that the upstream takes decides what it admits.
+    pub reads_latency: bool,
+    /// Whether the upstream's `Retry-After` does.
+    pub reads_retry_after: bool,
+    /// Whether there is an amount to use up, rather than only a state of open or closed.
+    pub has_capacity: bool,
+    /// Whether its verdicts change much if each second's requests arrive at once.
+    pub needs_subsecond_times: bool,
+    pub default_status: DefaultStatus,
+    /// What its usage is counted over. An override cannot change it.
+    pub window: Option<Window>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queueing {
+    Never,
+    Optional,
+    Always,
+}
+
+/// The status of a refusal, unless the limit states one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DefaultStatus {
+    TooManyRequests,
+    Unavailable,
+    /// One budget for everyone means that the service is full; one for each caller does not.
+    UnavailableWithoutPer,
+}
+
+impl DefaultStatus {
+    pub fn with(self, per: &[KeyId]) -> u16 {
+        match self {
+            Self::Unavailable => 503,
+            Self::UnavailableWithoutPer if per.is_empty() => 503,
+            Self::UnavailableWithoutPer | Self::TooManyRequests => 429,
+        }
+    }
+}
+
 impl Kind {
     pub const DEFAULT_MAX_BACKOFF: Span = Span::secs(60);
 
-    /// Whether a fleet can share it. The others follow what one proxy sees of the upstream.
-    pub fn can_be_leased(&self) -> bool {
-        !matches!(
-            self,
-            Self::Adaptive(_) | Self::Breaker(_) | Self::UpstreamBackoff { .. }
-        )
+    /// Each kind states every trait, so that a new kind or trait cannot take a default by mistake.
+    #[inline]
+    pub fn traits(&self) -> Traits {
+        match *self {
+            Self::TokenBucket { rate, burst } => Traits {
+                name: "token_bucket",
+                takes_cost: true,
+                takes_count: true,
+                queueing: Queueing::Optional,
+                can_be_leased: true,
+                holds_permits: false,
+                follows_upstream: false,
+                reads_latency: false,
+                reads_retry_after: false,
+                has_capacity: true,
+                needs_subsecond_times: burst.as_f64() < 2.0 * rate.per_second(),
+                default_status: DefaultStatus::TooManyRequests,
+                window: None,
+            },
+            Self::LeakyBucket { .. } => Traits {
+                name: "leaky_bucket",
+                takes_cost: true,
+                takes_count: true,
+                queueing: Queueing::Always,
+                can_be_leased: true,
+                holds_permits: false,
+                follows_upstream: false,
+                reads_latency: false,
+                reads_retry_after: false,
+                has_capacity: true,
+                needs_subsecond_times: true,
+                default_status: DefaultStatus::TooManyRequests,
+                window: None,
+            },
+            Self::FixedWindow { window, .. } => Traits {
+                name: "fixed_window",
+                takes_cost: true,
+                takes_count: true,
+                queueing: Queueing::Optional,
+                can_be_leased: true,
+                holds_permits: false,
+                follows_upstream: false,
+                reads_latency: false,
+                reads_retry_after: false,
+                has_capacity: true,
+                needs_subsecond_times: false,
+                default_status: DefaultStatus::TooManyRequests,
+                window: Some(window),
+            },
+            Self::SlidingWindow { window, .. } => Traits {
+                name: "sliding_window",
+                takes_cost: true,
+                takes_count: true,
+                queueing: Queueing::Optional,
+                can_be_leased: true,
+                holds_permits: false,
+                follows_upstream: false,
+                reads_latency: false,
+                reads_retry_after: false,
+                has_capacity: true,
+                needs_subsecond_times: window <= Span::secs(2),
+                default_status: DefaultStatus::TooManyRequests,
+                window: Some(Window::Every(window)),
+            },
+            Self::Concurrency { .. } => Traits {
+                name: "concurrency",
+                takes_cost: true,
+                takes_count: false,
+                queueing: Queueing::Optional,
+                can_be_leased: true,
+                holds_permits: true,
+                follows_upstream: false,
+                reads_latency: false,
+                reads_retry_after: false,
+                has_capacity: true,
+                needs_subsecond_times: true,
+                default_status: DefaultStatus::UnavailableWithoutPer,
+                window: None,
+            },
+            Self::Adaptive(_) => Traits {
+                name: "adaptive",
+                takes_cost: false,
+                takes_count: false,
+                queueing: Queueing::Optional,
+                can_be_leased: false,
+                holds_permits: true,
+                follows_upstream: true,
+                reads_latency: true,
+                reads_retry_after: false,
+                has_capacity: true,
+                needs_subsecond_times: true,
+                default_status: DefaultStatus::Unavailable,
+                window: None,
+            },
+            Self::Breaker(Breaker { window, slow, .. }) => Traits {
+                name: "breaker",
+                takes_cost: false,
+                takes_count: false,
+                queueing: Queueing::Never,
+                can_be_leased: false,
+                holds_permits: false,
+                follows_upstream: true,
+                reads_latency: slow.is_some(),
+                reads_retry_after: false,
+                has_capacity: false,
+                needs_subsecond_times: false,
+                default_status: DefaultStatus::Unavailable,
+                window: Some(Window::Every(window)),
+            },
+            Self::UpstreamBackoff { .. } => Traits {
+                name: "upstream_backoff",
+                takes_cost: false,
+                takes_count: false,
+                queueing: Queueing::Optional,
+                can_be_leased: false,
+                holds_permits: false,
+                follows_upstream: true,
+                reads_latency: false,
+                reads_retry_after: true,
+                has_capacity: false,
+                needs_subsecond_times: false,
+                default_status: DefaultStatus::TooManyRequests,
+                window: None,
+            },
+        }
     }
 
     /// The field that selects this kind in a policy.
     pub fn name(&self) -> &'static str {
+        self.traits().name
+    }
+
+    /// Its name and numbers for a report. `unit`, such as ` tokens`, follows an amount.
+    pub fn summary(&self, unit: &str) -> String {
+        let name = self.name();
         match self {
-            Self::TokenBucket { .. } => "token_bucket",
-            Self::LeakyBucket { .. } => "leaky_bucket",
-            Self::FixedWindow { .. } => "fixed_window",
-            Self::SlidingWindow { .. } => "sliding_window",
-            Self::Concurrency { .. } => "concurrency",
-            Self::Adaptive(_) => "adaptive",
-            Self::Breaker(_) => "breaker",
-            Self::UpstreamBackoff { .. } => "upstream_backoff",
+            Self::TokenBucket { rate, burst } => format!("{name} {rate}, burst {burst}{unit}"),
+            Self::LeakyBucket { rate } => format!("{name} {rate}{unit}"),
+            Self::FixedWindow { limit, window } => format!("{name} {limit}{unit} in {window}"),
+            Self::SlidingWindow { limit, window } => format!("{name} {limit}{unit} in {window}"),
+            Self::Concurrency { limit } => format!("{name} {limit}{unit}"),
+            Self::Adaptive(_) | Self::Breaker(_) | Self::UpstreamBackoff { .. } => name.to_owned(),
         }
     }
 }

@@ -2,6 +2,7 @@
 //! so whatever enforces it has no error left to report.
 
 mod check;
+mod key;
 mod kind;
 mod matcher;
 mod notation;
@@ -10,12 +11,13 @@ mod syntax;
 mod units;
 mod uses;
 
-pub use kind::{Adaptive, Breaker, Kind, Window};
+pub use key::{Key, KeyId, KeySource};
+pub use kind::{Adaptive, Breaker, DefaultStatus, Kind, Queueing, Traits, Window};
 pub use matcher::{Match, PathPattern, Segment};
 pub use notation::NotationError;
 pub use policy::{
-    Cost, CostId, CostSource, Count, Fleet, HeaderStyle, JsonTerm, Key, KeyId, KeySource, Limit,
-    OnFailure, Override, Policy, Price, Queue,
+    Cost, CostId, CostSource, Count, Fleet, HeaderStyle, JsonTerm, Limit, OnFailure, Override,
+    Policy, Price, Queue,
 };
 pub use syntax::key_spellings;
 pub use units::{Amount, Rate, Span};

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{Amount, Kind, Match, Span};
+use crate::{Amount, Key, KeyId, Kind, Match, Span};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
@@ -40,39 +40,9 @@ pub enum OnFailure {
     Closed,
 }
 
-/// An index into [`Policy::keys`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct KeyId(pub usize);
-
 /// An index into [`Policy::costs`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CostId(pub usize);
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Key {
-    pub name: String,
-    pub source: KeySource,
-    /// Whether logs and reports may hold its values. True for built-in keys.
-    pub show: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum KeySource {
-    Ip,
-    Method,
-    Host,
-    Path,
-    Route,
-    Peer,
-    /// Lower case.
-    Header(String),
-    Query(String),
-    Cookie(String),
-    PathParam(String),
-    Jwt(String),
-    /// The segments of an Envoy attribute's path.
-    Attribute(Vec<String>),
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cost {

@@ -114,3 +114,10 @@ pub struct Rate {
     pub amount: Amount,
     pub period: Span,
 }
+
+impl Rate {
+    #[inline]
+    pub fn per_second(self) -> f64 {
+        self.amount.as_f64() / self.period.as_secs_f64()
+    }
+}

@@ -1,13 +1,19 @@
 //! The committed schema and the reference keep up with the types.
 
+use std::{env, fs};
+
 use serde_json::Value;
 
 #[test]
 fn the_committed_schema_is_current() {
-    let committed: Value = serde_json::from_str(include_str!("../policy.schema.json")).unwrap();
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/policy.schema.json");
+    if env::var_os("WEIR_BLESS").is_some() {
+        fs::write(path, format!("{:#}\n", weir_policy::schema())).unwrap();
+    }
+    let committed: Value = serde_json::from_str(&fs::read_to_string(path).unwrap()).unwrap();
     assert!(
         committed == weir_policy::schema(),
-        "run: cargo run -p weir-cli -- schema > crates/weir-policy/policy.schema.json"
+        "run again with WEIR_BLESS=1"
     );
 }
 

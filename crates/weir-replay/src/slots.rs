@@ -1,6 +1,6 @@
 //! What policies need from each line, and the fields of a log that may hold it.
 
-use weir_policy::{Cost, CostSource, Key, KeySource, Kind, Limit, Policy};
+use weir_policy::{Cost, CostSource, Key, KeySource, Limit, Policy};
 use weir_yaml::quote;
 
 use crate::format::{DIGEST_PREFIX, KEY_PREFIX};
@@ -276,11 +276,8 @@ impl Mapping {
 
     /// What a limit needs to know of how a request went.
     pub(crate) fn reply_slots(&self, policy: &Policy, limit: &Limit) -> Vec<Slot> {
-        let mut timed = match limit.kind {
-            Kind::Concurrency { .. } | Kind::Adaptive(_) => true,
-            Kind::Breaker(breaker) => breaker.slow.is_some(),
-            _ => false,
-        };
+        let traits = limit.kind.traits();
+        let mut timed = traits.holds_permits || traits.reads_latency;
         let mut slots = Vec::new();
         for cost in limit.named_costs().map(|id| &policy.costs[id.0]) {
             match self.cost_slot(cost) {
@@ -292,14 +289,10 @@ impl Mapping {
         if timed {
             slots.push(self.duration_slot());
         }
-        let reacts = matches!(
-            limit.kind,
-            Kind::Adaptive(_) | Kind::Breaker(_) | Kind::UpstreamBackoff { .. }
-        );
-        if reacts || limit.count.is_some() {
+        if traits.follows_upstream || limit.count.is_some() {
             slots.push(Slot::new(Role::Status, self.status.as_deref(), STATUS));
         }
-        if matches!(limit.kind, Kind::UpstreamBackoff { .. }) {
+        if traits.reads_retry_after {
             slots.push(Slot::new(
                 Role::RetryAfter,
                 None,

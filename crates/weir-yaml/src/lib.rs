@@ -42,7 +42,7 @@ pub use errors::{Errors, nearest, quote};
 pub use node::{Node, Place, Value};
 pub use parse::MAX_BYTES;
 pub use read::{FromYaml, read, tree};
-pub use record::{Field, Fields};
+pub use record::{Field, Fields, Record};
 #[cfg(feature = "render")]
 pub use render::render;
 pub use scalars::{Name, Positive, Ratio, Whole, number};

@@ -1,6 +1,6 @@
 //! Mappings with known fields, and words from a known set.
 
-use crate::{Errors, FromYaml, Node, Place, Spanned, Value, quote};
+use crate::{Errors, FieldShape, FromYaml, Node, Place, Spanned, Value, quote};
 
 /// A field of a record. It may be absent, or given but bad, which has been reported.
 #[derive(Clone, Debug)]
@@ -99,44 +99,74 @@ impl<'a> Fields<'a> {
     }
 }
 
+/// The fields of a [`record!`](crate::record), which another record can include among its own.
+pub trait Record {
+    fn names() -> Vec<&'static str>;
+
+    fn from_fields(fields: &Fields<'_>, errors: &mut Errors) -> Self;
+
+    fn field_shapes() -> Vec<FieldShape>;
+}
+
 /// Declares a struct that is read from a mapping. Each field is `required` or `optional`, and
 /// becomes a [`Field`]; its doc comment describes it in the schema. The struct also gets `place`.
+/// A last line `..name: Other,` includes the fields of another record in the same mapping.
 #[macro_export]
 macro_rules! record {
     ($(
         $(#[doc = $doc:literal])+
-        $visibility:vis struct $record:ident {$(
-            $(#[doc = $field_doc:literal])+
-            $presence:ident $field:ident: $type:ty,
-        )+}
+        $visibility:vis struct $record:ident {
+            $(
+                $(#[doc = $field_doc:literal])+
+                $presence:ident $field:ident: $type:ty,
+            )+
+            $(..$included:ident: $other:ty,)?
+        }
     )+) => {$(
         $(#[doc = $doc])+
         #[allow(dead_code, reason = "a check need not look at `place`")]
         $visibility struct $record {
             pub place: $crate::Place,
             $($(#[doc = $field_doc])+ pub $field: $crate::Field<$type>,)+
+            $(pub $included: $other,)?
+        }
+
+        impl $crate::Record for $record {
+            fn names() -> Vec<&'static str> {
+                let own = [$($crate::Fields::name(stringify!($field))),+].into_iter();
+                own$(.chain(<$other as $crate::Record>::names()))?.collect()
+            }
+
+            fn from_fields(fields: &$crate::Fields<'_>, errors: &mut $crate::Errors) -> Self {
+                Self {
+                    place: fields.place(),
+                    $($field: fields.$presence($crate::Fields::name(stringify!($field)), errors),)+
+                    $($included: $crate::Record::from_fields(fields, errors),)?
+                }
+            }
+
+            fn field_shapes() -> Vec<$crate::FieldShape> {
+                let own = [$($crate::FieldShape {
+                    name: $crate::Fields::name(stringify!($field)),
+                    doc: concat!($($field_doc),+),
+                    required: stringify!($presence) == "required",
+                    shape: <$type as $crate::FromYaml>::shape(),
+                }),+].into_iter();
+                own$(.chain(<$other as $crate::Record>::field_shapes()))?.collect()
+            }
         }
 
         impl $crate::FromYaml for $record {
             fn read(node: &$crate::Node, errors: &mut $crate::Errors) -> Option<Self> {
-                use $crate::Fields;
-                let fields = Fields::sort(node, &[$(Fields::name(stringify!($field))),+], errors)?;
-                Some(Self {
-                    place: fields.place(),
-                    $($field: fields.$presence(Fields::name(stringify!($field)), errors),)+
-                })
+                let fields = $crate::Fields::sort(node, &<Self as $crate::Record>::names(), errors)?;
+                Some($crate::Record::from_fields(&fields, errors))
             }
 
             fn shape() -> $crate::Shape {
                 $crate::Shape::Record {
                     name: stringify!($record),
                     doc: concat!($($doc),+),
-                    fields: vec![$($crate::FieldShape {
-                        name: $crate::Fields::name(stringify!($field)),
-                        doc: concat!($($field_doc),+),
-                        required: stringify!($presence) == "required",
-                        shape: <$type as $crate::FromYaml>::shape(),
-                    }),+],
+                    fields: <Self as $crate::Record>::field_shapes(),
                 }
             }
         }

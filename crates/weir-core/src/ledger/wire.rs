@@ -70,7 +70,7 @@ impl Ask {
                 window: Window::Months(months),
                 ..
             } => months.into(),
-            _ => self.kind.can_be_leased().into(),
+            _ => self.kind.traits().can_be_leased.into(),
         };
         length > 0 && self.unit > Amount::ZERO
     }

@@ -2,7 +2,7 @@
 
 use weir_yaml::{Errors, Field, Name, Spanned, number};
 
-use super::{at_most_one, useless};
+use super::fields::{at_most_one, useless};
 use crate::syntax::{self, JsonEntry};
 use crate::{Amount, Cost, CostSource, JsonTerm};
 

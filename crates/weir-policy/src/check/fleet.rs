@@ -2,7 +2,7 @@
 
 use weir_yaml::Errors;
 
-use super::useless;
+use super::fields::useless;
 use crate::syntax::{self, Scope};
 use crate::{Fleet, Kind, OnFailure, Span};
 
@@ -44,7 +44,7 @@ pub fn of_limit(
     policy: &syntax::Policy,
     errors: &mut Errors,
 ) -> Option<OnFailure> {
-    let is_local_kind = kind.filter(|kind| !kind.can_be_leased());
+    let is_local_kind = kind.filter(|kind| !kind.traits().can_be_leased);
     let why_not = match (policy.fleet.key, is_local_kind) {
         (_, Some(kind)) => Some(format!(
             "on `{}`, which each proxy runs on its own",

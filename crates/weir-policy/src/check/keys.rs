@@ -2,7 +2,7 @@
 
 use weir_yaml::{Errors, Name, Spanned};
 
-use super::at_most_one;
+use super::fields::at_most_one;
 use crate::{Key, KeySource, syntax};
 
 const BUILT_IN: [(&str, KeySource); 6] = [

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use weir_yaml::{Errors, Field};
+use weir_yaml::{Errors, Field, Record, quote};
 
-use super::kinds::{self, Written};
+use super::fields::{at_most_one, useless};
 use super::matches::Scope;
-use super::{Names, at_most_one, budget, useless};
+use super::names::Names;
+use super::{budget, fleet};
+use crate::syntax::{self, KindBlock};
 use crate::{
-    Amount, Count, HeaderStyle, KeyId, Kind, Limit, Override, Price, Queue, Span, Window, syntax,
+    Amount, Count, HeaderStyle, KeyId, Limit, Override, Price, Queue, Queueing, Span, Window,
 };
 
 const DEFAULT_SPREAD: Span = Span::secs(30);
@@ -28,9 +30,9 @@ pub fn check(
     errors: &mut Errors,
 ) -> Option<Limit> {
     let scope = Scope::new(names, written.r#match.items());
-    let kind = kinds::of_limit(written, errors);
+    let kind = only_kind(&written.kinds, errors);
     fields_fit_kind(written, &kind, policy.fleet.key.is_some(), errors);
-    let fleet = super::fleet::of_limit(written, kind.kind.as_ref(), policy, errors);
+    let fleet = fleet::of_limit(written, kind.kind.as_ref(), policy, errors);
     let matches = scope.check_matches(written.r#match.items(), errors);
     let except = scope.check_matches(written.except.items(), errors);
     let per = scope.keys(written.per.items(), errors);
@@ -43,12 +45,8 @@ pub fn check(
         .map(|written| queue(written, &scope, errors));
 
     let kind = kind.kind?;
-    let service_is_full = match kind {
-        Kind::Adaptive(_) | Kind::Breaker(_) => true,
-        Kind::Concurrency { .. } => per.is_empty(),
-        _ => false,
-    };
-    let default_status = if service_is_full { 503 } else { 429 };
+    let traits = kind.traits();
+    let default_status = traits.default_status.with(&per);
     Some(Limit {
         name: written.name.get()?.0.clone(),
         matches,
@@ -59,7 +57,7 @@ pub fn check(
         price: price.unwrap_or(Price::Fixed(Amount::ONE)),
         count,
         shadow: written.shadow.or(false),
-        queue: queue.or_else(|| matches!(kind, Kind::LeakyBucket { .. }).then_some(DEFAULT_QUEUE)),
+        queue: queue.or((traits.queueing == Queueing::Always).then_some(DEFAULT_QUEUE)),
         status: written
             .status
             .get()
@@ -72,39 +70,45 @@ pub fn check(
     })
 }
 
-fn fields_fit_kind(limit: &syntax::Limit, written: &Written, has_fleet: bool, errors: &mut Errors) {
+fn only_kind(kinds: &syntax::Kinds, errors: &mut Errors) -> KindBlock {
+    let blocks = kinds.blocks(errors);
+    let fields: Vec<_> = blocks.iter().map(|block| block.field).collect();
+    let rule = "a limit has one kind; write two limits to apply both";
+    let field = at_most_one(&fields, rule, errors);
+    let first = blocks.into_iter().find(|block| block.field == field);
+    first.unwrap_or_default()
+}
+
+fn fields_fit_kind(
+    limit: &syntax::Limit,
+    written: &KindBlock,
+    has_fleet: bool,
+    errors: &mut Errors,
+) {
     let Some((name, place)) = written.field else {
-        errors.at(limit.place, "this limit has no kind").help(
-            "add one of `token_bucket`, `leaky_bucket`, `fixed_window`, `sliding_window`, \
-             `concurrency`, `adaptive`, `breaker`, `upstream_backoff`",
-        );
+        let names: Vec<_> = syntax::Kinds::names().into_iter().map(quote).collect();
+        let error = errors.at(limit.place, "this limit has no kind");
+        error.help(format!("add one of {}", names.join(", ")));
+        return;
+    };
+    let Some(traits) = written.kind.map(|kind| kind.traits()) else {
         return;
     };
     let why = format!("on `{name}`");
-    if matches!(name, "adaptive" | "breaker" | "upstream_backoff") {
+    if !traits.takes_cost {
         useless(limit.cost.given(), &why, errors);
         for written in limit.overrides.items() {
             useless(written.cost.given(), &why, errors);
         }
     }
-    if matches!(
-        name,
-        "concurrency" | "adaptive" | "breaker" | "upstream_backoff"
-    ) {
+    if !traits.takes_count {
         useless(limit.count.given(), &why, errors);
     }
-    if name == "breaker" {
+    if traits.queueing == Queueing::Never {
         useless(limit.queue.given(), &why, errors);
     }
     let is_long = |window| !matches!(window, Window::Every(span) if span < DAY);
-    if written
-        .kind
-        .as_ref()
-        .and_then(kinds::window)
-        .is_some_and(is_long)
-        && limit.scope.key.is_none()
-        && !has_fleet
-    {
+    if traits.window.is_some_and(is_long) && limit.scope.key.is_none() && !has_fleet {
         let error = errors.at(
             place,
             "a window of a day or more is forgotten when the proxy restarts",
@@ -115,7 +119,7 @@ fn fields_fit_kind(limit: &syntax::Limit, written: &Written, has_fleet: bool, er
 
 fn overrides(
     written: &[syntax::Override],
-    base: &Written,
+    base: &KindBlock,
     per: &[KeyId],
     scope: &Scope<'_>,
     errors: &mut Errors,
@@ -132,7 +136,7 @@ fn overrides(
             error.help("an earlier one has the same match, and the first wins");
         }
 
-        let own = kinds::of_override(written, errors);
+        let own = only_kind(&written.kinds, errors);
         same_budget(&own, base, errors);
         let unlimited = written.unlimited.or(false);
         if unlimited {
@@ -145,9 +149,9 @@ fn overrides(
             .or(written.unlimited.given())
             .is_none()
         {
-            let kind = base.field.map_or("token_bucket", |(name, _)| name);
+            let kind = base.field.map_or("a kind".into(), |(name, _)| quote(name));
             let error = errors.at(written.place, "this override changes nothing");
-            error.help(format!("add `{kind}`, `cost` or `unlimited: true`"));
+            error.help(format!("add {kind}, `cost` or `unlimited: true`"));
         }
         Override {
             own_budget: own
@@ -162,11 +166,11 @@ fn overrides(
     written.iter().map(check).collect()
 }
 
-fn same_budget(own: &Written, base: &Written, errors: &mut Errors) {
+fn same_budget(own: &KindBlock, base: &KindBlock, errors: &mut Errors) {
     let (Some((name, place)), Some((base_name, _))) = (own.field, base.field) else {
         return;
     };
-    let window = |written: &Written| written.kind.as_ref().and_then(kinds::window);
+    let window = |written: &KindBlock| written.kind?.traits().window;
     let message = match (window(own), window(base)) {
         _ if name != base_name => format!("an override of `{base_name}` cannot be `{name}`"),
         (Some(own), Some(base)) if own != base => {
@@ -176,7 +180,7 @@ fn same_budget(own: &Written, base: &Written, errors: &mut Errors) {
     };
     errors
         .at(place, message)
-        .help("an override shares its limit's usage; for other terms, write another limit");
+        .help("an override keeps its limit's kind and window; for others, write another limit");
 }
 
 fn price(field: &Field<syntax::Price>, names: &Names, errors: &mut Errors) -> Option<Price> {

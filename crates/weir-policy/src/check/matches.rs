@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use weir_yaml::{Errors, Place, Spanned, quote};
 
-use super::Names;
+use super::names::Names;
 use crate::{KeyId, KeySource, Match, PathPattern, Segment, syntax};
 
 /// What one limit or exemption can refer to.

@@ -3,45 +3,28 @@
 
 mod budget;
 mod costs;
+mod fields;
 mod fleet;
 mod keys;
-mod kinds;
 mod limits;
 mod matches;
+mod names;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use weir_yaml::{Errors, Field, Place, quote};
+use weir_yaml::{Errors, Field, quote};
 
-use crate::{CostId, Key, KeyId, Policy, syntax};
+use self::names::Names;
+use crate::{Policy, syntax};
 
 const DEFAULT_MAX_KEYS: u32 = 1_000_000;
 const MAX_LIMITS: usize = 1_000;
 const MAX_NAMED: usize = 256;
 
-/// The names that limits can refer to.
-struct Names {
-    keys: Vec<Key>,
-    key_ids: BTreeMap<String, KeyId>,
-    cost_ids: BTreeMap<String, CostId>,
-}
-
 pub fn policy(written: syntax::Policy, errors: &mut Errors) -> Policy {
     let keys = keys::check(bounded(&written.keys, MAX_NAMED, errors), errors);
     let costs = costs::check(bounded(&written.costs, MAX_NAMED, errors), errors);
-    let names = Names {
-        key_ids: keys
-            .iter()
-            .enumerate()
-            .map(|(id, key)| (key.name.clone(), KeyId(id)))
-            .collect(),
-        cost_ids: costs
-            .iter()
-            .enumerate()
-            .map(|(id, cost)| (cost.name.clone(), CostId(id)))
-            .collect(),
-        keys,
-    };
+    let names = Names::new(keys, &costs);
 
     let mut seen = BTreeSet::new();
     for name in written
@@ -94,32 +77,4 @@ fn bounded<'a, T: AsRef<[Item]>, Item>(
         );
     }
     &items[..items.len().min(most)]
-}
-
-/// A field's name and place, if it was given.
-type Given = Option<(&'static str, Place)>;
-
-/// The first of the fields that were given. Each other is an error, which `rule` explains.
-fn at_most_one(fields: &[Given], rule: &str, errors: &mut Errors) -> Given {
-    let first = fields
-        .iter()
-        .flatten()
-        .min_by_key(|(_, place)| place.start)
-        .copied()?;
-    for (name, place) in fields.iter().flatten().filter(|field| **field != first) {
-        errors
-            .at(
-                *place,
-                format!("`{name}` cannot stand beside `{}`", first.0),
-            )
-            .help(rule);
-    }
-    Some(first)
-}
-
-/// Reports a field that would have no effect.
-fn useless(field: Given, why: &str, errors: &mut Errors) {
-    if let Some((name, place)) = field {
-        errors.at(place, format!("`{name}` has no effect {why}"));
-    }
 }

@@ -88,14 +88,6 @@ record! {
         optional missing: Amount,
     }
 
-    /// The last number seen at any of some paths.
-    pub struct JsonTerm {
-        /// Member names joined by dots, such as `usage.total_tokens`.
-        required any: OneOrMany<JsonPath>,
-        /// Multiplies the number. Default 1.
-        optional times: Positive,
-    }
-
     /// A limit. It has exactly one kind, such as `token_bucket`.
     pub struct Limit {
         /// Names the limit in replies, logs and stats. Renaming it forgets its usage.
@@ -106,22 +98,6 @@ record! {
         optional per: KeyNames<true>,
         /// Requests that it does not apply to.
         optional except: OneOrMany<Match, true>,
-        /// A steady rate with room for a burst.
-        optional token_bucket: TokenBucket,
-        /// Spaces requests evenly, holding the early ones.
-        optional leaky_bucket: LeakyBucket,
-        /// A quota for each window of the UTC clock or calendar.
-        optional fixed_window: FixedWindow,
-        /// A quota for any span of a given length.
-        optional sliding_window: SlidingWindow,
-        /// A bound on requests in flight.
-        optional concurrency: Concurrency,
-        /// A bound on requests in flight that follows the upstream's latency and failures.
-        optional adaptive: Adaptive,
-        /// Refuses while too many requests fail.
-        optional breaker: Breaker,
-        /// Refuses for as long as the upstream's own 429 or 503 asked.
-        optional upstream_backoff: UpstreamBackoff,
         /// Other terms for some requests. The first that matches wins.
         optional overrides: Vec<Override>,
         /// What a request spends: a number, or a name from `costs`. Default 1.
@@ -143,32 +119,19 @@ record! {
         optional scope: Scope,
         /// What it does while the ledger is unreachable. Default: the fleet's.
         optional on_failure: OnFailure,
+        ..kinds: Kinds,
     }
 
-    /// Other terms for some of a limit's requests. They share its usage.
+    /// Other terms for some of a limit's requests. A block of the limit's own kind and window
+    /// replaces the limit's.
     pub struct Override {
         /// The requests that it applies to: any of these.
         required r#match: OneOrMany<Match>,
-        /// Replaces the limit's `token_bucket`.
-        optional token_bucket: TokenBucket,
-        /// Replaces the limit's `leaky_bucket`.
-        optional leaky_bucket: LeakyBucket,
-        /// Replaces the limit's `fixed_window`. The window must be the same.
-        optional fixed_window: FixedWindow,
-        /// Replaces the limit's `sliding_window`. The window must be the same.
-        optional sliding_window: SlidingWindow,
-        /// Replaces the limit's `concurrency`.
-        optional concurrency: Concurrency,
-        /// Replaces the limit's `adaptive`.
-        optional adaptive: Adaptive,
-        /// Replaces the limit's `breaker`. The window must be the same.
-        optional breaker: Breaker,
-        /// Replaces the limit's `upstream_backoff`.
-        optional upstream_backoff: UpstreamBackoff,
         /// Replaces the limit's `cost`.
         optional cost: Price,
         /// The limit does not apply to these requests.
         optional unlimited: bool,
+        ..kinds: Kinds,
     }
 
     /// Which replies count, by exactly one of these fields.

@@ -2,10 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use weir_yaml::{Errors, FromYaml, Name, Node, Shape, Value, Whole, choice, number};
+use weir_yaml::{
+    Errors, FromYaml, Name, Node, OneOrMany, Positive, Shape, Value, Whole, choice, number, record,
+};
 
-use super::request::{fault, read_text};
-use super::{JsonPath, JsonTerm};
+use super::request::{JsonPath, fault, read_text};
 use crate::{Amount, HeaderStyle, OnFailure, Span};
 
 choice!(HeaderStyle, "header style", {
@@ -52,6 +53,16 @@ impl FromYaml for Price {
 
     fn shape() -> Shape {
         Shape::AnyOf(vec![Amount::shape(), Name::shape()])
+    }
+}
+
+record! {
+    /// The last number seen at any of some paths.
+    pub struct JsonTerm {
+        /// Member names joined by dots, such as `usage.total_tokens`.
+        required any: OneOrMany<JsonPath>,
+        /// Multiplies the number. Default 1.
+        optional times: Positive,
     }
 }
 

@@ -1,6 +1,6 @@
 //! Says where a replay had less to go on than a proxy would have.
 
-use weir_policy::{Kind, Policy, Span};
+use weir_policy::Policy;
 
 use super::callers::Callers;
 use crate::log::Contents;
@@ -15,19 +15,11 @@ pub fn on_log(log: &Contents, policy: &Policy) -> Vec<String> {
                 .to_owned(),
         );
     }
-    let needs_fractions = |kind: &Kind| match *kind {
-        Kind::TokenBucket { rate, burst } => {
-            burst.as_f64() < 2.0 * rate.amount.as_f64() / rate.period.as_secs_f64()
-        }
-        Kind::SlidingWindow { window, .. } => window <= Span::secs(2),
-        Kind::LeakyBucket { .. } | Kind::Concurrency { .. } | Kind::Adaptive(_) => true,
-        _ => false,
-    };
     if !summary.has_fractions
         && policy
             .limits
             .iter()
-            .any(|limit| needs_fractions(&limit.kind))
+            .any(|limit| limit.kind.traits().needs_subsecond_times)
     {
         notes.push("The times are whole seconds, so each second's requests arrive at once. That overstates bursts.".to_owned());
     }

@@ -1,7 +1,7 @@
 //! Fits a policy to a log: keys and costs are pointed at the log's values, and a limit that needs
 //! what the log lacks is set aside.
 
-use weir_policy::{CostSource, Key, KeyId, KeySource, Kind, Limit, Match, Policy, Price};
+use weir_policy::{CostSource, Key, KeyId, KeySource, Limit, Match, Policy, Price};
 
 use crate::entry::header;
 use crate::log::Contents;
@@ -155,14 +155,6 @@ fn terms(policy: &Policy, limit: &Limit) -> String {
         Price::Named(id) => format!(" {}", policy.costs[id.0].name),
         Price::Fixed(_) => String::new(),
     };
-    let numbers = match limit.kind {
-        Kind::TokenBucket { rate, burst } => format!(" {rate}, burst {burst}{unit}"),
-        Kind::LeakyBucket { rate } => format!(" {rate}{unit}"),
-        Kind::FixedWindow { limit, window } => format!(" {limit}{unit} in {window}"),
-        Kind::SlidingWindow { limit, window } => format!(" {limit}{unit} in {window}"),
-        Kind::Concurrency { limit } => format!(" {limit}{unit}"),
-        Kind::Adaptive(_) | Kind::Breaker(_) | Kind::UpstreamBackoff { .. } => String::new(),
-    };
     let keys: Vec<_> = limit
         .per
         .iter()
@@ -173,5 +165,5 @@ fn terms(policy: &Policy, limit: &Limit) -> String {
     } else {
         format!(" per {}", keys.join(" and "))
     };
-    format!("{}{numbers}{per}", limit.kind.name())
+    format!("{}{per}", limit.kind.summary(&unit))
 }

@@ -1,7 +1,7 @@
 //! Counts verdicts by limit, caller and time.
 
 use weir_core::{Admission, Outcome, Refusal, Settled, Standing};
-use weir_policy::{Amount, Kind, Policy, Span};
+use weir_policy::{Amount, Policy, Span};
 
 use super::callers::{Caller, Callers};
 use crate::read::time;
@@ -75,7 +75,7 @@ impl Tally {
             callers: Callers::with_room(room),
             queues: limit.queue.is_some() && !limit.shadow,
             peak: Peak {
-                has_budget: !matches!(limit.kind, Kind::Breaker(_) | Kind::UpstreamBackoff { .. }),
+                has_budget: limit.kind.traits().has_capacity,
                 ..Peak::default()
             },
             ..LimitTally::default()
