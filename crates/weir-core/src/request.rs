@@ -42,6 +42,13 @@ pub(crate) fn parse<T: std::str::FromStr>(value: &[u8]) -> Option<T> {
     str::from_utf8(value.trim_ascii()).ok()?.parse().ok()
 }
 
+/// As Envoy decides it, since Envoy shapes the reply.
+pub(crate) fn is_grpc(request: &impl Headers) -> bool {
+    let content_type = request.first("content-type");
+    let subtype = content_type.and_then(|value| value.strip_prefix(b"application/grpc"));
+    matches!(subtype, Some([] | [b'+', ..]))
+}
+
 /// A request that owns its parts, for hosts that have no request type of their own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

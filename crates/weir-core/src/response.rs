@@ -4,7 +4,6 @@ use jiff::fmt::rfc2822::DateTimeParser;
 use weir_policy::Span;
 
 use crate::request::{Headers, parse};
-use crate::time::Now;
 
 /// Marks a refusal, so that neither an Envoy in front retries it nor a Weir counts it as a failure.
 pub(crate) const RATE_LIMITED: &str = "x-envoy-ratelimited";
@@ -52,7 +51,7 @@ fn grpc_status(fields: &impl Headers) -> Option<u8> {
 }
 
 /// How long an overloaded upstream asks to be left alone.
-pub(crate) fn pushback(response: &impl Headers, now: Now) -> Option<Span> {
+pub(crate) fn pushback(response: &impl Headers, wall: Span) -> Option<Span> {
     if !matches!(status(response), 429 | 503) && !matches!(grpc_status(response), Some(8 | 14)) {
         return None;
     }
@@ -70,5 +69,5 @@ pub(crate) fn pushback(response: &impl Headers, now: Now) -> Option<Span> {
         .or_else(|| number("grpc-retry-pushback-ms", Span::millis(1)))
         .or_else(|| number("retry-after", Span::SECOND))
         // The upstream's own date spares us any difference between its clock and ours.
-        .or_else(|| Some(date("retry-after")? - date("date").unwrap_or(now.wall)))
+        .or_else(|| Some(date("retry-after")? - date("date").unwrap_or(wall)))
 }

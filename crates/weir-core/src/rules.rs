@@ -1,178 +1,224 @@
 //! A policy, with everything that does not depend on the request worked out once.
 
-use std::cell::RefCell;
-use std::collections::BTreeSet;
-
 use rustc_hash::FxHashMap;
-use weir_policy::{CostSource, KeyId, KeySource, Kind, Limit, Policy, Price};
+use weir_policy::{CostId, HeaderStyle, KeyId, KeySource, Limit, Override, Policy, Price};
 
-use crate::kind::Terms;
+use crate::budget::{BudgetTerms, BudgetUsage};
+use crate::digest::{CALLER_BITS, DigestKey, hash_names};
+use crate::kind::{Algorithm, Follows, Traits};
+use crate::lease::Target;
 use crate::matching::{OverrideIndex, PathIndex};
-use crate::meter::Gauge;
-use crate::reply::{Quota, QuotaFields};
-use crate::secret::Secret;
-use crate::state::{CellId, Location};
-use crate::store::{EntryId, hash_names};
-use crate::verdict::Claim;
+use crate::meter::MeterSource;
+use crate::shared::EntryId;
+use crate::store::{Layout, LimitNames, Slot};
 
 pub(crate) struct Rules {
     pub policy: Policy,
     pub name: String,
-    pub secret: Secret,
+    pub digest_key: DigestKey,
     /// In the policy's order.
-    pub budgets: Vec<Budget>,
-    /// The order of commits: a caller's own budgets first, since they are the least contended and
-    /// the cheapest to undo; and limits that share a page next to each other.
+    pub limits: Vec<LimitRules>,
+    /// The order of a request's claims: a caller's own budgets first, since they are the least
+    /// contended and the cheapest to undo; and limits that share a page next to each other.
     pub order: Vec<usize>,
     /// Gives positions in `order`.
     pub by_path: PathIndex,
     /// How to read each of the policy's costs.
-    pub gauges: Vec<Option<Gauge>>,
-    pub quota_fields: RefCell<QuotaFields>,
+    pub meters: Vec<Option<MeterSource>>,
+    pub has_shadows: bool,
 }
 
-/// A limit's terms for some of its callers.
+/// A limit's own terms, or an override's.
 pub(crate) struct Rule {
-    pub terms: Terms,
+    pub terms: BudgetTerms,
+    pub traits: Traits,
     pub price: Price,
     pub unlimited: bool,
-    /// Whether the response's head can change the budget.
+    /// Turns a caller's digest into the key of its budget. Zero unless the override has budgets of its own.
+    key_mask: u64,
+    /// The cost that is read from the response, if one is.
+    pub measured: Option<CostId>,
+    /// Whether what it charges on entry may be refunded.
+    pub reserves: bool,
+    /// Whether the response can change the budget.
     pub follows_response: bool,
-    pub holds_permit: bool,
-    pub quota: Option<Quota>,
+    /// Whether callers are told what is left.
+    pub publishes: bool,
 }
 
-pub(crate) struct Budget {
-    /// The same in every proxy and every release.
-    pub identity: u64,
-    table: EntryId,
-    whole: EntryId,
-    pub lines: EntryId,
-    pub totals: EntryId,
+pub(crate) struct LimitRules {
+    pub names: LimitNames,
+    /// Its place in the order of claims.
+    pub position: usize,
+    pub queue_entry: EntryId,
+    pub totals_entry: EntryId,
     /// Sorted by name, so that reordering `per` keeps usage.
     pub per: Vec<KeyId>,
     /// If so, who the caller is depends on the limit's own `match`.
     is_per_path_parameter: bool,
     /// The key that groups callers in reports.
     pub tenant: Option<KeyId>,
+    /// Its own, and then its overrides'.
     pub rules: Vec<Rule>,
     pub overrides: OverrideIndex,
     pub weights: FxHashMap<Vec<u8>, f32>,
 }
 
 impl Rules {
-    pub fn new(policy: Policy, name: String, secret: Secret) -> Self {
-        let budgets: Vec<_> = policy
+    pub fn new(policy: Policy, name: String, digest_key: DigestKey) -> Self {
+        let mut limits: Vec<_> = policy
             .limits
             .iter()
-            .map(|limit| Budget::new(&policy, &name, limit))
+            .map(|it| LimitRules::new(&policy, &name, it))
             .collect();
-        let mut first_of_table = FxHashMap::default();
-        let rank = |(index, budget): (usize, &Budget)| {
-            let first = *first_of_table.entry(budget.table).or_insert(index);
-            (budget.per.is_empty(), first, index)
-        };
-        let ranks: BTreeSet<_> = budgets.iter().enumerate().map(rank).collect();
-        let order: Vec<_> = ranks.iter().map(|rank| rank.2).collect();
-        let gauges = policy
-            .costs
-            .iter()
-            .map(|cost| cost.source.as_ref().map(Gauge::new))
-            .collect();
-        let by_path = PathIndex::new(order.iter().map(|&index| &policy.limits[index]));
+        // Shadows take their places last, so that adding one reorders no other limit.
+        let mut order: Vec<_> = (0..limits.len()).collect();
+        order.sort_by_key(|&index| policy.limits[index].shadow);
+        let mut groups = FxHashMap::default();
+        for &index in &order {
+            let rank = groups.len();
+            groups.entry(limits[index].names.group).or_insert(rank);
+        }
+        order.sort_by_key(|&index| {
+            (
+                limits[index].per.is_empty(),
+                groups[&limits[index].names.group],
+            )
+        });
+        for (position, &index) in order.iter().enumerate() {
+            limits[index].position = position;
+        }
         Self {
+            by_path: PathIndex::new(order.iter().map(|&index| &policy.limits[index])),
+            meters: policy
+                .costs
+                .iter()
+                .map(|cost| cost.source.as_ref().map(MeterSource::new))
+                .collect(),
+            has_shadows: policy.limits.iter().any(|limit| limit.shadow),
             policy,
             name,
-            secret,
-            budgets,
+            digest_key,
+            limits,
             order,
-            by_path,
-            gauges,
-            quota_fields: RefCell::default(),
         }
     }
 
-    pub fn limit(&self, claim: &Claim) -> &Limit {
-        &self.policy.limits[claim.standing.limit]
+    pub fn layout(&self) -> Layout<'_> {
+        Layout {
+            policy: &self.name,
+            max_keys: self.policy.max_keys,
+            limits: self.limits.iter().map(|limit| limit.names).collect(),
+        }
     }
 
-    pub fn budget(&self, claim: &Claim) -> &Budget {
-        &self.budgets[claim.standing.limit]
+    /// A rule that an earlier configuration had, and this one has not, stands for the limit's own.
+    pub fn rule(&self, limit: usize, rule: u32) -> &Rule {
+        let rules = &self.limits[limit].rules;
+        rules.get(rule as usize).unwrap_or(&rules[0])
     }
 
-    pub fn rule(&self, claim: &Claim) -> &Rule {
-        &self.budget(claim).rules[claim.rule]
+    pub fn slot(&self, Target { limit, rule, key }: Target) -> Slot<'_> {
+        let limit = usize::from(limit);
+        Slot {
+            limit,
+            key,
+            terms: &self.rule(limit, rule).terms,
+        }
+    }
+
+    /// Whether anything is ever held in a worker's name.
+    pub fn holds_anything(&self) -> bool {
+        let mut rules = self.limits.iter().flat_map(|limit| &limit.rules);
+        self.policy.limits.iter().any(|limit| limit.queue.is_some())
+            || rules.any(|rule| rule.reserves || rule.holds_permit())
     }
 }
 
-impl Budget {
+impl Rule {
+    fn new(policy: &Policy, limit: &Limit, other: Option<&Override>) -> Self {
+        let kind = other.and_then(|other| other.kind).unwrap_or(limit.kind);
+        let price = other.and_then(|other| other.price).unwrap_or(limit.price);
+        let measured = match price {
+            Price::Named(cost) if policy.costs[cost.0].source.is_some() => Some(cost),
+            _ => None,
+        };
+        let is_settled = measured.is_some() || limit.count.is_some();
+        let terms = BudgetTerms::new(kind, limit.fleet, is_settled);
+        let traits = BudgetUsage::traits(&terms);
+        let own_budget = other.and_then(|other| other.own_budget.as_deref());
+        Self {
+            terms,
+            traits,
+            price,
+            unlimited: other.is_some_and(|other| other.unlimited),
+            key_mask: own_budget.map_or(0, |name| hash_names(2, [name]) & CALLER_BITS),
+            measured,
+            reserves: is_settled && traits.follows == Follows::Nothing,
+            follows_response: is_settled
+                || !matches!(traits.follows, Follows::Nothing | Follows::End),
+            publishes: traits.quota.is_some()
+                && !limit.shadow
+                && limit.status == 429
+                && limit.headers != HeaderStyle::None,
+        }
+    }
+
+    #[inline]
+    pub fn key_of(&self, caller: u64) -> u64 {
+        caller ^ self.key_mask
+    }
+
+    pub fn holds_permit(&self) -> bool {
+        matches!(self.traits.follows, Follows::End | Follows::FirstByte)
+    }
+
+    /// Whether it judges the upstream by its latency and failures.
+    pub fn follows_health(&self) -> bool {
+        matches!(self.traits.follows, Follows::FirstByte | Follows::Health)
+    }
+}
+
+impl LimitRules {
     fn new(policy: &Policy, policy_name: &str, limit: &Limit) -> Self {
         let key_name = |key: &KeyId| policy.keys[key.0].name.as_str();
         let mut per = limit.per.clone();
         per.sort_unstable_by_key(key_name);
         let window = match limit.kind {
-            Kind::FixedWindow { window, .. } => window.to_string(),
-            Kind::SlidingWindow { window, .. } => window.to_string(),
+            weir_policy::Kind::FixedWindow { window, .. } => window.to_string(),
+            weir_policy::Kind::SlidingWindow { window, .. } => window.to_string(),
             _ => String::new(),
         };
         let cost = match limit.price {
             Price::Named(cost) => &policy.costs[cost.0].name,
             Price::Fixed(_) => "",
         };
-        // A reload keeps the usage of a budget whose identity is unchanged.
+        // The ledger's records are named by this, so it must be the same in every release.
         let identity = [policy_name, &limit.name, limit.kind.name(), &window, cost];
         let identity = || identity.into_iter().chain(per.iter().map(key_name));
         let entry = |purpose| EntryId::named([purpose].into_iter().chain(identity()));
-
-        let rule = |kind, price, unlimited| {
-            let source = match price {
-                Price::Named(cost) => policy.costs[cost.0].source.as_ref(),
-                Price::Fixed(_) => None,
-            };
-            let counts_bytes = source == Some(&CostSource::ResponseBytes);
-            let follows_upstream = matches!(
-                kind,
-                Kind::Adaptive(_) | Kind::Breaker(_) | Kind::UpstreamBackoff { .. }
-            );
-            let terms = Terms::new(kind, limit.fleet);
-            Rule {
-                terms,
-                price,
-                unlimited,
-                follows_response: follows_upstream || source.is_some() || limit.count.is_some(),
-                holds_permit: matches!(kind, Kind::Concurrency { .. }),
-                quota: Quota::of(limit, &terms, counts_bytes),
-            }
-        };
-        let overrides = limit.overrides.iter().map(|other| {
-            rule(
-                other.kind.unwrap_or(limit.kind),
-                other.price.unwrap_or(limit.price),
-                other.unlimited,
-            )
-        });
         let queue = limit.queue.as_ref();
         let weights = queue.iter().flat_map(|queue| &queue.weights);
+        let terms = [None].into_iter().chain(limit.overrides.iter().map(Some));
         Self {
-            identity: hash_names(limit.fleet.is_some().into(), identity()),
-            table: EntryId::named(
-                ["table", policy_name]
-                    .into_iter()
-                    .chain(per.iter().map(key_name)),
-            ),
-            whole: entry("whole"),
-            lines: entry("lines"),
-            totals: entry("totals"),
+            names: LimitNames {
+                identity: hash_names(limit.fleet.is_some().into(), identity()),
+                group: EntryId::named(
+                    ["cells", policy_name]
+                        .into_iter()
+                        .chain(per.iter().map(key_name)),
+                ),
+            },
+            position: 0,
+            queue_entry: entry("queue"),
+            totals_entry: entry("totals"),
             tenant: match limit.per[..] {
                 [first, _, ..] => Some(first),
                 _ => queue
                     .and_then(|queue| queue.fair)
                     .filter(|fair| !limit.per.contains(fair)),
             },
-            rules: [rule(limit.kind, limit.price, false)]
-                .into_iter()
-                .chain(overrides)
-                .collect(),
+            rules: terms.map(|other| Rule::new(policy, limit, other)).collect(),
             overrides: OverrideIndex::new(&limit.overrides),
             weights: weights
                 .map(|(value, weight)| (value.clone().into(), *weight as f32))
@@ -186,34 +232,6 @@ impl Budget {
 
     /// Whether any request has the same caller under both.
     pub fn shares_callers_with(&self, other: &Self) -> bool {
-        self.table == other.table && !self.is_per_path_parameter
-    }
-
-    /// Where a caller's budget is kept.
-    pub fn cell_of(&self, key: u64) -> (Location, CellId) {
-        if key == 0 {
-            return self.shared_cell();
-        }
-        (
-            Location::Keyed {
-                table: self.table,
-                key,
-            },
-            CellId {
-                key,
-                budget: self.identity as u32,
-            },
-        )
-    }
-
-    /// The budget of a limit without `per`; for any other, that of callers who find no room.
-    pub fn shared_cell(&self) -> (Location, CellId) {
-        (
-            Location::Whole(self.whole),
-            CellId {
-                key: 0,
-                budget: self.identity as u32,
-            },
-        )
+        self.names.group == other.names.group && !self.is_per_path_parameter
     }
 }

@@ -13,6 +13,7 @@ impl Instant {
 
 impl std::ops::Add<Span> for Instant {
     type Output = Self;
+    #[inline]
     fn add(self, span: Span) -> Self {
         Self(self.0.saturating_add(span.0))
     }
@@ -21,6 +22,7 @@ impl std::ops::Add<Span> for Instant {
 /// Zero if `earlier` is later, as it can be when another worker read the clock after this one.
 impl std::ops::Sub for Instant {
     type Output = Span;
+    #[inline]
     fn sub(self, earlier: Self) -> Span {
         Span(self.0.saturating_sub(earlier.0))
     }

@@ -6,7 +6,7 @@ use proxy_wasm::hostcalls;
 use proxy_wasm::types::{BufferType, MapType};
 use rustc_hash::FxHashMap;
 use weir_core::Headers;
-use weir_core::ledger::{MAX_BODY, PATH};
+use weir_core::wire::{MAX_BODY, PATH};
 use weir_policy::Fleet;
 
 use crate::headers::Lazy;

@@ -7,16 +7,20 @@ use std::rc::Rc;
 use proxy_wasm::hostcalls;
 use proxy_wasm::traits::{Context, HttpContext, RootContext};
 use proxy_wasm::types::{Action, ContextType, LogLevel};
-use weir_core::{Limiter, Setup};
+use weir_core::Setup;
+use weir_core::store::Pages;
 
 use crate::attributes::property;
-use crate::shared_data::SharedData;
+use crate::shared_data::{EnvoyData, Limiter};
 use crate::stream::Stream;
 use crate::system;
 use crate::worker::Worker;
 
 /// The `root_id` of a plugin that serves the report and limits nothing.
 const REPORT_ROOT: &[u8] = b"weir-report";
+
+/// Envoy nests the replies of one callback on its native stack, which a few hundred overflow.
+const ANSWERS_PER_CALL: usize = 48;
 
 pub struct Root {
     id: u32,
@@ -50,8 +54,10 @@ impl Root {
             digest_key: digest_key.as_deref(),
             seed: system::random().ok_or("the host gives no random numbers")?,
             reporting: !self.serves_report,
+            heartbeats: true,
+            answers_per_call: Some(ANSWERS_PER_CALL),
         };
-        Ok(Limiter::new(policy, setup, SharedData))
+        Ok(Limiter::new(policy, setup, Pages::new(EnvoyData)))
     }
 
     fn with_worker(&self, action: impl FnOnce(&mut Worker)) {

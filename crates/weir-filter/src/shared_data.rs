@@ -1,21 +1,23 @@
 //! Envoy's shared data as the core's store.
 
 use proxy_wasm::hostcalls;
-use weir_core::{EntryId, Store, Version};
+use weir_core::store::{EntryId, Pages, SharedData, Version};
+
+pub type Limiter = weir_core::Limiter<Pages<EnvoyData>>;
 
 /// Matches no entry, so a write with it can only create one. Zero would overwrite blindly.
 const IF_ABSENT: u32 = u32::MAX;
 
-pub struct SharedData;
+#[derive(Clone)]
+pub struct EnvoyData;
 
-impl Store for SharedData {
-    fn read(&mut self, entry: EntryId, bytes: &mut Vec<u8>) -> Version {
+impl SharedData for EnvoyData {
+    fn read(&self, entry: EntryId) -> (Vec<u8>, Version) {
         let (value, version) = with_name(entry, hostcalls::get_shared_data).unwrap_or_default();
-        *bytes = value.unwrap_or_default();
-        version
+        (value.unwrap_or_default(), version)
     }
 
-    fn swap(&mut self, entry: EntryId, expected: Version, bytes: &[u8]) -> bool {
+    fn swap(&self, entry: EntryId, expected: Version, bytes: &[u8]) -> bool {
         let version = Some(expected.unwrap_or(IF_ABSENT));
         with_name(entry, |name| {
             hostcalls::set_shared_data(name, Some(bytes), version)

@@ -5,7 +5,9 @@ use std::cell::RefCell;
 use proxy_wasm::hostcalls;
 use proxy_wasm::types::MetricType;
 use rustc_hash::FxHashMap;
-use weir_core::{Limiter, Stat, StatKind};
+use weir_core::{Stat, StatKind};
+
+use crate::shared_data::Limiter;
 
 thread_local! {
     /// Every stat that this VM has defined. Envoy keeps each definition for good, even a repeated

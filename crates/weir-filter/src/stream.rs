@@ -89,7 +89,7 @@ impl HttpContext for Stream {
         let action = match worker.limiter.handle_request(now, self.id.into(), &request) {
             Decision::Admit(admission) => {
                 prepare_upstream(&admission);
-                let is_limited = admission.standings().next().is_some();
+                let is_limited = admission.limits().next().is_some();
                 self.admission = is_limited.then_some(admission);
                 Action::Continue
             }

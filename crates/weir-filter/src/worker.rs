@@ -5,10 +5,11 @@ use std::time::Duration;
 use proxy_wasm::hostcalls;
 use proxy_wasm::types::{LogLevel, MapType};
 use rustc_hash::FxHashMap;
-use weir_core::{Action, Admission, End, Instant, Limiter, Now, Refusal, Request};
+use weir_core::{Action, Admission, End, Instant, Now, Refusal, Request};
 use weir_policy::KeyId;
 
 use crate::ledger::Ledger;
+use crate::shared_data::Limiter;
 use crate::stats::Stats;
 use crate::system::{self, Clock};
 

@@ -1,7 +1,8 @@
 //! The items of many requests, gathered by record, so that a record that a thousand proxies want
 //! is read and written once.
 
-use weir_core::ledger::{Answer, Draft, Item, RecordId, Write};
+use weir_core::wire::{Answer, Item, RecordId};
+use weir_ledger_core::{Draft, Write};
 use weir_policy::Span;
 
 #[derive(Default)]

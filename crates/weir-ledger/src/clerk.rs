@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
-use weir_core::ledger::{Answer, Item};
+use weir_core::wire::{Answer, Item};
 
 use crate::batch::{Batch, Entry, Unanswered};
 use crate::http::DEADLINE;
@@ -95,7 +95,7 @@ impl Clerk {
                 Unanswered::Unreadable => Rejection::UnreadableRecord,
                 Unanswered::Uncommitted => Rejection::NodeFailed,
             });
-            Answer::UNAVAILABLE
+            Answer::Unavailable
         });
         if let (Some(policy), Some(membership)) = (entry.item.policy(), answer.fleet()) {
             self.metrics.note_fleet(policy, membership);

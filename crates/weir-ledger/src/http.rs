@@ -16,7 +16,7 @@ use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
-use weir_core::ledger::{self, MAX_BODY, PATH};
+use weir_core::wire::{self, MAX_BODY, PATH};
 
 use crate::clerk::Inbox;
 use crate::log;
@@ -123,8 +123,8 @@ impl Service {
             Some(LengthLimitError { .. }) => Rejection::TooLarge,
             None => Rejection::Malformed,
         })?;
-        let items = ledger::decode(&body.to_bytes()).map_err(|_| Rejection::Malformed)?;
-        Ok(ledger::encode(&self.inbox.submit(items).await?))
+        let items = wire::decode(&body.to_bytes()).map_err(|_| Rejection::Malformed)?;
+        Ok(wire::encode(&self.inbox.submit(items).await?))
     }
 }
 

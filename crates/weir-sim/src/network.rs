@@ -1,6 +1,6 @@
 //! The real ledger, at the far end of a network that delays, loses and repeats messages.
 
-use weir_core::ledger::MemoryLedger;
+use weir_ledger_core::MemoryLedger;
 use weir_policy::Span;
 
 use crate::Dice;

@@ -1,6 +1,6 @@
 //! The proxies, each with workers that share a store as Envoy's do.
 
-use weir_core::{Limiter, MemoryStore, Now, Setup};
+use weir_core::{Limiter, MemoryCells, Now, Setup};
 use weir_policy::{Policy, Span};
 
 use crate::Dice;
@@ -63,14 +63,15 @@ impl Proxies {
     }
 
     pub fn start(&mut self, proxy: u32) {
-        let store = MemoryStore::default();
+        let store = MemoryCells::default();
         let clock = Clock::of_machine(self.clock_skew, &mut self.dice);
         let workers = (0..self.workers_each).map(|_| {
             let setup = Setup {
                 default_name: "simulation",
                 digest_key: Some(DIGEST_KEY),
                 seed: self.dice.bits().into(),
-                reporting: false,
+
+                ..Setup::default()
             };
             let limiter = Limiter::new(self.policy.clone(), setup, store.clone());
             Worker {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use slotmap::{SlotMap, new_key_type};
-use weir_core::{Decision, End, Limiter, MemoryStore, PlainRequest, Setup};
+use weir_core::{Decision, End, Limiter, MemoryCells, PlainRequest, Setup};
 use weir_policy::{Amount, Span};
 
 use crate::Dice;
@@ -72,10 +72,11 @@ impl Upstream {
                 default_name: "upstream",
                 digest_key: None,
                 seed: 0,
-                reporting: false,
+
+                ..Setup::default()
             };
             (
-                Limiter::new(limit.policy.clone(), setup, MemoryStore::default()),
+                Limiter::new(limit.policy.clone(), setup, MemoryCells::default()),
                 PlainRequest::default(),
             )
         });

@@ -3,7 +3,7 @@
 
 use std::net::SocketAddr;
 
-use weir_core::{Action, Decision, End, Instant, Limiter, MemoryStore, Now, PlainRequest, Setup};
+use weir_core::{Action, Decision, End, Instant, Limiter, MemoryCells, Now, PlainRequest, Setup};
 use weir_policy::Span;
 
 use crate::{Call, Ledger, eventually};
@@ -105,9 +105,10 @@ fn limiter(limit: usize, seed: u128) -> Limiter {
         default_name: "",
         digest_key: Some(b"the digest key"),
         seed,
-        reporting: false,
+
+        ..Setup::default()
     };
-    Limiter::new(policy, setup, MemoryStore::default())
+    Limiter::new(policy, setup, MemoryCells::default())
 }
 
 fn request(user: &str) -> PlainRequest {
@@ -134,7 +135,7 @@ pub fn first_call(limit: usize, seed: u128, users: &[String]) -> Vec<u8> {
 }
 
 pub fn lease_call(body: Vec<u8>) -> Call {
-    Call::post(weir_core::ledger::PATH, body)
+    Call::post(weir_core::wire::PATH, body)
         .header("content-type", "application/octet-stream")
         .header("authorization", format!("Bearer {}", Ledger::TOKEN))
 }

@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::net::IpAddr;
 
 use weir_core::report::Report;
+use weir_core::store::CellStore;
 use weir_core::{
     Action, Admission, Attribute, Decision, End, Headers, Instant, Limiter, Now, Refusal, Request,
-    Setup, Store,
+    Setup,
 };
 use weir_policy::{Policy, Span};
 
@@ -64,9 +65,9 @@ impl Request for Message<'_> {
     }
 }
 
-pub struct Host {
+pub struct Host<S> {
     pub ledger_answer: Vec<u8>,
-    limiter: Limiter,
+    limiter: Limiter<S>,
     now: Now,
     requests: u64,
     verdicts: u64,
@@ -77,15 +78,15 @@ thread_local! {
         .map(|fleet| weir_policy::parse(&[POLICY, fleet].concat()).expect("a sound policy"));
 }
 
-impl Host {
-    pub fn new(in_fleet: bool, store: impl Store + 'static) -> Self {
+impl<S: CellStore> Host<S> {
+    pub fn new(in_fleet: bool, store: S) -> Self {
         Self::with_policy(
             POLICIES.with(|policies| policies[usize::from(in_fleet)].clone()),
             store,
         )
     }
 
-    pub fn with_policy(policy: Policy, store: impl Store + 'static) -> Self {
+    pub fn with_policy(policy: Policy, store: S) -> Self {
         let setup = Setup {
             digest_key: Some(b"key"),
             reporting: true,

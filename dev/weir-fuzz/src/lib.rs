@@ -4,10 +4,11 @@
 mod host;
 
 use std::io::Cursor;
-use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 
-use weir_core::ledger::MemoryLedger;
-use weir_core::{EntryId, Framing, JsonPaths, JsonScanner, MemoryStore, Store, Version};
+use weir_core::store::{EntryId, MemoryData, Pages, SharedData, Version};
+use weir_core::{Framing, JsonPaths, JsonScanner, MemoryCells};
+use weir_ledger_core::MemoryLedger;
 use weir_policy::{JsonTerm, Span};
 use weir_replay::{LogReader, Mapping, Options, Replay};
 
@@ -31,7 +32,7 @@ fn scanner(input: &[u8]) {
         any: vec![path.split('.').map(Into::into).collect()],
         times: 2.0,
     };
-    let paths = Rc::new(JsonPaths::new(&[term("usage.total"), term("n")]));
+    let paths = Arc::new(JsonPaths::new(&[term("usage.total"), term("n")]));
     for framing in [Framing::Json, Framing::EventStream] {
         let [whole, bytes, pieces] = [input.len().max(1), 1, 7].map(|size| {
             let mut scanner = JsonScanner::new(paths.clone(), framing);
@@ -44,7 +45,7 @@ fn scanner(input: &[u8]) {
 
 /// Lines of `name value`. Each serves as a request, and as the head and trailers of its response.
 fn request(input: &[u8]) {
-    let mut host = Host::new(false, MemoryStore::default());
+    let mut host = Host::new(false, MemoryCells::default());
     for message in input.split(|&byte| byte == 0).take(8) {
         host.exchange(&Message::of(message));
     }
@@ -52,21 +53,23 @@ fn request(input: &[u8]) {
 }
 
 /// A store that damages what is read from it, as another plugin or a broken host might.
-struct Damaging(MemoryStore, std::vec::IntoIter<u8>);
+#[derive(Clone)]
+struct Damaging(MemoryData, Arc<Mutex<std::vec::IntoIter<u8>>>);
 
-impl Store for Damaging {
-    fn read(&mut self, entry: EntryId, bytes: &mut Vec<u8>) -> Version {
-        let version = self.0.read(entry, bytes);
+impl SharedData for Damaging {
+    fn read(&self, entry: EntryId) -> (Vec<u8>, Version) {
+        let (mut bytes, version) = self.0.read(entry);
+        let mut damage = self.1.lock().expect("one thread");
         if !bytes.is_empty()
-            && let (Some(position @ 1..), Some(value)) = (self.1.next(), self.1.next())
+            && let (Some(position @ 1..), Some(value)) = (damage.next(), damage.next())
         {
             let position = usize::from(position - 1) % bytes.len();
             bytes[position] = value;
         }
-        version
+        (bytes, version)
     }
 
-    fn swap(&mut self, entry: EntryId, expected: Version, bytes: &[u8]) -> bool {
+    fn swap(&self, entry: EntryId, expected: Version, bytes: &[u8]) -> bool {
         self.0.swap(entry, expected, bytes)
     }
 }
@@ -75,7 +78,8 @@ const PLAIN: &[u8] = b":path /api/7\nx-user a\n:status 200\nx-cost 3";
 
 fn pages(input: &[u8]) {
     for in_fleet in [false, true] {
-        let store = Damaging(MemoryStore::default(), Vec::from(input).into_iter());
+        let damage = Arc::new(Mutex::new(Vec::from(input).into_iter()));
+        let store = Pages::new(Damaging(MemoryData::default(), damage));
         let mut host = Host::new(in_fleet, store);
         (0..6).for_each(|_| host.exchange(&Message::of(PLAIN)));
         host.rest();
@@ -88,7 +92,7 @@ fn ledger(input: &[u8]) {
     for seconds in [0, 1, 20, 40 * 86_400] {
         let _ = ledger.handle(input, Span::secs(1_800_000_000 + seconds));
     }
-    let mut host = Host::new(true, MemoryStore::default());
+    let mut host = Host::new(true, MemoryCells::default());
     host.ledger_answer = input.into();
     (0..3).for_each(|_| host.exchange(&Message::of(PLAIN)));
     host.assert_settles();
@@ -124,7 +128,7 @@ fn policy(input: &[u8]) {
     let _ = weir_sim::Scenario::parse(text);
     match weir_policy::parse(text) {
         Ok(policy) => {
-            let mut host = Host::with_policy(policy, MemoryStore::default());
+            let mut host = Host::with_policy(policy, MemoryCells::default());
             (0..3).for_each(|_| host.exchange(&Message::of(PLAIN)));
         }
         Err(errors) => assert!(

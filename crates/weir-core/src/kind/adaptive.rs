@@ -4,12 +4,14 @@
 use serde::{Deserialize, Serialize};
 use weir_policy::{Amount, Span};
 
-use super::governor::{Governor, Move, Round};
+use super::algorithm::{Algorithm, Demand, Env, Follows, Observation, Receipt, Traits, Wait};
+use super::control::{Control, Move};
+use super::governor::{Governor, Round};
 use super::permits::Permits;
-use super::{Algorithm, Control, Observation, Receipt, Spending, Wait};
 use crate::response::Health;
-use crate::roster::Holder;
 use crate::time::Instant;
+
+type Bounds = weir_policy::Adaptive;
 
 /// How long what was learned outlives the last request.
 const MEMORY: Span = Span::secs(600);
@@ -43,10 +45,10 @@ struct Turnover {
 }
 
 impl Turnover {
-    fn leaves_out(&mut self, seen: &Observation) -> bool {
-        let is_old = self.moved + seen.latency > seen.now;
+    fn leaves_out(&mut self, env: &Env<'_>, seen: &Observation) -> bool {
+        let is_old = self.moved + seen.latency > env.now;
         self.awaited = self.awaited.saturating_sub(is_old.into());
-        is_old || (self.awaited > 0 && seen.now < self.over_by)
+        is_old || (self.awaited > 0 && env.now < self.over_by)
     }
 }
 
@@ -69,31 +71,20 @@ impl Samples {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Adaptive {
+pub struct Adaptive {
     permits: Permits,
     governor: Governor,
     samples: Samples,
     turnover: Turnover,
-    #[serde(skip)]
-    bounds: weir_policy::Adaptive,
 }
 
 impl Adaptive {
-    pub fn advance(
-        &mut self,
-        bounds: weir_policy::Adaptive,
-        is_alive: &mut dyn FnMut(Holder) -> bool,
-    ) {
-        self.bounds = bounds;
-        self.permits.advance(self.limit(), is_alive);
+    fn limit(&self, bounds: &Bounds) -> Amount {
+        Amount::units(self.governor.limit(*bounds) as u64)
     }
 
-    fn limit(&self) -> Amount {
-        Amount::units(self.governor.limit(self.bounds) as u64)
-    }
-
-    fn is_complete(&self, round: &Round, now: Instant) -> bool {
-        let limit = self.governor.limit(self.bounds);
+    fn is_complete(&self, bounds: &Bounds, round: &Round, now: Instant) -> bool {
+        let limit = self.governor.limit(*bounds);
         let enough = FEWEST_REPLIES.min(4.0 * limit);
         // Under a low limit replies are scarce, and precision would take minutes.
         let most = MOST_REPLIES.min(FEWEST_REPLIES + 8.0 * limit);
@@ -113,34 +104,62 @@ impl Adaptive {
 }
 
 impl Algorithm for Adaptive {
-    fn capacity(&self) -> Amount {
-        self.permits.capacity()
-    }
+    type Terms = Bounds;
 
-    fn used(&self) -> Amount {
-        self.permits.used()
-    }
-
-    fn wait(&self, cost: Amount, ahead: Amount, now: Instant) -> Wait {
-        self.permits.wait(cost, ahead, now)
-    }
-
-    fn spend(&mut self, spending: &Spending) -> u64 {
-        if self.samples.since == Instant::default() {
-            self.samples.since = spending.now;
+    // The permit goes back at the first byte: a long stream says nothing of the queue that this
+    // limit is watching for, and would crowd out the requests that do.
+    fn traits(_: &Bounds) -> Traits {
+        Traits {
+            follows: Follows::FirstByte,
+            ..Traits::default()
         }
-        self.permits.spend(spending);
-        self.samples.reached_limit |= self.remaining() == Amount::ZERO;
-        self.used().whole_units()
     }
 
-    fn resettle(&mut self, receipt: Receipt, from: Amount, to: Amount) {
-        self.permits.resettle(receipt, from, to);
+    fn unused(_: &Bounds) -> Self {
+        Self::default()
     }
 
-    fn observe(&mut self, receipt: Receipt, seen: &Observation) {
-        self.permits.observe(receipt, seen);
-        if self.turnover.leaves_out(seen) {
+    fn advance(&mut self, bounds: &Bounds, env: &Env<'_>) {
+        self.permits.advance(&self.limit(bounds), env);
+    }
+
+    fn capacity(&self, bounds: &Bounds) -> Amount {
+        self.limit(bounds)
+    }
+
+    fn used(&self, _: &Bounds, _: &Env<'_>) -> Amount {
+        self.permits.held()
+    }
+
+    fn wait(&self, bounds: &Bounds, env: &Env<'_>, demand: &Demand) -> Wait {
+        self.permits.wait(&self.limit(bounds), env, demand)
+    }
+
+    fn spend(&mut self, bounds: &Bounds, env: &Env<'_>, demand: &Demand) -> u64 {
+        if self.samples.since == Instant::default() {
+            self.samples.since = env.now;
+        }
+        self.permits.spend(&self.limit(bounds), env, demand);
+        self.samples.reached_limit |= self.remaining(bounds, env) == Amount::ZERO;
+        self.permits.held().whole_units()
+    }
+
+    fn settle(
+        &mut self,
+        bounds: &Bounds,
+        env: &Env<'_>,
+        receipt: Receipt,
+        from: Amount,
+        to: Amount,
+    ) {
+        self.permits
+            .settle(&self.limit(bounds), env, receipt, from, to);
+    }
+
+    fn observe(&mut self, bounds: &Bounds, env: &Env<'_>, receipt: Receipt, seen: &Observation) {
+        self.permits
+            .observe(&self.limit(bounds), env, receipt, seen);
+        if self.turnover.leaves_out(env, seen) {
             return;
         }
         let log_latency = self.governor.clamp(libm::log(seen.latency.0.max(1) as f64));
@@ -157,38 +176,37 @@ impl Algorithm for Adaptive {
             Health::Failed | Health::Abandoned => samples.failed = samples.failed.saturating_add(1),
         }
         samples.in_flight_sum = samples.in_flight_sum.saturating_add(receipt.mark);
-        let round = samples.round(self.permits.used());
-        if self.is_complete(&round, seen.now) {
-            self.governor = self.governor.after(&round, self.bounds);
-            self.permits.limit = self.limit();
+        let round = samples.round(self.permits.held());
+        if self.is_complete(bounds, &round, env.now) {
+            self.governor = self.governor.after(&round, *bounds);
             if self.governor.last_move != Move::Healthy {
                 let slowest = libm::exp(round.log_latency + 2.0 * round.spread());
                 self.turnover = Turnover {
-                    moved: seen.now,
-                    awaited: self.used().whole_units() * 3 / 4,
-                    over_by: seen.now + Span(slowest as u64) * 2,
+                    moved: env.now,
+                    awaited: self.permits.held().whole_units() * 3 / 4,
+                    over_by: env.now + Span(slowest as u64) * 2,
                 };
             }
             self.samples = Samples {
-                since: seen.now,
+                since: env.now,
                 ..Samples::default()
             };
         }
     }
 
-    fn gap(&self, cost: Amount) -> Span {
-        self.permits.gap(cost)
+    fn gap(&self, bounds: &Bounds, cost: Amount) -> Span {
+        self.permits.gap(&self.limit(bounds), cost)
     }
 
-    fn idle_at(&self) -> Instant {
-        self.permits.idle_at() + MEMORY
+    fn idle_at(&self, bounds: &Bounds, env: &Env<'_>) -> Instant {
+        self.permits.idle_at(&self.limit(bounds), env) + MEMORY
     }
 
     fn control(&self) -> Option<Control> {
         Some(Control::Adaptive(self.governor.last_move))
     }
 
-    fn is_pinned(&self) -> bool {
-        self.permits.is_pinned()
+    fn is_pinned(&self, bounds: &Bounds, env: &Env<'_>) -> bool {
+        self.permits.is_pinned(&self.limit(bounds), env)
     }
 }

@@ -3,64 +3,75 @@
 use serde::{Deserialize, Serialize};
 use weir_policy::{Amount, Span};
 
-use super::{Algorithm, Observation, Receipt, Spending, Wait};
+use super::algorithm::{Algorithm, Demand, Env, Follows, Observation, Receipt, Traits, Wait};
 use crate::time::Instant;
 
 /// The gap for a limit that knows nothing of the upstream's rate.
 pub(super) const BLIND_GAP: Span = Span::millis(10);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Backoff {
+pub struct Backoff {
     until: Option<Instant>,
-    #[serde(skip)]
-    max: Span,
-}
-
-impl Backoff {
-    pub fn advance(&mut self, max: Span, now: Instant) {
-        self.max = max;
-        self.until = self
-            .until
-            .filter(|until| *until > now)
-            .map(|until| until.min(now + max));
-    }
 }
 
 impl Algorithm for Backoff {
-    fn capacity(&self) -> Amount {
+    /// The longest pause.
+    type Terms = Span;
+
+    fn traits(_: &Span) -> Traits {
+        Traits {
+            follows: Follows::Pushback,
+            ..Traits::default()
+        }
+    }
+
+    fn unused(_: &Span) -> Self {
+        Self::default()
+    }
+
+    fn advance(&mut self, &max: &Span, env: &Env<'_>) {
+        let until = self.until.filter(|until| *until > env.now);
+        self.until = until.map(|until| until.min(env.now + max));
+    }
+
+    fn capacity(&self, _: &Span) -> Amount {
         Amount::ONE
     }
 
-    fn used(&self) -> Amount {
+    fn used(&self, _: &Span, _: &Env<'_>) -> Amount {
         Amount::units(self.until.is_some().into())
     }
 
-    fn wait(&self, _: Amount, _: Amount, now: Instant) -> Wait {
+    fn wait(&self, _: &Span, env: &Env<'_>, _: &Demand) -> Wait {
         self.until
-            .map_or(Wait::None, |until| Wait::Exact(until - now))
+            .map_or(Wait::None, |until| Wait::Exact(until - env.now))
     }
 
-    fn spend(&mut self, _: &Spending) -> u64 {
+    fn spend(&mut self, _: &Span, _: &Env<'_>, _: &Demand) -> u64 {
         0
     }
 
-    fn resettle(&mut self, _: Receipt, _: Amount, _: Amount) {}
+    fn settle(&mut self, _: &Span, _: &Env<'_>, _: Receipt, _: Amount, _: Amount) {}
 
-    fn observe(&mut self, _: Receipt, seen: &Observation) {
+    fn observe(&mut self, &max: &Span, env: &Env<'_>, _: Receipt, seen: &Observation) {
         self.until = self
             .until
-            .max(seen.pushback.map(|span| seen.now + span.min(self.max)));
+            .max(seen.pushback.map(|span| env.now + span.min(max)));
     }
 
-    fn gap(&self, _: Amount) -> Span {
+    fn gap(&self, _: &Span, _: Amount) -> Span {
         BLIND_GAP
     }
 
-    fn idle_at(&self) -> Instant {
+    fn idle_at(&self, _: &Span, _: &Env<'_>) -> Instant {
         self.until.unwrap_or_default()
     }
 
-    fn is_pinned(&self) -> bool {
+    fn explain(&self) -> Option<String> {
+        self.until.map(|_| "the upstream asked for a pause".into())
+    }
+
+    fn is_pinned(&self, _: &Span, _: &Env<'_>) -> bool {
         self.until.is_some()
     }
 }

@@ -5,23 +5,24 @@ use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 use weir_policy::{Amount, Span, Window};
 
-use super::{Algorithm, Receipt, Spending, Wait, never_fits, window_gap};
-use crate::time::{Instant, Now};
+use super::algorithm::{
+    Algorithm, Demand, Env, Quota, Receipt, Traits, Wait, never_fits, window_gap,
+};
+use crate::time::Instant;
+
+/// The limit and the window.
+type Terms = (Amount, Window);
 
 /// The two clocks are not read at the same moment; a greater disagreement is a step.
 const CLOCK_TOLERANCE: Span = Span::SECOND;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Fixed {
+pub struct Fixed {
     used: Amount,
     /// The window's end on both clocks. The wall decides unless it has stepped, since a step must
     /// neither lock callers out nor hand them a fresh window.
     ends_wall: Span,
     ends: Instant,
-    #[serde(skip)]
-    limit: Amount,
-    #[serde(skip)]
-    length: Span,
 }
 
 impl Fixed {
@@ -29,19 +30,13 @@ impl Fixed {
     pub fn mark(&self) -> u64 {
         self.ends_wall.0
     }
+}
 
-    pub fn advance(&mut self, limit: Amount, window: Window, length: Span, now: Now) {
-        (self.limit, self.length) = (limit, length);
-        let offset_now = i128::from(now.wall.0) - i128::from(now.monotonic.0);
-        let offset_then = i128::from(self.ends_wall.0) - i128::from(self.ends.0);
-        if offset_now.abs_diff(offset_then) < CLOCK_TOLERANCE.0.into() {
-            self.ends = now.monotonic + (self.ends_wall - now.wall);
-        }
-        if self.ends <= now.monotonic {
-            self.used = Amount::ZERO;
-            self.ends_wall = end_of(window, now.wall);
-            self.ends = now.monotonic + (self.ends_wall - now.wall);
-        }
+/// For months, the shortest that it can be.
+fn length(window: Window) -> Span {
+    match window {
+        Window::Every(length) => length,
+        Window::Months(months) => Span::secs(28 * 86_400) * months.into(),
     }
 }
 
@@ -70,49 +65,81 @@ fn end_of_months(months: u32, wall: Span) -> Option<Span> {
 }
 
 impl Algorithm for Fixed {
-    fn capacity(&self) -> Amount {
-        self.limit
+    type Terms = Terms;
+
+    fn traits(&(amount, window): &Terms) -> Traits {
+        let quota = Quota {
+            amount,
+            period: length(window),
+            is_regular: matches!(window, Window::Every(_)),
+        };
+        Traits {
+            quota: Some(quota),
+            ..Traits::default()
+        }
     }
 
-    fn used(&self) -> Amount {
+    fn unused(_: &Terms) -> Self {
+        Self::default()
+    }
+
+    fn advance(&mut self, &(_, window): &Terms, env: &Env<'_>) {
+        let offset_now = i128::from(env.wall.0) - i128::from(env.now.0);
+        let offset_then = i128::from(self.ends_wall.0) - i128::from(self.ends.0);
+        if offset_now.abs_diff(offset_then) < CLOCK_TOLERANCE.0.into() {
+            self.ends = env.now + (self.ends_wall - env.wall);
+        }
+        if self.ends <= env.now {
+            self.used = Amount::ZERO;
+            self.ends_wall = end_of(window, env.wall);
+            self.ends = env.now + (self.ends_wall - env.wall);
+        }
+    }
+
+    fn capacity(&self, &(limit, _): &Terms) -> Amount {
+        limit
+    }
+
+    fn used(&self, _: &Terms, _: &Env<'_>) -> Amount {
         self.used
     }
 
-    fn wait(&self, cost: Amount, ahead: Amount, now: Instant) -> Wait {
-        if never_fits(cost, self.limit) {
+    fn wait(&self, &(limit, window): &Terms, env: &Env<'_>, demand: &Demand) -> Wait {
+        let needed = demand.ahead + demand.cost;
+        if never_fits(demand.cost, limit) {
             return Wait::Never;
         }
-        if self.used + ahead + cost <= self.limit {
+        if self.used + needed <= limit {
             return Wait::None;
         }
-        let later_windows = (ahead + cost - self.remaining()).0.saturating_sub(1) / self.limit.0;
-        Wait::Exact((self.ends - now) + self.length * later_windows)
+        let later_windows = (needed - (limit - self.used)).0.saturating_sub(1) / limit.0;
+        Wait::Exact((self.ends - env.now) + length(window) * later_windows)
     }
 
-    fn spend(&mut self, spending: &Spending) -> u64 {
-        self.used += spending.cost;
+    fn spend(&mut self, _: &Terms, _: &Env<'_>, demand: &Demand) -> u64 {
+        self.used += demand.cost;
         self.mark()
     }
 
-    fn resettle(&mut self, receipt: Receipt, from: Amount, to: Amount) {
+    fn settle(&mut self, _: &Terms, _: &Env<'_>, receipt: Receipt, from: Amount, to: Amount) {
         if receipt.mark == self.mark() {
             self.used = self.used + to - from;
         }
     }
 
-    fn credit(&mut self, amount: Amount, _: Span) {
+    fn credit(&mut self, _: &Terms, amount: Amount, _: Span) {
         self.used = self.used - amount;
     }
 
-    fn refill(&self, now: Instant) -> Span {
-        self.ends - now
+    fn refill(&self, _: &Terms, env: &Env<'_>) -> Span {
+        self.ends - env.now
     }
 
-    fn gap(&self, cost: Amount) -> Span {
-        window_gap(self.length, cost, self.limit)
+    fn gap(&self, &(limit, window): &Terms, cost: Amount) -> Span {
+        window_gap(length(window), cost, limit)
     }
 
-    fn idle_at(&self) -> Instant {
+    fn idle_at(&self, _: &Terms, _: &Env<'_>) -> Instant {
         if self.used == Amount::ZERO {
             Instant::default()
         } else {

@@ -7,6 +7,8 @@
 use serde::{Deserialize, Serialize};
 use weir_policy::Adaptive;
 
+use super::control::Move;
+
 /// The target: ln 1.35. Enough queueing to keep the upstream busy, little enough to go unnoticed.
 const TOLERANCE: f64 = 0.3;
 /// How much further latency must rise, once over the target, to show a queue building.
@@ -19,36 +21,6 @@ const FAILURE_SHARE: f64 = 1.0 / 3.0;
 const CREEP: f64 = 0.01;
 /// How many rounds of shedding pass between checks of the baseline.
 const ROUNDS_PER_CHECK: u8 = 25;
-
-/// Why an adaptive limit last moved.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Move {
-    #[default]
-    Starting,
-    Healthy,
-    RoomToGrow,
-    LatencyRose,
-    Failures,
-    Recovering,
-    CheckingBaseline,
-    NewBaseline,
-}
-
-impl std::fmt::Display for Move {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Starting => "learning the upstream's latency",
-            Self::Healthy => "the upstream is healthy",
-            Self::RoomToGrow => "raised: latency is under its target",
-            Self::LatencyRose => "lowered: latency is over its target",
-            Self::Failures => "lowered: requests are failing",
-            Self::Recovering => "doubled: requests succeed again",
-            Self::CheckingBaseline => "lowered briefly to measure unloaded latency",
-            Self::NewBaseline => "restored: the upstream is slower at any load",
-        })
-    }
-}
 
 /// The replies to requests admitted under one limit.
 pub(super) struct Round {

@@ -5,9 +5,14 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use weir_policy::{Amount, Span};
 
-use super::{Algorithm, Receipt, Spending, Wait, never_fits, window_gap};
-use crate::store::append;
+use super::algorithm::{
+    Algorithm, Demand, Env, Quota, Receipt, Traits, Wait, never_fits, window_gap,
+};
+use crate::encoding::append;
 use crate::time::Instant;
+
+/// The limit and the window.
+type Terms = (Amount, Span);
 
 const SLICES: u64 = 16;
 
@@ -20,32 +25,20 @@ struct Slice {
 type Slices = SmallVec<[Slice; SLICES as usize + 2]>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Sliding {
+pub struct Sliding {
     latest: Option<Slice>,
     /// The slices before it, oldest first. They stay encoded, since most requests need only the
     /// first of them and their sum.
     #[serde(with = "serde_bytes")]
     earlier: Vec<u8>,
     spent_earlier: Amount,
-    #[serde(skip)]
-    limit: Amount,
-    #[serde(skip)]
-    window: Span,
+}
+
+fn slice_number(window: Span, at: Instant) -> u64 {
+    at.0 / (window.0 / SLICES).max(1)
 }
 
 impl Sliding {
-    pub fn advance(&mut self, limit: Amount, window: Span, now: Instant) {
-        (self.limit, self.window) = (limit, window);
-        let counts = |slice: &Slice| slice.newest + window > now;
-        if self.slices().next().is_some_and(|oldest| !counts(&oldest)) {
-            self.edit(|slices| slices.retain(|slice| counts(slice)));
-        }
-    }
-
-    fn slice_number(&self, at: Instant) -> u64 {
-        at.0 / (self.window.0 / SLICES).max(1)
-    }
-
     /// Oldest first.
     fn slices(&self) -> impl Iterator<Item = Slice> + use<'_> {
         let (mut rest, mut latest) = (self.earlier.as_slice(), self.latest);
@@ -71,8 +64,8 @@ impl Sliding {
     }
 
     /// Changes the slice of this number, and says whether there is one.
-    fn change_slice(&mut self, number: u64, change: impl FnOnce(&mut Slice)) -> bool {
-        let position = |slice: &Slice| self.slice_number(slice.newest).cmp(&number);
+    fn change_slice(&mut self, window: Span, number: u64, change: impl FnOnce(&mut Slice)) -> bool {
+        let position = |slice: &Slice| slice_number(window, slice.newest).cmp(&number);
         match self.latest.as_ref().map(position) {
             Some(std::cmp::Ordering::Equal) => self.latest.as_mut().map(change).is_some(),
             Some(std::cmp::Ordering::Greater) => {
@@ -87,41 +80,66 @@ impl Sliding {
 }
 
 impl Algorithm for Sliding {
-    fn capacity(&self) -> Amount {
-        self.limit
+    type Terms = Terms;
+
+    fn traits(&(amount, period): &Terms) -> Traits {
+        Traits {
+            quota: Some(Quota {
+                amount,
+                period,
+                is_regular: true,
+            }),
+            ..Traits::default()
+        }
     }
 
-    fn used(&self) -> Amount {
+    fn unused(_: &Terms) -> Self {
+        Self::default()
+    }
+
+    fn advance(&mut self, &(_, window): &Terms, env: &Env<'_>) {
+        let counts = |slice: &Slice| slice.newest + window > env.now;
+        if self.slices().next().is_some_and(|oldest| !counts(&oldest)) {
+            self.edit(|slices| slices.retain(|slice| counts(slice)));
+        }
+    }
+
+    fn capacity(&self, &(limit, _): &Terms) -> Amount {
+        limit
+    }
+
+    fn used(&self, _: &Terms, _: &Env<'_>) -> Amount {
         self.spent_earlier + self.latest.map(|slice| slice.spent).unwrap_or_default()
     }
 
-    fn wait(&self, cost: Amount, ahead: Amount, now: Instant) -> Wait {
-        if never_fits(cost, self.limit) {
+    fn wait(&self, terms: &Terms, env: &Env<'_>, demand: &Demand) -> Wait {
+        let (&(limit, window), &Demand { cost, ahead, .. }, now) = (terms, demand, env.now);
+        if never_fits(cost, limit) {
             return Wait::Never;
         }
         // Each whole limit's worth that is ahead takes a whole window.
-        let later_windows = (ahead + cost).0.saturating_sub(1) / self.limit.0;
-        let needed = ahead + cost - self.limit * later_windows;
-        let mut excess = self.used() + needed - self.limit;
+        let later_windows = (ahead + cost).0.saturating_sub(1) / limit.0;
+        let needed = ahead + cost - limit * later_windows;
+        let mut excess = self.used(terms, env) + needed - limit;
         let (mut fits, mut slices) = (now, self.slices());
         while excess > Amount::ZERO
             && let Some(slice) = slices.next()
         {
             excess = excess - slice.spent;
-            fits = slice.newest + self.window;
+            fits = slice.newest + window;
         }
-        match (fits - now) + self.window * later_windows {
+        match (fits - now) + window * later_windows {
             Span::ZERO => Wait::None,
             span => Wait::Exact(span),
         }
     }
 
-    fn spend(&mut self, spending: &Spending) -> u64 {
+    fn spend(&mut self, &(_, window): &Terms, env: &Env<'_>, demand: &Demand) -> u64 {
         let last = self.latest.map(|slice| slice.newest).unwrap_or_default();
-        let (newest, spent) = (spending.now.max(last), spending.cost);
-        let number = self.slice_number(newest);
+        let (newest, spent) = (env.now.max(last), demand.cost);
+        let number = slice_number(window, newest);
         let add = |slice: &mut Slice| (slice.newest, slice.spent) = (newest, slice.spent + spent);
-        if !self.change_slice(number, add)
+        if !self.change_slice(window, number, add)
             && let Some(closed) = self.latest.replace(Slice { newest, spent })
         {
             append(&closed, &mut self.earlier);
@@ -130,13 +148,22 @@ impl Algorithm for Sliding {
         number
     }
 
-    fn resettle(&mut self, receipt: Receipt, from: Amount, to: Amount) {
-        self.change_slice(receipt.mark, |slice| slice.spent = slice.spent + to - from);
+    fn settle(
+        &mut self,
+        &(_, window): &Terms,
+        _: &Env<'_>,
+        receipt: Receipt,
+        from: Amount,
+        to: Amount,
+    ) {
+        self.change_slice(window, receipt.mark, |slice| {
+            slice.spent = slice.spent + to - from
+        });
     }
 
     /// From the oldest slices, which errs towards refusing.
-    fn credit(&mut self, mut amount: Amount, age: Span) {
-        if amount > Amount::ZERO && age < self.window {
+    fn credit(&mut self, &(_, window): &Terms, mut amount: Amount, age: Span) {
+        if amount > Amount::ZERO && age < window {
             self.edit(|slices| {
                 for slice in slices {
                     (slice.spent, amount) = (slice.spent - amount, amount - slice.spent);
@@ -145,13 +172,13 @@ impl Algorithm for Sliding {
         }
     }
 
-    fn gap(&self, cost: Amount) -> Span {
-        window_gap(self.window, cost, self.limit)
+    fn gap(&self, &(limit, window): &Terms, cost: Amount) -> Span {
+        window_gap(window, cost, limit)
     }
 
-    fn idle_at(&self) -> Instant {
+    fn idle_at(&self, &(_, window): &Terms, _: &Env<'_>) -> Instant {
         self.latest
-            .map(|slice| slice.newest + self.window)
+            .map(|slice| slice.newest + window)
             .unwrap_or_default()
     }
 }

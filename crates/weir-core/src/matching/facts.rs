@@ -11,13 +11,13 @@ use weir_policy::{Key, KeyId, KeySource, Match};
 
 use super::pairs::{cookie_values, query_values};
 use super::path::Path;
+use crate::digest::DigestKey;
 use crate::request::{Attribute, Request};
-use crate::secret::Secret;
 
 pub(crate) struct Facts<'r, R> {
     pub request: &'r R,
     pub(super) keys: &'r [Key],
-    secret: &'r Secret,
+    secret: &'r DigestKey,
     path: OnceCell<Path<'r>>,
     host: OnceCell<Vec<u8>>,
     route: OnceCell<Cow<'r, [u8]>>,
@@ -29,7 +29,7 @@ pub(crate) struct Facts<'r, R> {
 }
 
 impl<'r, R: Request> Facts<'r, R> {
-    pub fn new(request: &'r R, keys: &'r [Key], secret: &'r Secret) -> Self {
+    pub fn new(request: &'r R, keys: &'r [Key], secret: &'r DigestKey) -> Self {
         Self {
             request,
             keys,

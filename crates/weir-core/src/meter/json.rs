@@ -12,7 +12,7 @@ mod search;
 #[cfg(test)]
 mod tests;
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use weir_policy::Amount;
 
@@ -35,7 +35,7 @@ pub struct JsonScanner {
 }
 
 impl JsonScanner {
-    pub fn new(paths: Rc<JsonPaths>, framing: Framing) -> Self {
+    pub fn new(paths: Arc<JsonPaths>, framing: Framing) -> Self {
         Self {
             events: (framing == Framing::EventStream).then(Events::default),
             documents: Documents::new(paths),

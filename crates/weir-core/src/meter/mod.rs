@@ -2,7 +2,7 @@
 
 pub(crate) mod json;
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use weir_policy::{Amount, CostId, CostSource, Span};
 
@@ -11,18 +11,18 @@ use crate::request::{Headers, parse};
 
 /// A cost's source, ready for use.
 #[derive(Clone, Debug)]
-pub(crate) enum Gauge {
-    Field(Rc<str>),
-    Json(Rc<JsonPaths>),
+pub(crate) enum MeterSource {
+    Field(Arc<str>),
+    Json(Arc<JsonPaths>),
     Bytes,
     Duration,
 }
 
-impl Gauge {
+impl MeterSource {
     pub fn new(source: &CostSource) -> Self {
         match source {
             CostSource::ResponseHeader(name) => Self::Field(name.as_str().into()),
-            CostSource::ResponseJson(terms) => Self::Json(Rc::new(JsonPaths::new(terms))),
+            CostSource::ResponseJson(terms) => Self::Json(Arc::new(JsonPaths::new(terms))),
             CostSource::ResponseBytes => Self::Bytes,
             CostSource::Duration => Self::Duration,
         }
@@ -45,7 +45,7 @@ pub(crate) fn stated_cost(fields: &impl Headers, name: &str) -> Option<Amount> {
 #[derive(Debug)]
 struct Meter {
     cost: CostId,
-    gauge: Gauge,
+    source: MeterSource,
     stated: Option<Amount>,
     scanner: Option<Box<JsonScanner>>,
 }
@@ -58,11 +58,11 @@ pub(crate) struct Meters {
 }
 
 impl Meters {
-    pub fn add(&mut self, cost: CostId, gauge: &Gauge) {
+    pub fn add(&mut self, cost: CostId, source: &MeterSource) {
         if self.meter(cost).is_none() {
             self.meters.push(Meter {
                 cost,
-                gauge: gauge.clone(),
+                source: source.clone(),
                 stated: None,
                 scanner: None,
             });
@@ -76,14 +76,14 @@ impl Meters {
     pub fn reads_body(&self) -> bool {
         self.meters
             .iter()
-            .any(|meter| matches!(meter.gauge, Gauge::Json(_)))
+            .any(|meter| matches!(meter.source, MeterSource::Json(_)))
     }
 
     pub fn start(&mut self, response: &impl Headers) {
         self.body_length = Some(0);
         self.read_fields(response);
         for meter in &mut self.meters {
-            if let Gauge::Json(paths) = &meter.gauge {
+            if let MeterSource::Json(paths) = &meter.source {
                 meter.scanner =
                     framing(response).map(|it| Box::new(JsonScanner::new(paths.clone(), it)));
             }
@@ -92,7 +92,7 @@ impl Meters {
 
     pub fn read_fields(&mut self, fields: &impl Headers) {
         for meter in &mut self.meters {
-            if let Gauge::Field(name) = &meter.gauge {
+            if let MeterSource::Field(name) = &meter.source {
                 meter.stated = stated_cost(fields, name).or(meter.stated);
             }
         }
@@ -105,10 +105,10 @@ impl Meters {
             .for_each(|it| it.feed(bytes));
     }
 
-    /// Whether the body has announced its own end.
-    pub fn saw_end(&self) -> bool {
-        let mut scanners = self.meters.iter().flat_map(|meter| &meter.scanner);
-        scanners.any(|scanner| scanner.is_done())
+    /// Whether the body that this cost is read from has announced its own end.
+    pub fn saw_end(&self, cost: CostId) -> bool {
+        let scanner = self.meter(cost).and_then(|meter| meter.scanner.as_ref());
+        scanner.is_some_and(|scanner| scanner.is_done())
     }
 
     pub fn count(&mut self, length: u64) {
@@ -122,13 +122,13 @@ impl Meters {
 
     pub fn total(&self, cost: CostId, elapsed: Span) -> Option<Amount> {
         let meter = self.meter(cost)?;
-        match meter.gauge {
-            Gauge::Field(_) => meter.stated,
-            Gauge::Json(_) => meter.scanner.as_ref()?.total(),
-            Gauge::Bytes => self
+        match meter.source {
+            MeterSource::Field(_) => meter.stated,
+            MeterSource::Json(_) => meter.scanner.as_ref()?.total(),
+            MeterSource::Bytes => self
                 .body_length
                 .map(|length| Amount::units(length).min(Amount::MAX)),
-            Gauge::Duration => Amount::from_f64(elapsed.as_secs_f64()),
+            MeterSource::Duration => Amount::from_f64(elapsed.as_secs_f64()),
         }
     }
 }

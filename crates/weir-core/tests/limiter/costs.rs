@@ -43,7 +43,7 @@ fn a_bucket_carries_debt_until_it_is_repaid() {
     );
     proxy.call(&get("/"), &costing("250")).unwrap();
     let refusal = proxy.send(&get("/")).unwrap_err();
-    assert_eq!(refusal.standings().next().unwrap().remaining.0, 0);
+    assert_eq!(refusal.limits().next().unwrap().remaining.0, 0);
     assert_eq!(wait_of(&refusal), Span::millis(15_100));
     proxy.sleep(wait_of(&refusal));
     proxy.send(&get("/")).unwrap();
@@ -168,12 +168,7 @@ fn the_estimate_rises_to_the_recent_mean_but_not_past_the_capacity() {
         proxy.sleep(Span::secs(10));
         let open = proxy.open(&get("/")).unwrap();
         assert_eq!(
-            open.admission
-                .standings()
-                .next()
-                .unwrap()
-                .cost
-                .whole_units(),
+            open.admission.limits().next().unwrap().cost.whole_units(),
             reserved
         );
     }

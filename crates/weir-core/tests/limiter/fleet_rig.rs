@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use fastrand::Rng;
-use weir_core::ledger::MemoryLedger;
 use weir_core::{PlainRequest, PlainResponse, Refusal};
+use weir_ledger_core::MemoryLedger;
 use weir_policy::Span;
 
 use crate::rig::*;

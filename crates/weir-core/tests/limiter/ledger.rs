@@ -1,6 +1,7 @@
 //! The ledger's formats, and its conduct towards bytes that no proxy would send.
 
-use weir_core::ledger::{self, Draft, Error, MemoryLedger};
+use weir_core::wire;
+use weir_ledger_core::{Draft, MemoryLedger, RecordError};
 use weir_policy::Span;
 
 use crate::fleet_rig::shared;
@@ -53,7 +54,7 @@ fn records_of_version_1_are_found_and_still_count() {
         (0..4).for_each(|_| drop(proxy.offer(&user("a"))));
         proxy.calls.push_front((0, id, body));
         while let Some((_, id, body)) = proxy.calls.pop_front() {
-            let item = ledger::decode(&body).unwrap().remove(0);
+            let item = wire::decode(&body).unwrap().remove(0);
             assert_eq!(item.record().to_string(), name);
             let mut draft = Draft::new(Some(&record), NEW_YEAR + Span::secs(60));
             let answer = draft.apply(&item).unwrap();
@@ -61,7 +62,7 @@ fn records_of_version_1_are_found_and_still_count() {
             let now = proxy.now();
             proxy
                 .worker(0)
-                .handle_ledger_reply(now, id, Some(&ledger::encode(&[answer])));
+                .handle_ledger_reply(now, id, Some(&wire::encode(&[answer])));
             proxy.follow_up(0);
         }
         assert_eq!(
@@ -72,22 +73,19 @@ fn records_of_version_1_are_found_and_still_count() {
     }
 }
 
-/// During an upgrade, old proxies talk to new ledgers.
 #[test]
-fn a_call_of_version_1_gets_an_answer_of_version_1() {
+fn a_call_of_another_version_is_refused() {
     let call = "010100f02bcc318be291929e999bd6e9256278b3be9f077aff00c600c0843d80c8ceb40dc08db701000000000000000000c0843dc0843dc0843d";
-    let answer = MemoryLedger::default()
-        .handle(&bytes_of(call), NEW_YEAR)
-        .unwrap();
-    assert_eq!(answer, bytes_of("010100c0843d00c0c3930780897a0000000000"));
+    let answer = MemoryLedger::default().handle(&bytes_of(call), NEW_YEAR);
+    assert_eq!(answer, Err(wire::Error::UnknownVersion(1)));
 }
 
 #[test]
 fn a_record_of_another_version_is_refused() {
-    let item = ledger::decode(&asking(KINDS[0]).2).unwrap().remove(0);
+    let item = wire::decode(&asking(KINDS[0]).2).unwrap().remove(0);
     for (stored, error) in [
-        (&[2, 0, 0][..], Error::UnknownVersion(2)),
-        (&[1, 9], Error::Malformed),
+        (&[99, 0, 0][..], RecordError::UnknownVersion(99)),
+        (&[1, 9], RecordError::Malformed),
     ] {
         let mut draft = Draft::new(Some(stored), NEW_YEAR);
         assert_eq!(draft.apply(&item).unwrap_err(), error);
@@ -109,7 +107,7 @@ fn items_applied_together_get_the_answers_that_they_would_get_one_by_one() {
                 proxy
                     .calls
                     .iter()
-                    .flat_map(|call| ledger::decode(&call.2).unwrap()),
+                    .flat_map(|call| wire::decode(&call.2).unwrap()),
             );
         }
         let (hellos, asks): (Vec<_>, Vec<_>) = items.iter().partition(|it| it.policy().is_some());
@@ -122,7 +120,7 @@ fn items_applied_together_get_the_answers_that_they_would_get_one_by_one() {
                     let item = random.choice(&items).unwrap();
                     let mut alone = Draft::new(singly.as_deref(), now);
                     let answers = [draft.apply(item).unwrap(), alone.apply(item).unwrap()];
-                    assert_eq!(ledger::encode(&answers[..1]), ledger::encode(&answers[1..]));
+                    assert_eq!(wire::encode(&answers[..1]), wire::encode(&answers[1..]));
                     singly = alone.finish().map(|write| write.record);
                 }
                 together = draft.finish().map(|write| write.record);
@@ -136,11 +134,9 @@ fn items_applied_together_get_the_answers_that_they_would_get_one_by_one() {
 fn a_record_that_is_unavailable_affects_its_own_key_alone() {
     let (mut proxy, id, _) = asking(&format!("on_failure: closed, {}", KINDS[0]));
     let now = proxy.now();
-    proxy.worker(0).handle_ledger_reply(
-        now,
-        id,
-        Some(&ledger::encode(&[ledger::Answer::UNAVAILABLE])),
-    );
+    proxy
+        .worker(0)
+        .handle_ledger_reply(now, id, Some(&wire::encode(&[wire::Answer::Unavailable])));
     proxy.follow_up(0);
     assert_eq!(proxy.late.pop_front().unwrap().1.unwrap_err().status, 503);
     assert!(proxy.send(&user("a")).is_err() && proxy.calls.is_empty());

@@ -16,4 +16,5 @@ mod reports;
 mod rig;
 mod spreading;
 mod state;
+mod stores;
 mod traffic;

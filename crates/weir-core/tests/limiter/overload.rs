@@ -1,6 +1,6 @@
 //! The limits that follow the upstream.
 
-use weir_core::{Circuit, Control, End, Move, Standing};
+use weir_core::{Circuit, Control, End, LimitStatus, Move};
 use weir_policy::Span;
 
 use crate::rig::*;
@@ -12,7 +12,7 @@ fn adaptive(pool: usize) -> World {
     World::new(&only("adaptive: {}"), pool)
 }
 
-fn standing(proxy: &mut Proxy) -> Standing {
+fn standing(proxy: &mut Proxy) -> LimitStatus {
     let now = proxy.now();
     proxy.newest().peek(now, &get("/"))[0]
 }

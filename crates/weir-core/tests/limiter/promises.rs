@@ -164,7 +164,7 @@ proptest! {
             proxy.sleep(wait - Span(1));
             let now = proxy.now();
             let early = proxy.newest().peek(now, &costing(cost));
-            prop_assert!(early.iter().any(|it| it.outcome == weir_core::Outcome::Refuses));
+            prop_assert!(early.iter().any(|it| it.verdict == weir_core::Verdict::Refuses));
             proxy.sleep(Span(1));
             prop_assert!(proxy.send(&costing(cost)).is_ok());
         }

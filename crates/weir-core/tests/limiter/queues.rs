@@ -250,7 +250,7 @@ fn a_worker_that_stalled_finds_its_waiters_again() {
 }
 
 #[test]
-fn thousands_time_out_together_and_then_the_limiter_sleeps() {
+fn thousands_time_out_together_and_then_only_heartbeats_remain() {
     let mut proxy = Proxy::new(&only(
         "concurrency: { limit: 1 }, queue: { wait: 2s, size: 5000 }",
     ));
@@ -269,5 +269,7 @@ fn thousands_time_out_together_and_then_the_limiter_sleeps() {
     );
     proxy.end(open, End::Complete);
     proxy.sleep(Span::secs(1));
-    assert_eq!(proxy.next_tick(), None);
+    let before = proxy.ticks;
+    proxy.sleep(Span::secs(10));
+    assert_eq!(proxy.ticks - before, 4 * 10);
 }

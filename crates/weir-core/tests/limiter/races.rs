@@ -1,62 +1,49 @@
-//! Workers that really run at once, on a store that also fails swaps for no reason.
+//! Workers that really run at once, on sharded memory and on shared data that also fails swaps for no reason.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use weir_core::{Decision, EntryId, Instant, Now, Store, Version};
+use weir_core::store::{CellStore, EntryId, MemoryData, Pages, SharedData, Version};
+use weir_core::{Decision, Instant, MemoryCells, Now};
 
 use crate::rig::*;
 
-type Entries = HashMap<EntryId, (Version, Vec<u8>)>;
+#[derive(Clone)]
+struct Contended(MemoryData, Arc<Mutex<fastrand::Rng>>);
 
-struct Contended {
-    entries: Arc<Mutex<Entries>>,
-    random: fastrand::Rng,
+impl SharedData for Contended {
+    fn read(&self, entry: EntryId) -> (Vec<u8>, Version) {
+        let found = self.0.read(entry);
+        std::thread::yield_now();
+        found
+    }
+
+    fn swap(&self, entry: EntryId, expected: Version, bytes: &[u8]) -> bool {
+        let is_tried = self.1.lock().unwrap().bool();
+        is_tried && self.0.swap(entry, expected, bytes)
+    }
 }
 
-impl Store for Contended {
-    fn read(&mut self, entry: EntryId, bytes: &mut Vec<u8>) -> Version {
-        let version;
-        (version, *bytes) = self
-            .entries
-            .lock()
-            .unwrap()
-            .get(&entry)
-            .cloned()
-            .unwrap_or_default();
-        std::thread::yield_now();
-        version
-    }
-
-    fn swap(&mut self, entry: EntryId, expected: Version, bytes: &[u8]) -> bool {
-        let mut entries = self.entries.lock().unwrap();
-        let stored = entries.entry(entry).or_default();
-        let swaps = stored.0 == expected && self.random.bool();
-        if swaps {
-            *stored = (Some(expected.unwrap_or(0) + 1), bytes.to_vec());
-        }
-        swaps
-    }
+/// Both stores must give the same result.
+fn race(policy: &str) -> (usize, u64) {
+    let data = Contended(
+        MemoryData::default(),
+        Arc::new(fastrand::Rng::with_seed(1).into()),
+    );
+    let (on_pages, cells) = (
+        race_on(policy, &|| Pages::new(data.clone())),
+        MemoryCells::default(),
+    );
+    assert_eq!(race_on(policy, &|| cells.clone()), on_pages);
+    on_pages
 }
 
 /// Sends 250 requests on each of 4 threads. Returns how many passed, and what the first limit has left.
-fn race(policy: &str) -> (usize, u64) {
-    let entries = Arc::default();
+fn race_on<S: CellStore>(policy: &str, store: &(impl Fn() -> S + Sync)) -> (usize, u64) {
     let now = Now {
         monotonic: Instant(1),
         wall: NEW_YEAR,
     };
-    let worker = |seed: usize| {
-        let random = fastrand::Rng::with_seed(seed as u64);
-        limiter(
-            policy,
-            seed,
-            Contended {
-                entries: Arc::clone(&entries),
-                random,
-            },
-        )
-    };
+    let worker = |seed: usize| limiter(policy, seed, store());
     let passed = std::thread::scope(|scope| {
         let threads = [0, 1, 2, 3].map(|seed| {
             scope.spawn(move || {

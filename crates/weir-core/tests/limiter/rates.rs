@@ -27,9 +27,9 @@ limits: [{ name: only, cost: stated, spread: 0s, token_bucket: { rate: 1/s, burs
     for (millis, cost, left, retry) in steps {
         proxy.sleep_until(Span::millis(millis));
         let seen = match proxy.open(&with(get("/"), "x-cost", &cost.to_string())) {
-            Ok(open) => (open.admission.standings().last().unwrap().remaining, None),
+            Ok(open) => (open.admission.limits().last().unwrap().remaining, None),
             Err(refusal) => (
-                refusal.standings().last().unwrap().remaining,
+                refusal.limits().last().unwrap().remaining,
                 Some(refusal.retry),
             ),
         };
@@ -177,7 +177,7 @@ fn a_limit_of_zero_refuses_for_good() {
 }
 
 #[test]
-fn the_first_override_wins_and_shares_the_usage() {
+fn the_first_override_wins_and_only_a_path_has_its_own_usage() {
     let mut proxy = Proxy::new(&only(
         "sliding_window: { limit: 2, window: 1m }, overrides: [
           { match: { keys: { user: [a, b] } }, sliding_window: { limit: 3, window: 1m } },
@@ -186,7 +186,7 @@ fn the_first_override_wins_and_shares_the_usage() {
     ));
     assert_eq!(proxy.burst(&user("other"), 9), 2);
     assert_eq!(proxy.burst(&user("b"), 9), 1);
-    assert_eq!(proxy.burst(&with(get("/bulk"), "x-user", "staff"), 9), 2);
+    assert_eq!(proxy.burst(&with(get("/bulk"), "x-user", "staff"), 9), 8);
     assert_eq!(proxy.burst(&user("staff"), 9), 9);
 }
 

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use weir_core::{Outcome, PlainRequest, PlainResponse, Standing};
+use weir_core::{LimitStatus, PlainRequest, PlainResponse, Verdict};
 
 use crate::rig::Proxy;
 
@@ -25,21 +25,21 @@ fn the_recorded_sequence_gives_its_verdicts() {
     let steps: Vec<Step> = serde_json::from_str(include_str!("../recorded/sequence.json")).unwrap();
     let limits = proxy.newest().policy().limits.clone();
     for (number, step) in steps.iter().enumerate() {
-        let (status, standings): (_, Vec<Standing>) = match proxy.open(&step.request) {
+        let (status, standings): (_, Vec<LimitStatus>) = match proxy.open(&step.request) {
             Ok(mut open) => {
                 proxy.respond(&mut open, &step.response);
-                let standings = open.admission.standings().copied().collect();
+                let standings = open.admission.limits().collect();
                 proxy.finish(open, &step.response);
                 (step.response.status, standings)
             }
-            Err(refusal) => (refusal.status, refusal.standings().copied().collect()),
+            Err(refusal) => (refusal.status, refusal.limits().collect()),
         };
         let enforced = || standings.iter().filter(|it| !limits[it.limit].shadow);
-        let name = |standing: &Standing| limits[standing.limit].name.clone();
+        let name = |standing: &LimitStatus| limits[standing.limit].name.clone();
         let seen = Seen {
             status,
             violated: enforced()
-                .filter(|it| it.outcome == Outcome::Refuses)
+                .filter(|it| it.verdict == Verdict::Refuses)
                 .map(name)
                 .collect(),
             remaining: enforced()

@@ -29,8 +29,8 @@ fn the_report_gives_cost_per_request_by_caller_and_tenant() {
         .iter()
         .map(|it| (it.traffic.cost.mean, it.traffic.refused))
         .collect();
-    assert_eq!(callers, [(64.0, 5), (3.0, 0), (1.0, 0)]);
-    assert_eq!(limit.budget.as_ref().unwrap().used, 960.0);
+    assert_eq!(callers, [(64.0, 4), (3.0, 0), (1.0, 0)]);
+    assert_eq!(limit.budget.as_ref().unwrap().used, 1024.0);
     let tenant = &limit.tenants[1];
     assert_eq!(
         (

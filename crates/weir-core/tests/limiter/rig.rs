@@ -2,23 +2,28 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use weir_core::store::CellStore;
 use weir_core::{
-    Action, Admission, Decision, End, Instant, Limiter, MemoryStore, Now, PlainRequest,
-    PlainResponse, Refusal, Retry, Setup, Store,
+    Action, Admission, Decision, End, Instant, Limiter, Now, PlainRequest, PlainResponse, Refusal,
+    Retry, Setup,
 };
 use weir_policy::Span;
+
+use crate::stores::AnyStore;
 
 /// 2027-01-01T00:00:00Z.
 pub const NEW_YEAR: Span = Span::secs(1_798_761_600);
 const BOOT: Span = Span::secs(1000);
 
-pub fn limiter(policy: &str, seed: usize, store: impl Store + 'static) -> Limiter {
+pub fn limiter<S: CellStore>(policy: &str, seed: usize, store: S) -> Limiter<S> {
     let policy = weir_policy::parse(policy).unwrap_or_else(|errors| panic!("{errors:#?}"));
     let setup = Setup {
         default_name: "test",
         digest_key: policy.fleet.as_ref().map(|_| b"key".as_slice()),
         seed: seed as u128,
         reporting: true,
+        heartbeats: true,
+        answers_per_call: Some(48),
     };
     Limiter::new(policy, setup, store)
 }
@@ -74,9 +79,9 @@ pub struct Proxy {
     /// Since the test began.
     pub elapsed: Span,
     pub wall_at_start: Span,
-    pub store: MemoryStore,
+    pub store: AnyStore,
     /// `None` once dead.
-    pub workers: Vec<Option<Limiter>>,
+    pub workers: Vec<Option<Limiter<AnyStore>>>,
     /// The verdicts of held requests.
     pub late: VecDeque<(u64, Verdict)>,
     /// Calls to the ledger: each is a worker, an id and a body.
@@ -101,7 +106,7 @@ impl Proxy {
         let mut proxy = Self {
             elapsed: Span::ZERO,
             wall_at_start: NEW_YEAR,
-            store: MemoryStore::default(),
+            store: AnyStore::default(),
             workers: Vec::new(),
             late: VecDeque::new(),
             calls: VecDeque::new(),
@@ -133,11 +138,11 @@ impl Proxy {
         }
     }
 
-    pub fn worker(&mut self, index: usize) -> &mut Limiter {
+    pub fn worker(&mut self, index: usize) -> &mut Limiter<AnyStore> {
         self.workers[index].as_mut().expect("a live worker")
     }
 
-    pub fn newest(&mut self) -> &mut Limiter {
+    pub fn newest(&mut self) -> &mut Limiter<AnyStore> {
         self.worker(self.current.end - 1)
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use weir_core::{
-    Action, Admission, Decision, End, Instant, Limiter, MemoryStore, Now, Refusal, Setup,
+    Action, Admission, Decision, End, Instant, Limiter, MemoryCells, Now, Refusal, Setup,
 };
 use weir_policy::{Policy, Span};
 use weir_sim::retry::{Cause, Retrier, Retry, Setback};
@@ -63,7 +63,7 @@ impl Engine {
             ..Setup::default()
         };
         Self {
-            limiter: Limiter::new(policy.on_one_proxy(), setup, MemoryStore::default()),
+            limiter: Limiter::new(policy.on_one_proxy(), setup, MemoryCells::default()),
             layout,
             now: Span::ZERO,
             agenda: Agenda::default(),
@@ -214,7 +214,7 @@ impl Engine {
             return self.plan(wait, Event::Retry(retry, bytes.to_vec()));
         }
         let deciding = refusal
-            .standings()
+            .limits()
             .find(|standing| Some(standing.limit) == refusal.limit);
         let refused_by = deciding
             .map(|standing| (standing.limit, standing.caller))

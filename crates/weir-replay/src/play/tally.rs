@@ -1,6 +1,6 @@
 //! Counts verdicts by limit, caller and time.
 
-use weir_core::{Admission, Outcome, Refusal, Settled, Standing};
+use weir_core::{Admission, LimitStatus, Refusal, Settled, Verdict};
 use weir_policy::{Amount, Policy, Span};
 
 use super::callers::{Caller, Callers};
@@ -65,7 +65,7 @@ struct Peak {
     /// A breaker and a back-off have no budget to fill.
     has_budget: bool,
     fullness: f64,
-    first: Option<(Standing, Span, Box<str>)>,
+    first: Option<(LimitStatus, Span, Box<str>)>,
 }
 
 impl Tally {
@@ -102,27 +102,27 @@ impl Tally {
 
     pub fn admitted(&mut self, at: Span, admission: &Admission, label: impl Fn(usize) -> String) {
         self.steps.count(at, &mut self.timeline.admitted);
-        for standing in admission.standings() {
+        for standing in admission.limits() {
             let limit = &mut self.limits[standing.limit];
             limit.held += u64::from(limit.queues && admission.waited() > Span::ZERO);
-            limit.count(self.steps, at, standing, &label);
+            limit.count(self.steps, at, &standing, &label);
         }
     }
 
     pub fn refused(&mut self, at: Span, refusal: &Refusal, label: impl Fn(usize) -> String) {
         self.steps.count(at, &mut self.timeline.refused);
-        for standing in refusal.standings() {
-            self.limits[standing.limit].count(self.steps, at, standing, &label);
+        for standing in refusal.limits() {
+            self.limits[standing.limit].count(self.steps, at, &standing, &label);
         }
     }
 
     pub fn settled(&mut self, at: Span, settled: &Settled) {
-        for standing in settled.standings() {
+        for standing in settled.limits() {
             let limit = &mut self.limits[standing.limit];
             limit.cost += u128::from(standing.cost.0);
             if let Some(caller) = limit.callers.get(standing.caller) {
                 caller.charge(standing.cost.as_f64());
-                limit.peak.observe(at, standing, caller);
+                limit.peak.observe(at, &standing, caller);
             }
         }
     }
@@ -174,7 +174,7 @@ impl Tally {
     }
 }
 
-fn used(standing: &Standing) -> Amount {
+fn used(standing: &LimitStatus) -> Amount {
     standing.capacity - standing.remaining
 }
 
@@ -183,10 +183,10 @@ impl LimitTally {
         &mut self,
         steps: Steps,
         at: Span,
-        standing: &Standing,
+        standing: &LimitStatus,
         label: &impl Fn(usize) -> String,
     ) {
-        let is_refused = matches!(standing.outcome, Outcome::Refuses | Outcome::WouldRefuse);
+        let is_refused = matches!(standing.verdict, Verdict::Refuses | Verdict::WouldRefuse);
         self.requests += 1;
         if is_refused {
             steps.count(at, &mut self.refused);
@@ -201,7 +201,7 @@ impl LimitTally {
 }
 
 impl Peak {
-    fn observe(&mut self, at: Span, standing: &Standing, caller: &mut Caller) {
+    fn observe(&mut self, at: Span, standing: &LimitStatus, caller: &mut Caller) {
         if !self.has_budget {
             return;
         }

@@ -1,20 +1,20 @@
 //! A verdict, in terms that a person can read.
 
 use weir_core::{
-    Admission, Control, HeaderEdit, Headers, Limiter, Outcome, Reason, Refusal, Standing,
+    Admission, Control, HeaderEdit, Headers, LimitStatus, Limiter, Reason, Refusal, Verdict,
 };
 use weir_policy::{Policy, Span};
 
 use super::{Check, Reply};
 
-impl From<&Standing> for Check {
-    fn from(standing: &Standing) -> Self {
+impl From<LimitStatus> for Check {
+    fn from(standing: LimitStatus) -> Self {
         Self {
             limit: standing.limit,
             cost: standing.cost.as_f64(),
             capacity: standing.capacity.as_f64(),
             remaining: standing.remaining.as_f64(),
-            allowed: matches!(standing.outcome, Outcome::Fits | Outcome::Waits),
+            allowed: matches!(standing.verdict, Verdict::Fits | Verdict::Waits),
         }
     }
 }
@@ -58,14 +58,14 @@ impl Reply {
 
 pub fn why_admitted(policy: &Policy, admission: &Admission) -> String {
     match admission
-        .standings()
-        .find(|standing| standing.outcome == Outcome::WouldRefuse)
+        .limits()
+        .find(|standing| standing.verdict == Verdict::WouldRefuse)
     {
         Some(shadow) => {
             let name = &policy.limits[shadow.limit].name;
             format!("The limit “{name}” would have refused it, but is in shadow.")
         }
-        None if admission.standings().next().is_none() => "No limit applies to it.".to_owned(),
+        None if admission.limits().next().is_none() => "No limit applies to it.".to_owned(),
         None if admission.waited() > Span::ZERO => "Its turn in the queue came.".to_owned(),
         None => "Every limit that applies had room.".to_owned(),
     }
@@ -74,7 +74,7 @@ pub fn why_admitted(policy: &Policy, admission: &Admission) -> String {
 pub fn why_refused(policy: &Policy, refusal: &Refusal) -> String {
     let name = refusal.limit.map_or("", |limit| &policy.limits[limit].name);
     let standing = refusal
-        .standings()
+        .limits()
         .find(|standing| Some(standing.limit) == refusal.limit);
     match (
         refusal.reason,

@@ -4,7 +4,7 @@
 use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
-use weir_core::{Admission, Limiter, Refusal, Standing};
+use weir_core::{Admission, LimitStatus, Limiter, Refusal};
 use weir_policy::{Policy, Span};
 
 use crate::callers::{Fate, Try};
@@ -93,7 +93,7 @@ impl Journeys {
         let Some(attempt) = self.find(note) else {
             return;
         };
-        decide(attempt, now, Verdict::Admitted, admission.standings());
+        decide(attempt, now, Verdict::Admitted, admission.limits());
         attempt.why = why_admitted(policy, admission);
     }
 
@@ -101,7 +101,7 @@ impl Journeys {
         let Some(attempt) = self.find(Some(note)) else {
             return;
         };
-        decide(attempt, now, Verdict::Refused, refusal.standings());
+        decide(attempt, now, Verdict::Refused, refusal.limits());
         attempt.decided_by = refusal.limit;
         attempt.why = why_refused(limiter.policy(), refusal);
         attempt.reply = Some(limiter.reply(refusal).into());
@@ -183,11 +183,11 @@ impl Journeys {
     }
 }
 
-fn decide<'a>(
+fn decide(
     attempt: &mut Attempt,
     now: Span,
     verdict: Verdict,
-    standings: impl Iterator<Item = &'a Standing>,
+    standings: impl Iterator<Item = LimitStatus>,
 ) {
     attempt.checks = standings.map(Check::from).collect();
     (attempt.decided_at, attempt.verdict) = (Some(now.as_secs_f64()), Some(verdict));

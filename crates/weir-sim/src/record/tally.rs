@@ -1,6 +1,6 @@
 //! Counts of the limiter's verdicts.
 
-use weir_core::{Admission, Outcome, Refusal};
+use weir_core::{Admission, Refusal, Verdict};
 use weir_policy::{Policy, Span};
 
 use crate::outcome::{LimitSummary, PeakInSpan};
@@ -67,11 +67,11 @@ impl Tally {
             peak.admitted = peak.admitted.max(recent.total(now) as u64);
         }
         self.groups[group].admitted += 1;
-        for standing in admission.standings() {
+        for standing in admission.limits() {
             let limit = &mut self.limits[standing.limit];
             limit.has_matched = true;
-            match standing.outcome {
-                Outcome::WouldRefuse => limit.summary.refused += 1,
+            match standing.verdict {
+                Verdict::WouldRefuse => limit.summary.refused += 1,
                 _ => limit.summary.admitted += 1,
             }
         }
@@ -79,10 +79,10 @@ impl Tally {
 
     pub fn refuse(&mut self, group: usize, refusal: &Refusal) {
         self.groups[group].refused += 1;
-        for standing in refusal.standings() {
+        for standing in refusal.limits() {
             let limit = &mut self.limits[standing.limit];
             limit.has_matched = true;
-            limit.summary.refused += u64::from(standing.outcome == Outcome::Refuses);
+            limit.summary.refused += u64::from(standing.verdict == Verdict::Refuses);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Builds the time series, one step at a time, from running totals.
 
-use weir_core::{Circuit, Control, Standing};
+use weir_core::{Circuit, Control, LimitStatus};
 use weir_policy::Span;
 
 use crate::outcome::{Change, Gauge, GroupSeries, Latency, Series};
@@ -142,7 +142,7 @@ impl Timeline {
     }
 
     /// A budget that is not among the standings, as on a proxy that is down, reads as zero.
-    pub fn read_gauges(&mut self, now: Span, group: usize, standings: &[Standing]) {
+    pub fn read_gauges(&mut self, now: Span, group: usize, standings: &[LimitStatus]) {
         let gauges = self.series.gauges.iter_mut().enumerate();
         for (index, gauge) in gauges.filter(|(index, _)| self.probes[*index] == group) {
             let found = standings
@@ -169,7 +169,7 @@ impl Timeline {
     }
 }
 
-fn describe(standing: &Standing) -> Option<(String, String)> {
+fn describe(standing: &LimitStatus) -> Option<(String, String)> {
     Some(match standing.control? {
         Control::Adaptive(why) => (standing.capacity.whole_units().to_string(), why.to_string()),
         Control::Breaker(circuit) => {

@@ -1,6 +1,6 @@
 //! Reads the state of a run into its outcome.
 
-use weir_core::Standing;
+use weir_core::LimitStatus;
 use weir_policy::Span;
 
 use super::Simulation;
@@ -134,7 +134,7 @@ impl Simulation {
         }
     }
 
-    fn peek(&mut self, group: usize, time: Span) -> Vec<Standing> {
+    fn peek(&mut self, group: usize, time: Span) -> Vec<LimitStatus> {
         let message = &mut self.messages[group];
         message.fill_as_first();
         let limiter = self.proxies.limiter(WorkerId::default(), time);

@@ -5,7 +5,7 @@ mod worker;
 
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
-use weir_core::{Instant, Limiter, MemoryStore, Now, Setup};
+use weir_core::{Instant, Limiter, MemoryCells, Now, Setup};
 use weir_policy::Span;
 
 pub use call::{Budget, Call, Exchange, News, Phase, check_call};
@@ -19,7 +19,7 @@ fn span(seconds: f64) -> Span {
 
 #[wasm_bindgen]
 pub struct Desk {
-    store: MemoryStore,
+    store: MemoryCells,
     seed: u128,
     epoch: Span,
     clock: Instant,
@@ -35,7 +35,7 @@ impl Desk {
     #[wasm_bindgen(constructor)]
     pub fn new(policy: &str, epoch: f64, seed: &[u8]) -> Result<Self, JsError> {
         let mut desk = Self {
-            store: MemoryStore::default(),
+            store: MemoryCells::default(),
             seed: u128::from_le_bytes(seed.try_into()?),
             epoch: span(epoch),
             clock: Instant(0),

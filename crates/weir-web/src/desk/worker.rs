@@ -114,7 +114,7 @@ impl Worker {
     fn admit(&mut self, now: Now, mut open: Open, admission: Admission, news: &mut News) {
         open.exchange.phase = Phase::InFlight;
         open.exchange.why = outcome::why_admitted(self.limiter.policy(), &admission);
-        open.exchange.checks = admission.standings().map(Check::from).collect();
+        open.exchange.checks = admission.limits().map(Check::from).collect();
         news.admitted += 1;
         news.changed.push(open.exchange.clone());
         let due = now.monotonic + span(open.call.takes);
@@ -129,7 +129,7 @@ impl Worker {
         news.changed.push(Exchange {
             phase: Phase::Refused,
             why: outcome::why_refused(self.limiter.policy(), refusal),
-            checks: refusal.standings().map(Check::from).collect(),
+            checks: refusal.limits().map(Check::from).collect(),
             reply: Some(self.limiter.reply(refusal).into()),
             ..open.exchange
         });

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use governor::{Quota, RateLimiter};
 use serde_json::json;
-use weir_core::{Decision, End, Limiter, MemoryStore, Now, PlainRequest, Setup};
+use weir_core::{Decision, End, Limiter, MemoryCells, Now, PlainRequest, Setup};
 use weir_policy::Span;
 
 use crate::policies::{per_key, policy};
@@ -63,9 +63,10 @@ fn weir() -> impl FnMut(&String) -> bool {
         default_name: "bench",
         digest_key: None,
         seed: 1,
-        reporting: false,
+
+        ..Setup::default()
     };
-    let mut limiter = Limiter::new(policy, setup, MemoryStore::default());
+    let mut limiter = Limiter::new(policy, setup, MemoryCells::default());
     let headers = vec![("x-key".into(), String::new())];
     let mut request = PlainRequest {
         headers,

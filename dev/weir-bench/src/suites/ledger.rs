@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client};
 use rustix::process::{Resource, getrlimit, setrlimit};
-use weir_core::ledger;
+use weir_core::wire;
 use weir_e2e::lessee::{first_call, lease_call};
 use weir_e2e::{Call, Connection, Ledger, Valkey};
 
@@ -167,7 +167,7 @@ impl Clients {
 
 fn call(proxy: u128, keys: &[String]) -> Call {
     let body = first_call(PLENTY as usize, proxy, keys);
-    let items = ledger::decode(&body).expect("a sound call").len();
+    let items = wire::decode(&body).expect("a sound call").len();
     assert_eq!(items, keys.len() + 1, "an item for each key, and a hello");
     lease_call(body)
 }

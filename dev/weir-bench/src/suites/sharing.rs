@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio::time::{sleep, sleep_until};
-use weir_core::{Decision, End, Limiter, MemoryStore, Now, PlainRequest, Setup};
+use weir_core::{Decision, End, Limiter, MemoryCells, Now, PlainRequest, Setup};
 use weir_e2e::{Call, Ledger, Plan, Upstream, Valkey, Workers};
 use weir_policy::Span;
 
@@ -188,9 +188,10 @@ fn ideal(kind: &str, exchanges: &[Exchange]) -> usize {
         default_name: "ideal",
         digest_key: None,
         seed: 1,
-        reporting: false,
+
+        ..Setup::default()
     };
-    let mut limiter = Limiter::new(policy, setup, MemoryStore::default());
+    let mut limiter = Limiter::new(policy, setup, MemoryCells::default());
     let request = PlainRequest {
         path: format!("/{kind}"),
         ..PlainRequest::default()

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use weir_core::ledger::{MAX_BODY, PATH};
+use weir_core::wire::{MAX_BODY, PATH};
 use weir_e2e::lessee::{Lessee, first_call, lease_call, users};
 use weir_e2e::{Call, Ledger, Valkey, eventually, patiently};
 

@@ -1,6 +1,6 @@
 //! Follows the wanted paths through a run of JSON documents.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::number::Number;
 use super::paths::{JsonPaths, NodeId};
@@ -8,7 +8,7 @@ use super::search::split_at_either;
 
 #[derive(Clone, Debug)]
 pub(super) struct Documents {
-    paths: Rc<JsonPaths>,
+    paths: Arc<JsonPaths>,
     /// The last usable number of each term.
     seen: Vec<Option<Number>>,
     /// The innermost open object that lies on a path; `None` between documents.
@@ -48,7 +48,7 @@ impl State {
 }
 
 impl Documents {
-    pub(super) fn new(paths: Rc<JsonPaths>) -> Self {
+    pub(super) fn new(paths: Arc<JsonPaths>) -> Self {
         Self {
             seen: vec![None; paths.times().len()],
             paths,

@@ -1,4 +1,4 @@
-use std::rc::Rc;
+use std::sync::Arc;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -18,7 +18,7 @@ fn term(paths: &[&str], times: f64) -> JsonTerm {
 
 /// The total, which must be the same wherever the body is cut.
 fn scan(terms: &[JsonTerm], framing: Framing, body: &[u8]) -> Option<Amount> {
-    let paths = Rc::new(JsonPaths::new(terms));
+    let paths = Arc::new(JsonPaths::new(terms));
     let total = |pieces: &mut dyn Iterator<Item = &[u8]>| {
         let mut scanner = JsonScanner::new(paths.clone(), framing);
         pieces.for_each(|piece| scanner.feed(piece));
@@ -162,7 +162,7 @@ fn a_stream_is_done_only_if_its_last_event_says_so() {
         ("data: \"[DONE]\"\n\nevent: [DONE]\n\n", false),
     ] {
         for size in 1..=body.len() {
-            let mut scanner = JsonScanner::new(Rc::new(JsonPaths::new(&[])), EventStream);
+            let mut scanner = JsonScanner::new(Arc::new(JsonPaths::new(&[])), EventStream);
             body.as_bytes()
                 .chunks(size)
                 .for_each(|piece| scanner.feed(piece));
@@ -173,7 +173,7 @@ fn a_stream_is_done_only_if_its_last_event_says_so() {
 
 #[test]
 fn long_names_and_deep_nesting_take_no_memory() {
-    let paths = Rc::new(JsonPaths::new(&[term(&["n"], 1.0)]));
+    let paths = Arc::new(JsonPaths::new(&[term(&["n"], 1.0)]));
     let mut scanner = JsonScanner::new(paths, Json);
     for (opening, filler) in [("{\"", b'n'), ("\":", b'['), ("", b']')] {
         scanner.feed(opening.as_bytes());

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use futures_util::future::{join_all, select_ok};
 use redis::Cmd;
 use tokio::time::timeout;
-use weir_core::ledger::RecordId;
+use weir_core::wire::RecordId;
 use weir_policy::Span;
 
 use self::address::Address;

@@ -1,0 +1,357 @@
+//! The all-or-nothing decision: one transaction on the cells of all a request's claims.
+
+use weir_policy::{Amount, Limit, Span};
+
+use crate::budget::Cell;
+use crate::claim::{Arrival, Charge, Claim, Verdict};
+use crate::kind::{Algorithm, Demand, Env, Receipt, Wait};
+use crate::lease::{Target, Upkeep};
+use crate::queue::{Place, QueueEntry, Queues};
+use crate::refusal::Reason;
+use crate::rules::{Rule, Rules};
+use crate::store::{CellStore, NoRoom, Slot, Transaction};
+
+/// What a decision or a settlement works with, besides the cells.
+pub(crate) struct Context<'a> {
+    pub env: Env<'a>,
+    pub rules: &'a Rules,
+    pub queues: &'a Queues,
+    /// Collects the leases that it has changed, and what each needs next.
+    pub used_leases: &'a mut Vec<(Target, Upkeep)>,
+}
+
+/// What is to become of a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Next {
+    Admit,
+    /// It waits in the queue of this claim.
+    Queue(usize),
+    /// It waits for the leases that it lacks.
+    Lease,
+    Refuse(Reason),
+}
+
+struct Decision<'a, 'c> {
+    context: &'a mut Context<'c>,
+    claims: &'a mut [Claim],
+    arrival: &'a Arrival,
+    /// Where the request is queued, unless it is new.
+    entry: Option<&'a QueueEntry>,
+}
+
+#[inline]
+pub(crate) fn decide(
+    context: &mut Context<'_>,
+    cells: &mut impl CellStore,
+    claims: &mut [Claim],
+    arrival: &Arrival,
+    entry: Option<&QueueEntry>,
+) -> Next {
+    let env = context.env;
+    let mut decision = Decision {
+        context,
+        claims,
+        arrival,
+        entry,
+    };
+    loop {
+        match cells.transact(&env, &mut decision) {
+            Ok(true) => return Next::Admit,
+            Ok(false) => return decision.blocked(),
+            Err(NoRoom(index)) => decision.claims[index].flags.has_overflowed = true,
+        }
+    }
+}
+
+/// Brings the claims up to date, as a newcomer's, and spends nothing.
+pub(crate) fn inspect(
+    context: &mut Context<'_>,
+    cells: &mut impl CellStore,
+    claims: &mut [Claim],
+    arrival: &Arrival,
+) {
+    let mut decision = Decision {
+        context,
+        claims,
+        arrival,
+        entry: None,
+    };
+    for index in 0..decision.count() {
+        let mut cell = cells.read(&decision.context.env, decision.slot(index));
+        decision.check(index, &cell);
+        decision.decline(index, &mut cell);
+    }
+}
+
+impl<'c> Transaction<'c> for Decision<'_, 'c> {
+    #[inline]
+    fn count(&self) -> usize {
+        self.claims.len()
+    }
+
+    #[inline]
+    fn slot(&self, index: usize) -> Slot<'c> {
+        self.claims[index].slot(self.context.rules)
+    }
+
+    #[inline]
+    fn check(&mut self, index: usize, cell: &Cell) -> bool {
+        let Context { env, rules, .. } = &*self.context;
+        let claim = &mut self.claims[index];
+        let rule = claim.rule(rules);
+        claim.flags.has_refused = cell.retries().is_some();
+        claim.flags.has_many_refused = cell
+            .retries()
+            .is_some_and(|it| it.has_many_refused(env.now));
+        // A limit with a queue or an estimate has details.
+        if claim.details.is_none() {
+            let demand = Demand {
+                origin: self.arrival.origin,
+                ..Demand::of(claim.cost)
+            };
+            (claim.wait, claim.verdict) =
+                (cell.usage.wait(&rule.terms, env, &demand), Verdict::Fits);
+            if claim.wait == Wait::None {
+                return true;
+            }
+        }
+        self.check_in_full(index, cell)
+    }
+
+    #[inline]
+    fn apply(&mut self, index: usize, cell: &mut Cell) {
+        let claim = &mut self.claims[index];
+        if claim.verdict == Verdict::Fits {
+            let (env, rule) = (&self.context.env, claim.rule(self.context.rules));
+            let is_reservation = rule.reserves && claim.cost > Amount::ZERO;
+            let demand = Demand {
+                origin: self.arrival.origin,
+                is_backlogged: claim.flags.is_backlogged,
+                is_reservation,
+                ..Demand::of(claim.cost)
+            };
+            (claim.worker, claim.mark) = (env.worker(), cell.spend(&rule.terms, env, &demand));
+            claim.charge = if is_reservation {
+                Charge::Reserved
+            } else {
+                Charge::Spent
+            };
+        }
+        self.context.note(claim, cell, true);
+    }
+
+    fn decline(&mut self, index: usize, cell: &mut Cell) {
+        self.claims[index].charge = Charge::None;
+        self.context.note(&mut self.claims[index], cell, false);
+    }
+
+    fn undo(&mut self, index: usize, cell: &mut Cell) {
+        let claim = &self.claims[index];
+        if let Some(receipt) = receipt(claim) {
+            let terms = &claim.rule(self.context.rules).terms;
+            cell.settle(terms, &self.context.env, receipt, claim.cost, Amount::ZERO);
+        }
+    }
+
+    fn note_eviction(&mut self, index: usize) {
+        self.claims[index].flags.has_evicted = true;
+    }
+}
+
+impl Decision<'_, '_> {
+    #[inline(never)]
+    fn check_in_full(&mut self, index: usize, cell: &Cell) -> bool {
+        let Context {
+            env, rules, queues, ..
+        } = &*self.context;
+        let claim = &mut self.claims[index];
+        let (limit, rule, key) = (claim.limit(rules), claim.rule(rules), claim.slot(rules).key);
+        let least = reserve(claim, rule, cell, env);
+        let queue = queues.read(env, claim.limit.into());
+        let queued = queue
+            .as_ref()
+            .map(|queue| queue.total_cost(key))
+            .unwrap_or_default();
+        let mut demand = Demand {
+            origin: self.arrival.origin,
+            ..Demand::of(claim.cost).behind(queued)
+        };
+        claim.flags.is_backlogged = queued > Amount::ZERO;
+        claim.wait = cell.usage.wait(&rule.terms, env, &demand);
+        let mut fits = claim.wait == Wait::None;
+        if let Some(queue) = queue.filter(|_| !fits && queued > Amount::ZERO) {
+            let place = Place {
+                key,
+                rank: claim.rank(),
+                worker: env.worker(),
+                since: self.arrival.at,
+                cost: claim.expected_cost(),
+            };
+            demand.ahead = queue.ahead(&place, self.entry.is_none());
+            claim.wait = cell.usage.wait(&rule.terms, env, &demand);
+            // A newcomer takes its turn through the line, even if that turn is now, or it would go uncounted.
+            fits = claim.wait == Wait::None && self.entry.is_some();
+            if claim.wait == Wait::Lease && self.entry.is_none() {
+                claim.wait = Wait::Estimate(None);
+            }
+        }
+        let soonest = match claim.wait {
+            Wait::Exact(span) if cell.has_reservations() => {
+                let refunded = cell.wait_if_refunded(
+                    &rule.terms,
+                    env,
+                    &Demand {
+                        cost: least,
+                        ..demand
+                    },
+                );
+                Some(refunded.span()).filter(|soonest| *soonest < span)
+            }
+            _ => None,
+        };
+        if soonest != claim.soonest() {
+            claim.details().soonest = soonest;
+        }
+
+        let wait = soonest.map_or(claim.wait, Wait::Exact);
+        let may_wait = may_wait(limit, wait, env, self.arrival, self.entry);
+        claim.verdict = match (fits, may_wait, limit.shadow) {
+            (true, ..) => Verdict::Fits,
+            (_, true, false) => Verdict::Waits,
+            (_, false, false) => Verdict::Refuses,
+            // A shadow holds no request. It reports what it spends without a lease, and a bucket's
+            // debt stands in for its queue.
+            (_, true, true) if claim.wait == Wait::Lease || rule.traits.repays_debt => {
+                Verdict::Fits
+            }
+            (_, _, true) => Verdict::WouldRefuse,
+        };
+        matches!(claim.verdict, Verdict::Fits | Verdict::WouldRefuse)
+    }
+
+    #[inline(never)]
+    fn blocked(self) -> Next {
+        let with = |verdict| {
+            self.claims
+                .iter()
+                .enumerate()
+                .filter(move |(_, it)| it.verdict == verdict)
+        };
+        let length = |(_, claim): &(usize, &Claim)| (claim.wait == Wait::Never, claim.wait.span());
+        if let Some((_, claim)) = with(Verdict::Refuses).max_by_key(length) {
+            return Next::Refuse(match claim.wait {
+                Wait::Never => Reason::NeverFits,
+                Wait::Unreachable => Reason::LedgerUnreachable,
+                _ if claim.limit(self.context.rules).queue.is_some() => Reason::WaitTooLong,
+                _ => Reason::OverLimit,
+            });
+        }
+        // Changing queues costs a waiter its turn, so it stays while its own still holds it back.
+        // Otherwise leases come first, since a denial would spare it the wait.
+        let urgency = |it: &(usize, &Claim)| {
+            let is_own_queue = self.entry.is_some_and(|entry| entry.claim == it.0);
+            (is_own_queue, it.1.wait == Wait::Lease, length(it))
+        };
+        match with(Verdict::Waits).max_by_key(urgency) {
+            Some((_, claim)) if claim.wait == Wait::Lease => Next::Lease,
+            Some((index, _)) => Next::Queue(index),
+            // It fitted, but lost race after race for the store.
+            None => {
+                (self.claims[0].verdict, self.claims[0].wait) =
+                    (Verdict::Refuses, Wait::Estimate(None));
+                Next::Refuse(Reason::OverLimit)
+            }
+        }
+    }
+}
+
+/// Sets what the claim would reserve, and returns the least that it could be admitted with.
+///
+/// A guess never refuses a budget that has room and nothing in flight: it reserves what is left.
+fn reserve(claim: &mut Claim, rule: &Rule, cell: &Cell, env: &Env<'_>) -> Amount {
+    let Some(estimate) = claim.details.as_mut().and_then(|it| it.estimate.as_mut()) else {
+        return claim.cost;
+    };
+    let capacity = cell.usage.capacity(&rule.terms);
+    let learned = cell
+        .mean_cost()
+        .filter(|_| estimate.learns)
+        .unwrap_or_default();
+    if rule.traits.fits_any_cost {
+        estimate.guess = estimate.asked.max(learned.min(capacity));
+        claim.cost = estimate.guess;
+        return claim.cost;
+    }
+    estimate.guess = estimate
+        .asked
+        .max(learned)
+        .min(capacity)
+        .max(estimate.least);
+    claim.cost = match rule.reserves && !cell.has_reservations() {
+        true => estimate
+            .guess
+            .min(cell.usage.remaining(&rule.terms, env))
+            .max(estimate.least),
+        false => estimate.guess,
+    };
+    estimate.least
+}
+
+fn may_wait(
+    limit: &Limit,
+    wait: Wait,
+    env: &Env<'_>,
+    arrival: &Arrival,
+    entry: Option<&QueueEntry>,
+) -> bool {
+    let Some(queue) = &limit.queue else {
+        return wait == Wait::Lease;
+    };
+    let timeout = arrival.timeouts.shortest();
+    let in_callers_time =
+        |span: Span| timeout.is_none_or(|timeout| env.now + span < arrival.at + timeout);
+    match wait {
+        Wait::Never | Wait::Unreachable => false,
+        Wait::Exact(span) => {
+            let in_queues_time = entry.is_none_or(|entry| env.now + span <= entry.deadline);
+            span <= queue.wait && in_queues_time && in_callers_time(span)
+        }
+        // An estimate may be wrong, so it turns away only a caller who would be gone by then.
+        Wait::Estimate(Some(span)) if entry.is_none() => in_callers_time(span),
+        Wait::Estimate(_) | Wait::None | Wait::Lease => true,
+    }
+}
+
+/// `None` if the claim holds nothing.
+pub(super) fn receipt(claim: &Claim) -> Option<Receipt> {
+    let (worker, mark, is_open) = (claim.worker, claim.mark, claim.charge == Charge::Reserved);
+    (claim.charge != Charge::None).then_some(Receipt {
+        worker,
+        mark,
+        is_open,
+    })
+}
+
+impl Context<'_> {
+    /// Notes in the claim what the caller and the reports may be told of its budget.
+    #[inline]
+    pub(super) fn note(&mut self, claim: &mut Claim, cell: &mut Cell, has_changed: bool) {
+        let (env, rule) = (&self.env, claim.rule(self.rules));
+        claim.capacity = cell.usage.capacity(&rule.terms);
+        claim.remaining = cell.usage.remaining(&rule.terms, env);
+        if rule.publishes {
+            let seconds = cell.usage.refill(&rule.terms, env).ceil_secs();
+            claim.refill_seconds = seconds.try_into().unwrap_or(u32::MAX);
+        }
+        if rule.follows_health() {
+            claim.details().control = cell.usage.control();
+        }
+        if let Some((lease, terms)) = cell.usage.lease(&rule.terms) {
+            claim.flags.is_degraded = lease.account().is_cut_off(env);
+            if has_changed {
+                self.used_leases
+                    .push((claim.target(self.rules), lease.upkeep(terms, env)));
+            }
+        }
+    }
+}

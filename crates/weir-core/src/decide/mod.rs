@@ -1,0 +1,15 @@
+//! Deciding. A request is [planned](plan) into claims on budgets, which are [decided](decision)
+//! together. If it is refused it is [told when to retry](retry_time); if it is admitted, what it
+//! reserved is [settled](settle) from its response.
+
+mod decision;
+mod leases;
+mod plan;
+mod retry_time;
+mod settle;
+
+pub(crate) use self::decision::{Context, Next, decide, inspect};
+pub(crate) use self::leases::StoredLeases;
+pub(crate) use self::plan::{origin, plan};
+pub(crate) use self::retry_time::retry_time;
+pub(crate) use self::settle::{settle_end, settle_response};

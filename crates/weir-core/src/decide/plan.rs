@@ -1,0 +1,162 @@
+//! Turns a request into its claims: which budgets it draws on, under which terms, at what cost.
+
+use std::hash::Hasher;
+
+use weir_policy::{Amount, Cost, KeyId, KeySource, Limit, Price, Queue};
+
+use crate::claim::{Claim, Estimate};
+use crate::digest::CALLER_BITS;
+use crate::kind::Origin;
+use crate::matching::{Facts, Reading};
+use crate::meter::stated_cost;
+use crate::queue::Rank;
+use crate::request::Request;
+use crate::rules::{LimitRules, Rules};
+
+/// Fails with a key that an enforced limit reads, and that was sent twice with different values.
+#[inline]
+pub(crate) fn plan(
+    rules: &Rules,
+    facts: &Facts<'_, impl Request>,
+    is_reporting: bool,
+    claims: &mut Vec<Claim>,
+) -> Result<(), KeyId> {
+    let ambiguity = || facts.ambiguous.get().map_or(Ok(()), Err);
+    if facts.fits_any(&rules.policy.exempt, Reading::Strict, &[]) {
+        return ambiguity();
+    }
+    let mut buffer = Vec::new();
+    let candidates = rules.by_path.candidates(facts, &mut buffer);
+    // Shadows read the request last, so that what they find wrong with it refuses nobody.
+    for (shadows, has_any) in [(false, true), (true, rules.has_shadows)] {
+        for &position in candidates.iter().filter(|_| has_any) {
+            let index = rules.order[position];
+            if rules.policy.limits[index].shadow == shadows {
+                add_claim(rules, index, facts, is_reporting, claims);
+            }
+        }
+        if !shadows {
+            ambiguity()?;
+        }
+    }
+    if rules.has_shadows {
+        claims.sort_by_key(|claim| claim.limit_rules(rules).position);
+    }
+    Ok(())
+}
+
+#[inline]
+fn add_claim(
+    rules: &Rules,
+    index: usize,
+    facts: &Facts<'_, impl Request>,
+    is_reporting: bool,
+    claims: &mut Vec<Claim>,
+) {
+    let (limit, own) = (&rules.policy.limits[index], &rules.limits[index]);
+    let scope = &limit.matches[..];
+    if !(scope.is_empty() || facts.fits_any(scope, Reading::Generous, scope))
+        || facts.fits_any(&limit.except, Reading::Strict, scope)
+    {
+        return;
+    }
+    let rule = own
+        .overrides
+        .first(limit, facts)
+        .map_or(0, |position| position + 1);
+    if own.rules[rule].unlimited {
+        return;
+    }
+    let mut claim = Claim {
+        limit: index as u16,
+        rule: rule as u32,
+        ..Claim::default()
+    };
+    claim.caller = match claims.last() {
+        _ if own.per.is_empty() => 0,
+        Some(last) if own.shares_callers_with(last.limit_rules(rules)) => last.caller,
+        _ => facts.joint_digest(&own.per, scope) & CALLER_BITS,
+    };
+    match own.rules[rule].price {
+        Price::Fixed(amount) => claim.cost = amount,
+        Price::Named(cost) => price(&mut claim, &rules.policy.costs[cost.0], facts.request),
+    }
+    if let Some(tenant) = own.tenant.filter(|_| is_reporting) {
+        claim.details().tenant = Some(facts.digest(tenant, scope));
+    }
+    if let Some(queue) = &limit.queue {
+        claim.details().rank = rank(queue, limit, own, facts);
+    }
+    claims.push(claim);
+}
+
+fn price(claim: &mut Claim, cost: &Cost, request: &impl Request) {
+    let stated = cost
+        .request_header
+        .as_ref()
+        .and_then(|name| stated_cost(request, name));
+    // Less than a whole unit is no room for costs that come in whole units.
+    let unit = if cost.estimate >= Amount::ONE {
+        Amount::ONE
+    } else {
+        cost.estimate.min(Amount(1))
+    };
+    let (least, asked, learns) = match stated {
+        Some(stated) if cost.trusted => (stated, stated, false),
+        Some(stated) => (stated.max(unit), stated.max(cost.estimate), cost.learn),
+        None => (unit, cost.estimate, cost.learn),
+    };
+    claim.cost = asked;
+    if cost.source.is_some() {
+        claim.details().estimate = Some(Estimate {
+            least,
+            asked,
+            learns,
+            guess: asked,
+        });
+    }
+}
+
+fn rank(queue: &Queue, limit: &Limit, own: &LimitRules, facts: &Facts<'_, impl Request>) -> Rank {
+    let scope = &limit.matches;
+    // A priority is a privilege, so it is read strictly.
+    let priority = queue
+        .priority
+        .iter()
+        .position(|it| facts.fits(it, Reading::Strict, scope));
+    let weight = queue
+        .fair
+        .and_then(|key| own.weights.get(facts.value(key, scope)));
+    Rank {
+        priority: priority.unwrap_or(queue.priority.len()) as u32,
+        fair: queue.fair.map_or(0, |key| facts.digest(key, scope)),
+        weight: weight.copied().unwrap_or(1.0),
+    }
+}
+
+pub(crate) fn origin(rules: &Rules, facts: &Facts<'_, impl Request>) -> Origin {
+    let (mut address, mut identity) = (0, rules.digest_key.hasher());
+    for (index, key) in rules.policy.keys.iter().enumerate() {
+        let digest = || facts.digest(KeyId(index), &[]);
+        match key.source {
+            KeySource::Ip => address = digest(),
+            KeySource::Header(_)
+            | KeySource::Query(_)
+            | KeySource::Cookie(_)
+            | KeySource::Jwt(_)
+            | KeySource::Attribute(_) => {
+                identity.write(&digest().to_le_bytes());
+            }
+            _ => {}
+        }
+    }
+    identity.write(&address.to_le_bytes());
+    for name in ["authorization", "x-api-key"] {
+        identity.write(facts.request.first(name).unwrap_or_default());
+        identity.write(&[0]);
+    }
+    Origin {
+        address: address as u32,
+        identity: identity.finish() as u32,
+    }
+}

@@ -1,0 +1,246 @@
+//! After admission: reservations become real costs, permits come back, and the limits that follow
+//! the upstream learn how it fared.
+
+use weir_policy::{Amount, Count, Span};
+
+use super::decision::{Context, receipt};
+use crate::admission::{End, Progress};
+use crate::claim::{Charge, Claim, Verdict};
+use crate::kind::{Algorithm, Follows, Observation};
+use crate::request::Headers;
+use crate::response::{self, Health};
+use crate::store::CellStore;
+
+/// A change to a budget, made at once.
+#[derive(Clone, Copy, Default)]
+struct Settlement {
+    /// What the request holds of the budget from now on.
+    holds: Option<Amount>,
+    learn: Option<Amount>,
+    seen: Option<Observation>,
+}
+
+impl Settlement {
+    const NOTHING_HELD: Self = Self {
+        holds: Some(Amount::ZERO),
+        learn: None,
+        seen: None,
+    };
+
+    fn seeing(self, seen: Observation) -> Self {
+        Self {
+            seen: Some(seen),
+            ..self
+        }
+    }
+}
+
+/// The response's headers have come.
+pub(crate) fn settle_response(
+    context: &mut Context<'_>,
+    cells: &mut impl CellStore,
+    claims: &mut [Claim],
+    progress: &mut Progress,
+    response: &impl Headers,
+) {
+    let (status, health) = (response::status(response), response::health(response));
+    let latency = context.env.now - progress.sent;
+    progress.replied = Some((health, latency));
+    progress.meters.start(response);
+    let seen = Observation {
+        health,
+        latency,
+        pushback: None,
+        origin: progress.origin,
+    };
+
+    for claim in claims {
+        let (limit, rule, cost) = (
+            claim.limit(context.rules),
+            claim.rule(context.rules),
+            claim.cost,
+        );
+        let is_counted = limit
+            .count
+            .as_ref()
+            .is_none_or(|count| counts(count, status));
+        let stated = rule.measured.and_then(|cost| progress.meters.stated(cost));
+        let settlement = match rule.traits.follows {
+            Follows::FirstByte => Settlement::NOTHING_HELD.seeing(seen),
+            // A gRPC call's outcome is in its trailers.
+            Follows::Health if !progress.is_grpc => Settlement::default().seeing(seen),
+            Follows::Pushback => match response::pushback(response, context.env.wall) {
+                None => continue,
+                pushback => Settlement::default().seeing(Observation { pushback, ..seen }),
+            },
+            Follows::Nothing if !is_counted => Settlement::NOTHING_HELD,
+            Follows::Nothing if stated.is_some() => Settlement {
+                holds: stated,
+                learn: stated,
+                seen: None,
+            },
+            Follows::Nothing if rule.measured.is_none() => Settlement::default(),
+            Follows::Nothing | Follows::End | Follows::Health => continue,
+        };
+        settle(context, cells, claim, settlement);
+        if rule.holds_permit() {
+            (claim.charge, claim.cost) = (Charge::None, cost);
+        } else if !is_counted {
+            claim.charge = Charge::None;
+        }
+    }
+}
+
+/// Settles a claim for good. Says whether it had a cost that could not be read.
+pub(crate) fn settle_end(
+    context: &mut Context<'_>,
+    cells: &mut impl CellStore,
+    claim: &mut Claim,
+    progress: &Progress,
+    end: End,
+) -> bool {
+    let elapsed = context.env.now - progress.admitted;
+    let measured = measure(context, claim, progress, elapsed, end);
+    let cost = measured
+        .as_ref()
+        .map_or(claim.cost, |measured| measured.cost);
+    let learn = measured
+        .as_ref()
+        .filter(|it| it.was_read && it.is_whole)
+        .map(|it| it.cost);
+    let seen = final_observation(context, progress, end);
+    let is_counted = progress.replied.is_some() && !progress.is_grpc;
+    let settlement = match claim.rule(context.rules).traits.follows {
+        Follows::Nothing => Settlement {
+            holds: Some(cost),
+            learn,
+            seen: None,
+        },
+        Follows::End => Settlement {
+            learn,
+            ..Settlement::NOTHING_HELD
+        }
+        .seeing(Observation {
+            latency: elapsed,
+            ..seen
+        }),
+        Follows::FirstByte => Settlement::NOTHING_HELD.seeing(seen),
+        Follows::Health if !is_counted => Settlement::default().seeing(seen),
+        Follows::Health
+            if end == End::Reset && progress.replied.is_some_and(|it| it.0 != Health::Failed) =>
+        {
+            Settlement::default().seeing(Observation {
+                health: Health::Spoiled,
+                ..seen
+            })
+        }
+        Follows::Health | Follows::Pushback => Settlement::default(),
+    };
+    settle(context, cells, claim, settlement);
+    claim.cost = cost;
+    measured.is_some_and(|measured| !measured.was_read)
+}
+
+struct Measured {
+    cost: Amount,
+    was_read: bool,
+    /// Whether the caller had the whole reply.
+    is_whole: bool,
+}
+
+/// `None` if what was charged simply stands.
+fn measure(
+    context: &Context<'_>,
+    claim: &Claim,
+    progress: &Progress,
+    elapsed: Span,
+    end: End,
+) -> Option<Measured> {
+    let is_refunded = claim.charge == Charge::None && claim.verdict == Verdict::Fits;
+    let id = claim
+        .rule(context.rules)
+        .measured
+        .filter(|_| !is_refunded)?;
+    let missing = context.rules.policy.costs[id.0]
+        .missing
+        .unwrap_or(claim.expected_cost());
+    let total = progress.meters.total(id, elapsed);
+    // A caller who leaves after the last event has had the whole reply, and its bill is known.
+    let is_whole = end == End::Complete || progress.meters.saw_end(id);
+    let cost = match total {
+        Some(total) if is_whole => total,
+        // Hanging up before the bill must not be a discount.
+        _ => missing.max(total.unwrap_or_default()),
+    };
+    Some(Measured {
+        cost,
+        was_read: total.is_some(),
+        is_whole,
+    })
+}
+
+fn settle(
+    context: &mut Context<'_>,
+    cells: &mut impl CellStore,
+    claim: &mut Claim,
+    settlement: Settlement,
+) {
+    let Some(receipt) = receipt(claim) else {
+        return;
+    };
+    let (from, to) = (claim.cost, settlement.holds.unwrap_or(claim.cost));
+    // A cost is learned once, even if both a header and the end state it.
+    let estimate = claim
+        .details
+        .as_mut()
+        .and_then(|details| details.estimate.as_mut());
+    let learn = settlement
+        .learn
+        .filter(|_| estimate.is_some_and(|it| std::mem::take(&mut it.learns)));
+    let is_changed = to != from || receipt.is_open;
+    if !is_changed && learn.is_none() && settlement.seen.is_none() {
+        return;
+    }
+    let (env, slot) = (context.env, claim.slot(context.rules));
+    cells.update(&env, slot, |cell| {
+        if is_changed {
+            cell.settle(slot.terms, &env, receipt, from, to);
+        }
+        if let Some(seen) = &settlement.seen {
+            cell.usage.observe(slot.terms, &env, receipt, seen);
+        }
+        if let Some(cost) = learn {
+            cell.learn_cost(cost, env.now);
+        }
+        context.note(claim, cell, true);
+    });
+    (claim.cost, claim.charge) = (to, Charge::Spent);
+    if to < from || receipt.is_open {
+        context.queues.wake_next(&env, slot.limit, slot.key);
+    }
+}
+
+fn counts(count: &Count, status: u16) -> bool {
+    count.statuses.iter().any(|range| range.contains(&status)) != count.except
+}
+
+fn final_observation(context: &Context<'_>, progress: &Progress, end: End) -> Observation {
+    // Until it has the whole request, the upstream has kept nobody waiting.
+    let unanswered = if progress.is_uploading {
+        Span::ZERO
+    } else {
+        context.env.now - progress.sent
+    };
+    let (health, latency) = progress.replied.unwrap_or((Health::Abandoned, unanswered));
+    let health = if end == End::Reset {
+        Health::Failed
+    } else {
+        health
+    };
+    Observation {
+        health,
+        latency,
+        pushback: None,
+        origin: progress.origin,
+    }
+}

@@ -1,0 +1,383 @@
+//! One worker's calls to the ledger: it asks in batches, takes in the answers, and notices when
+//! the ledger is gone.
+
+use std::collections::VecDeque;
+
+use weir_policy::{Amount, Span};
+
+use super::account::{Asking, Lease, LeaseTerms, Upkeep};
+use super::batch::{Batch, Target, Waiting, Want};
+use super::status::FleetStatus;
+use super::watch::Watch;
+use crate::kind::{Env, LedgerStatus};
+use crate::shared::{EntryId, Shared};
+use crate::time::Instant;
+use crate::wire::{self, Answer, Ask, Hello, Item, Membership, RecordId};
+use crate::workers::HEARTBEAT;
+
+/// More would only split batches that the ledger serves better whole.
+const MOST_CALLS: usize = 4;
+/// One failure may be chance, so the first probe comes quickly.
+const FIRST_PROBE: Span = Span::millis(50);
+const HELLO_INTERVAL: Span = Span::secs(5);
+const LOOKS_PER_TICK: usize = 1000;
+
+/// The proxy's leases, wherever they are kept.
+pub(crate) trait Leases {
+    /// May call `change` more than once.
+    fn update<R>(
+        &mut self,
+        env: &Env<'_>,
+        target: Target,
+        change: impl FnMut(&mut dyn Lease, &LeaseTerms) -> R,
+    ) -> Option<R>;
+
+    /// The cost of the requests that are queued for a lease's budget.
+    fn queued(&self, env: &Env<'_>, target: Target) -> Amount;
+
+    /// A grant may have made room for them.
+    fn wake_queue(&self, env: &Env<'_>, target: Target);
+}
+
+struct Call {
+    id: u64,
+    sent: Instant,
+    asks: Vec<(Want, Ask)>,
+}
+
+pub(crate) struct LedgerClient {
+    shared: Shared,
+    entry: EntryId,
+    hello: Hello,
+    timeout: Span,
+    /// Each limit's identity, and whether its leases are of permits.
+    limits: Vec<(u64, bool)>,
+    random: fastrand::Rng,
+    status: LedgerStatus,
+    batch: Batch,
+    watch: Watch,
+    calls: Vec<Call>,
+    unsent: VecDeque<(u64, Vec<u8>)>,
+    last_call: u64,
+    last_answer: Instant,
+    /// When to next look at what the other workers know.
+    next_refresh: Instant,
+    owes_hello: bool,
+    /// Those whose answer has come.
+    answered: VecDeque<Waiting>,
+    /// When each held request's time is up.
+    deadlines: VecDeque<(Instant, u64)>,
+}
+
+impl LedgerClient {
+    /// `hello.proxy` becomes the proxy's id, unless another worker has chosen one.
+    pub fn new(shared: Shared, hello: Hello, timeout: Span, limits: Vec<(u64, bool)>) -> Self {
+        Self {
+            shared,
+            entry: FleetStatus::entry(&hello.policy),
+            random: fastrand::Rng::with_seed(hello.proxy),
+            hello,
+            timeout,
+            limits,
+            status: LedgerStatus::default(),
+            batch: Batch::default(),
+            watch: Watch::default(),
+            calls: Vec::new(),
+            unsent: VecDeque::new(),
+            last_call: 0,
+            last_answer: Instant::default(),
+            next_refresh: Instant::default(),
+            owes_hello: false,
+            answered: VecDeque::new(),
+            deadlines: VecDeque::new(),
+        }
+    }
+
+    pub fn status(&self) -> LedgerStatus {
+        self.status
+    }
+
+    pub fn schedule(&mut self, env: &Env<'_>, target: Target, upkeep: Upkeep) {
+        match upkeep {
+            Upkeep::Renew(delay) if !self.status.is_unreachable => {
+                self.batch.want(target);
+                self.send_within(env, delay);
+            }
+            Upkeep::Renew(_) | Upkeep::Watch => {
+                self.watch.add(target, self.is_permits(target), env.now)
+            }
+            Upkeep::Closed => {}
+        }
+    }
+
+    /// After a request has changed a lease. Whoever last asked about quota is watching it already,
+    /// but that worker may go while this one's permits are still in use.
+    pub fn handle_use(&mut self, env: &Env<'_>, target: Target, upkeep: Upkeep) {
+        if upkeep != Upkeep::Watch || self.is_permits(target) {
+            self.schedule(env, target, upkeep);
+        }
+    }
+
+    fn is_permits(&self, target: Target) -> bool {
+        self.limits[usize::from(target.limit)].1
+    }
+
+    fn send_within(&mut self, env: &Env<'_>, delay: Span) {
+        if self.batch.send_within(delay, env.now) && delay == Span::ZERO {
+            // A timer would take a millisecond. The wake comes after the requests at hand, so they share a call.
+            env.wake(env.worker(), 0);
+        }
+    }
+
+    /// Asks at once for a lease that a request of cost `unit` lacks.
+    pub fn ask(
+        &mut self,
+        env: &Env<'_>,
+        target: Target,
+        unit: Amount,
+        need: Amount,
+        waiting: Option<Waiting>,
+    ) {
+        let want = self.batch.want(target);
+        want.unit = Some(want.unit.map_or(unit, |least| least.min(unit)));
+        want.need += need;
+        want.waiting.extend(waiting);
+        self.send_within(env, Span::ZERO);
+    }
+
+    /// A request waits for its leases no longer than the fleet's timeout.
+    pub fn start_timeout(&mut self, now: Instant, id: u64) {
+        self.deadlines.push_back((now + self.timeout, id));
+    }
+
+    pub fn poll_answered(&mut self) -> Option<Waiting> {
+        self.answered.pop_front()
+    }
+
+    pub fn poll_overdue(&mut self, now: Instant, is_waiting: impl Fn(u64) -> bool) -> Option<u64> {
+        while self
+            .deadlines
+            .pop_front_if(|it| !is_waiting(it.1))
+            .is_some()
+        {}
+        Some(self.deadlines.pop_front_if(|it| it.0 <= now)?.1)
+    }
+
+    pub fn poll_call(&mut self) -> Option<(u64, Vec<u8>)> {
+        self.unsent.pop_front()
+    }
+
+    fn next_send(&self) -> Option<Instant> {
+        // Until those who were answered have spent, what was granted for them would look spare.
+        self.batch
+            .due
+            .filter(|_| self.calls.len() < MOST_CALLS && self.answered.is_empty())
+    }
+
+    pub fn next_tick(&self) -> Instant {
+        let times = [
+            self.next_send(),
+            self.calls.first().map(|call| call.sent + self.timeout),
+            self.deadlines.front().map(|deadline| deadline.0),
+            self.answered.front().map(|_| Instant::default()),
+            self.watch.next_due(),
+        ];
+        times
+            .into_iter()
+            .flatten()
+            .fold(self.next_refresh, Instant::min)
+    }
+
+    pub fn handle_tick(&mut self, env: &Env<'_>, leases: &mut impl Leases) {
+        while let Some(call) = self
+            .calls
+            .first()
+            .filter(|call| call.sent + self.timeout <= env.now)
+        {
+            self.handle_reply(env, leases, call.id, None);
+        }
+        if self.next_refresh <= env.now {
+            self.refresh(env.now);
+        }
+        let env = &env.with_ledger(self.status);
+        for _ in 0..LOOKS_PER_TICK {
+            let Some(target) = self.watch.take_due(env.now) else {
+                break;
+            };
+            if let Some(upkeep) =
+                leases.update(env, target, |lease, terms| lease.upkeep(terms, env))
+            {
+                self.schedule(env, target, upkeep);
+            }
+        }
+    }
+
+    fn refresh(&mut self, now: Instant) {
+        self.next_refresh = now + HEARTBEAT;
+        let (is_turn, proxies, handed_off) =
+            self.shared.update(self.entry, |fleet: &mut FleetStatus| {
+                let is_turn = fleet.next_hello <= now;
+                if is_turn {
+                    fleet.next_hello = now + HELLO_INTERVAL;
+                }
+                (
+                    is_turn,
+                    fleet.membership.proxies,
+                    std::mem::take(&mut fleet.handed_off),
+                )
+            });
+        self.status.other_proxies = proxies.saturating_sub(1);
+        // A worker that cannot reach the ledger probes with hellos of its own.
+        if is_turn || self.status.is_unreachable {
+            self.owes_hello = true;
+            self.batch.send_within(Span::ZERO, now);
+        }
+        for (budget, key, rule) in handed_off {
+            if let Some(limit) = self.limits.iter().position(|own| own.0 == budget) {
+                let target = Target {
+                    limit: limit as u16,
+                    rule,
+                    key,
+                };
+                self.watch.add(target, self.is_permits(target), now);
+            }
+        }
+    }
+
+    /// Leaves this worker's leases to the next configuration.
+    pub fn hand_off(&self) {
+        let asked = self
+            .calls
+            .iter()
+            .flat_map(|call| &call.asks)
+            .map(|ask| ask.0.target);
+        let targets = self.batch.targets().chain(asked).chain(self.watch.all());
+        let leases: Vec<_> = targets
+            .map(|it| (self.limits[usize::from(it.limit)].0, it.key, it.rule))
+            .collect();
+        self.shared.update(self.entry, |fleet: &mut FleetStatus| {
+            fleet.handed_off.extend(&leases)
+        });
+    }
+
+    pub fn send_due(&mut self, env: &Env<'_>, leases: &mut impl Leases) {
+        while self.next_send().is_some_and(|due| due <= env.now) {
+            let wants = self.batch.take(env.now).into_iter();
+            let asks: Vec<_> = wants
+                .filter_map(|want| self.compose(env, leases, want))
+                .collect();
+            let mut items: Vec<_> = asks.iter().map(|ask| Item::Ask(ask.1)).collect();
+            if std::mem::take(&mut self.owes_hello) {
+                let own_id = |fleet: &mut FleetStatus| *fleet.proxy.get_or_insert(self.hello.proxy);
+                let proxy = self.shared.update(self.entry, own_id);
+                items.push(Item::Hello(Hello {
+                    proxy,
+                    ..self.hello.clone()
+                }));
+            }
+            if !items.is_empty() {
+                self.last_call += 1;
+                self.calls.push(Call {
+                    id: self.last_call,
+                    sent: env.now,
+                    asks,
+                });
+                self.unsent
+                    .push_back((self.last_call, wire::encode(&items)));
+            }
+        }
+    }
+
+    /// `None` if there is nothing to ask after all, as when another worker has asked.
+    fn compose(
+        &mut self,
+        env: &Env<'_>,
+        leases: &mut impl Leases,
+        want: Want,
+    ) -> Option<(Want, Ask)> {
+        let Want {
+            target, need, unit, ..
+        } = want;
+        let asking = Asking {
+            timeout: self.timeout,
+            record: RecordId {
+                budget: self.limits[usize::from(target.limit)].0,
+                key: target.key,
+            },
+            fresh_id: self.random.u64(1..),
+            need,
+            queued: leases.queued(env, target),
+            unit,
+        };
+        let ask = leases.update(env, target, |lease, terms| {
+            let is_due = unit.is_some() || matches!(lease.upkeep(terms, env), Upkeep::Renew(_));
+            is_due.then(|| lease.ask(terms, env, &asking))
+        });
+        Some((want, ask??))
+    }
+
+    /// `body` is `None` if the call failed.
+    pub fn handle_reply(
+        &mut self,
+        env: &Env<'_>,
+        leases: &mut impl Leases,
+        id: u64,
+        body: Option<&[u8]>,
+    ) {
+        let Some(position) = self.calls.iter().position(|call| call.id == id) else {
+            return;
+        };
+        let Call { sent, asks, .. } = self.calls.remove(position);
+        let answers = body.and_then(|body| wire::decode_answers(body).ok());
+        let answers = answers.filter(|answers| answers.len() >= asks.len());
+        if answers.is_some() {
+            self.last_answer = env.now;
+        }
+        // A lost call is no outage if a later one got through.
+        let is_unreachable = answers.is_none() && self.last_answer <= sent;
+        let answers = answers.unwrap_or_default();
+        self.set_status(
+            env.now,
+            is_unreachable,
+            answers.last().and_then(Answer::fleet),
+        );
+
+        let env = &env.with_ledger(self.status);
+        for (index, (want, ask)) in asks.into_iter().enumerate() {
+            let upkeep = leases.update(env, want.target, |lease, terms| {
+                match answers.get(index) {
+                    Some(Answer::Grant(grant)) => lease.receive(env, &ask, sent, grant),
+                    Some(_) => lease.account().fail(env.now),
+                    None => {}
+                }
+                lease.upkeep(terms, env)
+            });
+            match upkeep {
+                // Those who waited for it will see to its renewal when they have spent.
+                Some(Upkeep::Renew(_)) if !want.waiting.is_empty() => {
+                    self.schedule(env, want.target, Upkeep::Watch)
+                }
+                Some(upkeep) => self.schedule(env, want.target, upkeep),
+                None => {}
+            }
+            self.answered.extend(want.waiting);
+            leases.wake_queue(env, want.target);
+        }
+    }
+
+    fn set_status(&mut self, now: Instant, is_unreachable: bool, membership: Option<Membership>) {
+        let was_unreachable = std::mem::replace(&mut self.status.is_unreachable, is_unreachable);
+        if was_unreachable == is_unreachable && membership.is_none() {
+            return;
+        }
+        let proxies = self.shared.update(self.entry, |fleet: &mut FleetStatus| {
+            fleet.is_unreachable = is_unreachable;
+            fleet.membership = membership.unwrap_or(fleet.membership);
+            fleet.membership.proxies
+        });
+        self.status.other_proxies = proxies.saturating_sub(1);
+        if is_unreachable && !was_unreachable {
+            self.next_refresh = now + FIRST_PROBE;
+        }
+    }
+}

@@ -1,0 +1,341 @@
+//! What a host calls.
+
+use weir_policy::{KeyId, Policy};
+
+use super::parts::{Action, Decision, Parts, Setup};
+use crate::admission::{Admission, End, Settled};
+use crate::claim::{Arrival, Claim, LimitStatus, Pending, Verdict};
+use crate::deadline::Timeouts;
+use crate::decide::{Next, decide, inspect, origin, plan, settle_end, settle_response};
+use crate::matching::Facts;
+use crate::metrics::{Stat, report::Report};
+use crate::refusal::Refusal;
+use crate::reply::{HeaderEdit, Replies, Reply};
+use crate::request::{Headers, Request, is_grpc};
+use crate::rules::Rules;
+use crate::store::{CellStore, MemoryCells};
+use crate::time::{Instant, Now};
+use crate::workers::Mail;
+
+/// How many lists of claims are kept for later requests.
+const MOST_SPARE: usize = 256;
+
+pub struct Limiter<S = MemoryCells> {
+    rules: Rules,
+    replies: Replies,
+    parts: Parts<S>,
+    /// Whether it must tick while idle, for others to see which workers have died.
+    is_watchful: bool,
+    /// Admitted requests that have not ended.
+    in_flight: u64,
+    spare: Vec<Vec<Claim>>,
+}
+
+impl<S: CellStore> Limiter<S> {
+    pub fn new(policy: Policy, setup: Setup<'_>, cells: S) -> Self {
+        let (rules, parts) = Parts::new(policy, setup, cells);
+        Self {
+            replies: Replies::new(&rules),
+            is_watchful: rules.holds_anything(),
+            rules,
+            parts,
+            in_flight: 0,
+            spare: Vec::new(),
+        }
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.rules.policy
+    }
+
+    /// The policy's name, or the default.
+    pub fn name(&self) -> &str {
+        &self.rules.name
+    }
+
+    /// `id` names the request in an [`Action`] if it is held.
+    #[inline]
+    pub fn handle_request(&mut self, now: Now, id: u64, request: &impl Request) -> Decision {
+        let Self { rules, parts, .. } = self;
+        let facts = facts(rules, request);
+        let mut claims = self.spare.pop().unwrap_or_default();
+        claims.clear();
+        if let Err(key) = plan(rules, &facts, parts.metrics.is_some(), &mut claims) {
+            return Decision::Refuse(Refusal::of_ambiguous_key(
+                &rules.policy,
+                key,
+                is_grpc(request),
+            ));
+        }
+        if claims.is_empty() {
+            self.spare.push(claims);
+            return Decision::Admit(Admission::default());
+        }
+
+        parts.workers.heartbeat(now.monotonic);
+        let mut arrival = Arrival {
+            at: now.monotonic,
+            ..Arrival::default()
+        };
+        let is_plain = claims
+            .iter()
+            .all(|claim| claim.details.is_none() && !claim.rule(rules).follows_response);
+        if !is_plain {
+            describe(rules, &facts, &claims, &mut arrival);
+        }
+        let next = parts.with_budgets(rules, now, |context, cells| {
+            decide(context, cells, &mut claims, &arrival, None)
+        });
+        if is_plain && next != Next::Admit {
+            describe(rules, &facts, &claims, &mut arrival);
+        }
+        match &mut parts.metrics {
+            Some(metrics) => metrics.arrive(rules, &facts, &mut claims, &mut arrival),
+            // A lone caller who polls is told apart from a crowd by its fingerprint.
+            None if claims
+                .iter()
+                .any(|it| it.verdict != Verdict::Fits && !it.flags.has_many_refused) =>
+            {
+                arrival.fingerprint = Claim::fingerprint(&claims, rules, &facts);
+            }
+            None => {}
+        }
+        if next == Next::Admit {
+            self.in_flight += 1;
+            return Decision::Admit(parts.admit(rules, now, claims, &mut arrival));
+        }
+        parts.carry_out(
+            rules,
+            now,
+            id,
+            Pending { claims, arrival },
+            next,
+            Instant::NEVER,
+        )
+    }
+
+    /// A held caller has left.
+    pub fn handle_cancel(&mut self, now: Now, id: u64) {
+        self.parts.held.remove(&id);
+        self.parts.leave_queue(now, id, false);
+    }
+
+    #[inline]
+    pub fn handle_response(
+        &mut self,
+        now: Now,
+        admission: &mut Admission,
+        response: &impl Headers,
+    ) {
+        let Admission { claims, progress } = admission;
+        if let Some(progress) = progress
+            .as_mut()
+            .filter(|it| it.follows_response && it.replied.is_none())
+        {
+            self.parts.with_budgets(&self.rules, now, |context, cells| {
+                settle_response(context, cells, claims, progress, response)
+            });
+        }
+    }
+
+    /// Must follow every admission, however the request ends.
+    #[inline]
+    pub fn handle_end(&mut self, now: Now, admission: Admission, end: End) -> Settled<'_> {
+        let is_timed = admission.is_timed();
+        let Admission {
+            mut claims,
+            progress,
+        } = admission;
+        if claims.is_empty() {
+            return Settled(&[]);
+        }
+        self.in_flight = self.in_flight.saturating_sub(1);
+        for claim in &mut claims {
+            let is_missing = progress
+                .as_ref()
+                .filter(|_| is_timed)
+                .is_some_and(|progress| {
+                    self.parts.with_budgets(&self.rules, now, |context, cells| {
+                        settle_end(context, cells, claim, progress, end)
+                    })
+                });
+            if let Some(metrics) = &mut self.parts.metrics {
+                metrics.end(now.monotonic, claim, is_missing);
+            }
+        }
+        self.spare.truncate(MOST_SPARE);
+        Settled(self.spare.push_mut(claims))
+    }
+
+    /// Another limiter, or this one, says that a waiter's turn may have come.
+    pub fn handle_wake(&mut self, now: Now, line: u64) {
+        self.parts.workers.heartbeat(now.monotonic);
+        self.parts.queues.visit(line, now.monotonic);
+        self.parts.serve(&self.rules, now);
+    }
+
+    /// The answer to an [`Action::Call`]; `None` if it failed. A call that is never answered times out.
+    pub fn handle_ledger_reply(&mut self, now: Now, call: u64, body: Option<&[u8]>) {
+        self.parts.workers.heartbeat(now.monotonic);
+        self.parts
+            .with_ledger(&self.rules, now, |ledger, env, leases| {
+                ledger.handle_reply(env, leases, call, body)
+            });
+        self.parts.serve(&self.rules, now);
+    }
+
+    /// When to call [`Self::handle_tick`], if there is anything to do.
+    #[inline]
+    pub fn next_tick(&self) -> Option<Instant> {
+        let Parts {
+            workers,
+            queues,
+            ledger,
+            metrics,
+            ..
+        } = &self.parts;
+        let mut next = queues.next_tick();
+        if self.is_watchful || self.in_flight > 0 {
+            next = next.min(workers.next_heartbeat());
+        }
+        if let Some(metrics) = metrics {
+            next = next.min(metrics.next_flush());
+        }
+        if let Some(ledger) = ledger {
+            next = next.min(ledger.next_tick());
+        }
+        (next != Instant::NEVER).then_some(next)
+    }
+
+    pub fn handle_tick(&mut self, now: Now) {
+        let Self { rules, parts, .. } = self;
+        parts.workers.heartbeat(now.monotonic);
+        parts.with_ledger(rules, now, |ledger, env, leases| {
+            ledger.handle_tick(env, leases)
+        });
+        parts.serve(rules, now);
+        if parts
+            .metrics
+            .as_ref()
+            .is_some_and(|it| it.next_flush() <= now.monotonic)
+        {
+            self.flush(now);
+        }
+    }
+
+    fn flush(&mut self, now: Now) {
+        self.parts
+            .with_metrics(&self.rules, now, |metrics, sources| {
+                metrics.map(|it| it.flush(sources))
+            });
+    }
+
+    #[inline]
+    pub fn poll_action(&mut self) -> Option<Action> {
+        if let Some(mail) = self.parts.workers.poll_mail() {
+            return Some(match mail {
+                Mail::Listen { mailbox } => Action::Listen { mailbox },
+                Mail::Wake { mailbox, line } => Action::Wake { mailbox, line },
+            });
+        }
+        if let Some(answer) = self.parts.answers.pop_front() {
+            self.in_flight += u64::from(matches!(answer, Action::Release { .. }));
+            return Some(answer);
+        }
+        let (id, body) = self.parts.ledger.as_mut()?.poll_call()?;
+        Some(Action::Call { id, body })
+    }
+
+    /// The next change to a stat. At first, every stat comes as a counter of 0 or a gauge without a value.
+    pub fn poll_stat(&mut self) -> Option<Stat> {
+        self.parts.metrics.as_mut()?.poll_stat()
+    }
+
+    /// Hands over what this limiter knows, once it has no requests left.
+    pub fn retire(&mut self, now: Now) {
+        self.flush(now);
+        self.parts
+            .ledger
+            .iter()
+            .for_each(|ledger| ledger.hand_off());
+        self.parts.workers.leave();
+    }
+
+    /// What all the proxy's workers have seen.
+    pub fn report(&mut self, now: Now) -> Report {
+        self.flush(now);
+        self.parts
+            .with_metrics(&self.rules, now, |_, sources| Report::gather(sources))
+    }
+
+    /// Where a request would stand before spending. Changes nothing.
+    pub fn peek(&mut self, now: Now, request: &impl Request) -> Vec<LimitStatus> {
+        let (rules, mut claims) = (&self.rules, Vec::new());
+        let (facts, mut arrival) = (
+            facts(rules, request),
+            Arrival {
+                at: now.monotonic,
+                ..Arrival::default()
+            },
+        );
+        _ = plan(rules, &facts, false, &mut claims);
+        describe(rules, &facts, &claims, &mut arrival);
+        self.parts.with_budgets(rules, now, |context, cells| {
+            inspect(context, cells, &mut claims, &arrival)
+        });
+        claims.iter().map(Claim::status).collect()
+    }
+
+    /// The name that logs and reports give the request's caller under a limit.
+    pub fn caller(&self, limit: usize, request: &impl Request) -> String {
+        let limit = &self.rules.policy.limits[limit];
+        facts(&self.rules, request).label(&limit.per, &limit.matches)
+    }
+
+    /// Names the request by these keys as [`Self::caller`] does. None may be a path parameter.
+    pub fn label(&self, keys: &[KeyId], request: &impl Request) -> String {
+        facts(&self.rules, request).label(keys, &[])
+    }
+
+    pub fn reply(&self, refusal: &Refusal) -> Reply {
+        self.replies.to(refusal, &self.rules.policy)
+    }
+
+    /// The fields to put on the response to an admitted request.
+    pub fn response_headers(
+        &self,
+        admission: &Admission,
+        response: &impl Headers,
+        emit: impl FnMut(&'static str, &str, HeaderEdit),
+    ) {
+        self.replies
+            .add_to_response(&admission.claims, response, emit);
+    }
+}
+
+#[inline]
+fn facts<'a, R: Request>(rules: &'a Rules, request: &'a R) -> Facts<'a, R> {
+    Facts::new(request, &rules.policy.keys, &rules.digest_key)
+}
+
+/// Reads what is needed to hold a request, refuse it or follow its response.
+#[inline(never)]
+fn describe(
+    rules: &Rules,
+    facts: &Facts<'_, impl Request>,
+    claims: &[Claim],
+    arrival: &mut Arrival,
+) {
+    arrival.is_grpc = is_grpc(facts.request);
+    let may_wait =
+        |claim: &Claim| claim.limit(rules).queue.is_some() || claim.limit(rules).fleet.is_some();
+    if claims.iter().any(may_wait) {
+        arrival.timeouts = Timeouts::of(facts.request);
+    }
+    if claims
+        .iter()
+        .any(|claim| claim.rule(rules).follows_health())
+    {
+        arrival.origin = origin(rules, facts);
+    }
+}

@@ -1,0 +1,276 @@
+//! The parts of a limiter, and the steps that every request shares.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use weir_policy::Policy;
+
+use crate::admission::Admission;
+use crate::claim::{Arrival, Claim, Pending};
+use crate::decide::{Context, StoredLeases, retry_time};
+use crate::digest::DigestKey;
+use crate::kind::Env;
+use crate::lease::{LedgerClient, Target, Upkeep};
+use crate::metrics::{Metrics, Sources, log_refusal, log_shadow};
+use crate::queue::Queues;
+use crate::refusal::{Reason, Refusal};
+use crate::rules::Rules;
+use crate::shared::EntryId;
+use crate::store::CellStore;
+use crate::time::Now;
+use crate::wire::Hello;
+use crate::workers::WorkerRegistry;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Setup<'a> {
+    /// Names the state of a policy that has no name of its own.
+    pub default_name: &'a str,
+    /// Keys the digests of callers' keys. Without it, the store's first limiter's seed does.
+    pub digest_key: Option<&'a [u8]>,
+    /// Secret, and different for each worker.
+    pub seed: u128,
+    /// Whether to keep stats, reports and log lines.
+    pub reporting: bool,
+    /// Whether a worker can die while the others live, so that each must show that it is alive.
+    pub heartbeats: bool,
+    /// The most held requests that the host can answer after one event.
+    pub answers_per_call: Option<usize>,
+}
+
+#[derive(Debug)]
+pub enum Decision {
+    Admit(Admission),
+    /// The answer comes later, as an [`Action`].
+    Hold,
+    Refuse(Refusal),
+}
+
+/// Held requests are answered only after ticks, wakes and the ledger's replies, since Envoy cannot
+/// safely answer one stream from inside another's callback.
+#[derive(Debug)]
+pub enum Action {
+    Release {
+        id: u64,
+        admission: Admission,
+    },
+    Refuse {
+        id: u64,
+        refusal: Refusal,
+    },
+    /// From now on, wakes for this mailbox are for this limiter.
+    Listen {
+        mailbox: u32,
+    },
+    /// Have the mailbox's limiter, which may be this one, handle a wake for `line`.
+    Wake {
+        mailbox: u32,
+        line: u64,
+    },
+    /// Post the body to the ledger, and report to [`crate::Limiter::handle_ledger_reply`].
+    Call {
+        id: u64,
+        body: Vec<u8>,
+    },
+}
+
+/// All that a request can change. The rules are apart, so that a request may borrow from them.
+pub(super) struct Parts<S> {
+    pub cells: S,
+    pub workers: WorkerRegistry,
+    pub queues: Queues,
+    pub ledger: Option<Box<LedgerClient>>,
+    pub metrics: Option<Box<Metrics>>,
+    /// The requests that wait in a queue or for a lease, and the answers that the host has yet to collect.
+    pub held: FxHashMap<u64, Pending>,
+    pub answers: VecDeque<Action>,
+    pub answers_per_call: usize,
+    used_leases: Vec<(Target, Upkeep)>,
+    random: fastrand::Rng,
+}
+
+impl<S: CellStore> Parts<S> {
+    pub fn new(policy: Policy, setup: Setup<'_>, mut cells: S) -> (Rules, Self) {
+        let shared = cells.shared();
+        let first_seed = |key: &mut Option<[u8; 16]>| *key.get_or_insert(setup.seed.to_le_bytes());
+        let digest_key = match setup.digest_key {
+            Some(key) => DigestKey::from_text(key),
+            None => DigestKey::from_bytes(shared.update(EntryId::named(["secret"]), first_seed)),
+        };
+        let name = policy
+            .name
+            .clone()
+            .unwrap_or_else(|| setup.default_name.into());
+        let rules = Rules::new(policy, name, digest_key);
+        cells.open(&rules.layout());
+        // Hashed, because callers see what this generator yields.
+        let mut random = fastrand::Rng::with_seed(digest_key.hash(&setup.seed.to_le_bytes()));
+        let proxy = random.u64(..);
+        let ledger = rules.policy.fleet.as_ref().map(|fleet| {
+            let hello = Hello {
+                policy: rules.name.clone(),
+                proxy,
+                digest_check: digest_key.hash(b"digest check") as u32,
+            };
+            let limits = rules
+                .limits
+                .iter()
+                .map(|it| (it.names.identity, it.rules[0].holds_permit()));
+            Box::new(LedgerClient::new(
+                shared.clone(),
+                hello,
+                fleet.timeout,
+                limits.collect(),
+            ))
+        });
+        let registers = setup.reporting || ledger.is_some() || rules.holds_anything();
+        let parts = Self {
+            cells,
+            workers: WorkerRegistry::new(shared.clone(), registers, setup.heartbeats),
+            queues: Queues::new(shared.clone(), &rules),
+            ledger,
+            metrics: setup
+                .reporting
+                .then(|| Box::new(Metrics::new(shared, &rules))),
+            held: FxHashMap::default(),
+            answers: VecDeque::new(),
+            answers_per_call: setup.answers_per_call.unwrap_or(usize::MAX),
+            used_leases: Vec::new(),
+            random,
+        };
+        (rules, parts)
+    }
+
+    /// Runs a step on the budgets, and then sees to the leases that it has used.
+    #[inline]
+    pub fn with_budgets<R>(
+        &mut self,
+        rules: &Rules,
+        now: Now,
+        step: impl FnOnce(&mut Context<'_>, &mut S) -> R,
+    ) -> R {
+        let env = env(&self.workers, &self.ledger, now);
+        let mut context = Context {
+            env,
+            rules,
+            queues: &self.queues,
+            used_leases: &mut self.used_leases,
+        };
+        let result = step(&mut context, &mut self.cells);
+        if let Some(ledger) = &mut self.ledger {
+            self.used_leases
+                .drain(..)
+                .for_each(|(target, upkeep)| ledger.handle_use(&env, target, upkeep));
+        }
+        result
+    }
+
+    /// Runs a step of the ledger's client, if there is a fleet.
+    pub fn with_ledger(
+        &mut self,
+        rules: &Rules,
+        now: Now,
+        step: impl FnOnce(&mut LedgerClient, &Env<'_>, &mut StoredLeases<'_, S>),
+    ) {
+        let env = env(&self.workers, &self.ledger, now);
+        let Some(ledger) = &mut self.ledger else {
+            return;
+        };
+        step(
+            ledger,
+            &env,
+            &mut StoredLeases {
+                rules,
+                cells: &mut self.cells,
+                queues: &self.queues,
+            },
+        );
+        if ledger.status().is_unreachable != env.ledger.is_unreachable
+            && let Some(metrics) = &mut self.metrics
+        {
+            (0..rules.limits.len()).for_each(|limit| metrics.touch(env.now, limit));
+        }
+    }
+
+    pub fn with_metrics<R>(
+        &mut self,
+        rules: &Rules,
+        now: Now,
+        step: impl FnOnce(Option<&mut Metrics>, &mut Sources<'_, S>) -> R,
+    ) -> R {
+        let env = env(&self.workers, &self.ledger, now);
+        let mut sources = Sources {
+            env,
+            rules,
+            shared: self.cells.shared(),
+            cells: &mut self.cells,
+            queues: &self.queues,
+        };
+        step(self.metrics.as_deref_mut(), &mut sources)
+    }
+
+    #[inline]
+    pub fn admit(
+        &mut self,
+        rules: &Rules,
+        now: Now,
+        claims: Vec<Claim>,
+        arrival: &mut Arrival,
+    ) -> Admission {
+        let mut log = None;
+        if let Some(metrics) = &mut self.metrics {
+            metrics.admit(now.monotonic, &claims, now.monotonic - arrival.at);
+            log = rules
+                .has_shadows
+                .then(|| log_shadow(rules, &claims, arrival))
+                .flatten();
+        }
+        Admission::new(rules, now.monotonic, claims, arrival, log)
+    }
+
+    pub fn refuse(
+        &mut self,
+        rules: &Rules,
+        now: Now,
+        mut pending: Pending,
+        reason: Reason,
+    ) -> Refusal {
+        let mut random = self.random.fork();
+        let (index, retry) = self.with_budgets(rules, now, |context, cells| {
+            retry_time(context, cells, &mut random, &mut pending)
+        });
+        if let Some(metrics) = &mut self.metrics {
+            metrics.refuse(now.monotonic, &pending, reason, retry);
+        }
+        let claim = &pending.claims[index];
+        Refusal {
+            // The caller is not at fault.
+            status: if reason == Reason::LedgerUnreachable {
+                503
+            } else {
+                claim.limit(rules).status
+            },
+            retry,
+            reason,
+            limit: Some(claim.limit.into()),
+            log: log_refusal(rules, &pending, index, reason, retry),
+            is_grpc: pending.arrival.is_grpc,
+            claims: pending.claims,
+        }
+    }
+}
+
+#[inline]
+pub(super) fn env<'a>(
+    workers: &'a WorkerRegistry,
+    ledger: &Option<Box<LedgerClient>>,
+    now: Now,
+) -> Env<'a> {
+    Env::new(
+        now,
+        ledger
+            .as_ref()
+            .map(|ledger| ledger.status())
+            .unwrap_or_default(),
+        workers,
+    )
+}

@@ -1,0 +1,76 @@
+//! A refused request: why, and when it may come back.
+
+use serde::Serialize;
+use weir_policy::{KeyId, Policy, Span};
+
+use crate::claim::{Claim, LimitStatus};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Retry {
+    After(Span),
+    Never,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    OverLimit,
+    /// The cost is more than the limit ever allows.
+    NeverFits,
+    QueueFull,
+    /// Its turn did not come in time, or would not have.
+    WaitTooLong,
+    /// The limit fails closed.
+    LedgerUnreachable,
+    /// A key was sent twice with different values.
+    AmbiguousKey(KeyId),
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OverLimit => "over_limit",
+            Self::NeverFits => "never_fits",
+            Self::QueueFull => "queue_full",
+            Self::WaitTooLong => "wait_too_long",
+            Self::LedgerUnreachable => "ledger_unreachable",
+            Self::AmbiguousKey(_) => "ambiguous_key",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub status: u16,
+    pub retry: Retry,
+    pub reason: Reason,
+    /// Of the limits that refuse, the one with the longest wait.
+    pub limit: Option<usize>,
+    pub(crate) claims: Vec<Claim>,
+    pub(crate) is_grpc: bool,
+    pub(crate) log: Option<String>,
+}
+
+impl Refusal {
+    pub(crate) fn of_ambiguous_key(policy: &Policy, key: KeyId, is_grpc: bool) -> Self {
+        let name = &policy.keys[key.0].name;
+        Self {
+            status: 400,
+            retry: Retry::Never,
+            reason: Reason::AmbiguousKey(key),
+            limit: None,
+            claims: Vec::new(),
+            is_grpc,
+            log: Some(format!("verdict=refused reason=ambiguous_key key={name}")),
+        }
+    }
+
+    pub fn limits(&self) -> impl Iterator<Item = LimitStatus> {
+        self.claims.iter().map(Claim::status)
+    }
+
+    /// The limit, caller and retry time, for the access log. `None` unless reporting.
+    pub fn log(&self) -> Option<&str> {
+        self.log.as_deref()
+    }
+}

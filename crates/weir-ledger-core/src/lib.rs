@@ -1,0 +1,18 @@
+//! The ledger's rules, as pure functions on the core's algorithms. A service reads a record and
+//! its store's time, [applies](Draft::apply) proxies' items, commits by compare-and-set, and only
+//! then answers.
+//!
+//! The ledger holds no policy, since each item carries its limit's terms.
+
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod draft;
+mod histogram;
+mod leases;
+mod members;
+mod memory;
+mod record;
+mod version_1;
+
+pub use draft::{Draft, RecordError, Write};
+pub use memory::MemoryLedger;

@@ -1,0 +1,67 @@
+//! Records of version 1, which are read by spending again what they had counted.
+
+use serde::Deserialize;
+use weir_core::Instant;
+use weir_policy::{Amount, Span};
+
+use crate::leases::Leases;
+use crate::record::{Record, RecordTerms};
+
+#[derive(Deserialize)]
+struct Stored {
+    usage: Option<Usage>,
+    leases: Leases,
+}
+
+#[derive(Deserialize)]
+enum Usage {
+    Bucket {
+        level: Amount,
+        _carry: u64,
+        at: Instant,
+        _drain: (u64, u64),
+        _busy_for: Span,
+        _load: f32,
+    },
+    Fixed {
+        used: Amount,
+        _ends_wall: Span,
+        ends: Instant,
+    },
+    Sliding {
+        latest: Option<Slice>,
+        earlier: Vec<u8>,
+        _spent_earlier: Amount,
+    },
+}
+
+/// The time of its newest request, and what it spent.
+type Slice = (Instant, Amount);
+
+pub(crate) fn migrate(body: &[u8], terms: &RecordTerms) -> postcard::Result<Record> {
+    let Stored { usage, leases } = postcard::from_bytes(body)?;
+    let mut spendings = Vec::new();
+    match usage {
+        None => {}
+        Some(Usage::Bucket { level, at, .. }) => spendings.push((at, level)),
+        Some(Usage::Fixed { used, ends, .. }) => {
+            spendings.push((Instant(ends.0.saturating_sub(1)), used))
+        }
+        Some(Usage::Sliding {
+            latest, earlier, ..
+        }) => {
+            let mut rest = earlier.as_slice();
+            while !rest.is_empty() {
+                let slice: Slice;
+                (slice, rest) = postcard::take_from_bytes(rest)?;
+                spendings.push(slice);
+            }
+            spendings.extend(latest);
+        }
+    }
+    let mut usage = None;
+    for (at, cost) in spendings {
+        terms.charge(&mut usage, cost, at);
+    }
+    Ok(Record { usage, leases })
+}
