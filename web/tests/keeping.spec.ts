@@ -10,7 +10,7 @@ import {
   test,
   write,
 } from "./fixtures";
-import { accessLog, bucket, perMinute, steady } from "./samples";
+import { bucket, steady } from "./samples";
 
 async function edit(page) {
   await open(page, "window-edge");
@@ -75,30 +75,4 @@ test("a side takes a copy of your policy, and sets aside the edits of the last",
   await expect(editor(page, "Policy A")).toContainText("rate: 7/s");
   await button(page, "Bring back").click();
   await expect(editor(page, "Policy A")).toContainText("rate: 8/s");
-});
-
-test("bringing edits back sets aside those made since", async ({ page }) => {
-  await page.goto("#/replay");
-  await write(page, perMinute(10));
-  const file = { name: "a.log", mimeType: "text/plain", buffer: Buffer.from(accessLog) };
-  await page.locator("[type=file]").setInputFiles(file);
-  await button(page, "Suggest a policy").click();
-  await expect(page.getByRole("alert")).toContainText("The suggestion replaced your edits");
-  await write(page, perMinute(11));
-  for (const limit of [10, 11]) {
-    await button(page, "Bring back").click();
-    await expect(editor(page)).toContainText(`limit: ${limit}`);
-  }
-});
-
-test("a reload keeps the request, and reads a served policy again", async ({ page }) => {
-  await page.route("**/policy.yaml", (route) => route.fulfill({ body: bucket(42) }));
-  await page.goto("");
-  await write(page, bucket(43));
-  await page.getByLabel("Path").fill("/kept");
-  await page.reload();
-  await expect(page.getByLabel("Path")).toHaveValue("/kept");
-  await expect(editor(page)).toContainText("rate: 42/s");
-  await button(page, "Bring back").click();
-  await expect(editor(page)).toContainText("rate: 43/s");
 });

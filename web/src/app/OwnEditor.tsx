@@ -1,8 +1,10 @@
 import type { ComponentChildren } from "preact";
 import { Editor } from "../editor/Editor";
 import { policySchema } from "../editor/schemas";
-import { OWN_POLICY, ownPolicy, ownProblems } from "./ownPolicy";
-import { SetAsideNotices } from "./SetAsideNotices";
+import { policyField } from "../workspace/model";
+import { activeSide } from "../workspace/policies";
+import { edit } from "../workspace/store";
+import { ownPolicy, ownProblems } from "./ownPolicy";
 
 export function OwnEditor({ note, children }: { note: string; children?: ComponentChildren }) {
   return (
@@ -11,7 +13,6 @@ export function OwnEditor({ note, children }: { note: string; children?: Compone
         <h2>Your policy</h2>
         <p>{note}</p>
       </div>
-      <SetAsideNotices scope={OWN_POLICY} />
       {children}
       <div class="files">
         <Editor
@@ -20,7 +21,7 @@ export function OwnEditor({ note, children }: { note: string; children?: Compone
           problems={ownProblems.value}
           schema={policySchema}
           onChange={(text) => {
-            ownPolicy.value = text;
+            edit("Edit the policy", { [policyField(activeSide.value)]: text });
           }}
         />
       </div>

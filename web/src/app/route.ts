@@ -3,6 +3,7 @@
 import { signal } from "@preact/signals";
 import { openLink, openPreset, preset, presets, scenario, sides } from "../rehearse/state";
 import { messageOf } from "../ui/format";
+import { openWorkspace } from "../workspace/store";
 import { decodeLink, SHARE_PREFIX, type Shared } from "./link";
 import { ownPolicy, replaceOwnPolicy } from "./ownPolicy";
 
@@ -54,6 +55,7 @@ async function servedPolicy(): Promise<string> {
 }
 
 export async function openFirstView() {
+  openWorkspace(null, {});
   const served = await servedPolicy();
   if (served) {
     replaceOwnPolicy("The file", served);
