@@ -16,7 +16,7 @@ costs:
     estimate: 500
     # A caller who hangs up, or streams from OpenAI without `include_usage`, pays this.
     missing: 4000
-    # Each entry takes the last number seen at any of its paths.
+    # Each entry takes the greatest number seen at any of its paths.
     response_json:
       - any:
           - usage.prompt_tokens # OpenAI chat

@@ -3,8 +3,10 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use weir_deploy::{Deployment, Endpoint, GatewayTarget, IstioTarget, Mesh, Options};
+use anyhow::{Context, Result, bail, ensure};
+use weir_deploy::{
+    Deployment, Endpoint, GatewayTarget, IstioTarget, MAX_TRUSTED_HOPS, Mesh, Options,
+};
 
 use crate::input::Source;
 use crate::output;
@@ -20,6 +22,9 @@ pub enum Target {
         mesh: MeshArgs,
         #[command(flatten)]
         target: IstioArgs,
+        /// How many proxies in front of the gateway add to X-Forwarded-For [default: as the mesh has it]
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_TRUSTED_HOPS.into()))]
+        trusted_hops: Option<u32>,
     },
     /// An Envoy Gateway EnvoyExtensionPolicy
     Gateway {
@@ -30,6 +35,9 @@ pub enum Target {
         /// A ledger of the policy's `fleet`, whose cluster is added to --gateway; repeat it for several
         #[arg(long, value_name = "HOST:PORT", requires = "gateway", conflicts_with_all = ["http_route", "grpc_route"])]
         ledger: Vec<Endpoint>,
+        /// How many proxies in front of the gateway add to X-Forwarded-For [default: as the mesh has it]
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_TRUSTED_HOPS.into()))]
+        trusted_hops: Option<u32>,
     },
     /// The filter itself, to redirect to weir_filter.wasm
     Filter,
@@ -140,16 +148,21 @@ pub fn run(target: Target) -> Result<()> {
             }
             output::print(deployment.envoy_yaml())
         }
-        Target::Istio { mesh, target } => {
+        Target::Istio {
+            mesh,
+            target,
+            trusted_hops,
+        } => {
             let target = (target.gateway.map(IstioTarget::Gateway))
                 .or(target.ingress.map(IstioTarget::Ingress))
                 .unwrap_or(IstioTarget::Sidecars(target.workload));
-            mesh.print(|mesh| Ok(istio(mesh, &target)))
+            mesh.print(|mesh| istio(mesh, &target, trusted_hops))
         }
         Target::Gateway {
             mesh,
             target,
             ledger,
+            trusted_hops,
         } => {
             let target = (target.gateway.map(GatewayTarget::Gateway))
                 .or(target.http_route.map(GatewayTarget::HttpRoute))
@@ -158,7 +171,7 @@ pub fn run(target: Target) -> Result<()> {
                     output::note("warning: the target is a placeholder; pass --gateway, --http-route or --grpc-route");
                     GatewayTarget::Gateway("your-gateway".to_owned())
                 });
-            mesh.print(|mesh| gateway(mesh, &target, &ledger))
+            mesh.print(|mesh| gateway(mesh, &target, &ledger, trusted_hops))
         }
         Target::Filter => {
             ensure!(
@@ -170,7 +183,7 @@ pub fn run(target: Target) -> Result<()> {
     }
 }
 
-fn istio(mesh: &Mesh, target: &IstioTarget) -> String {
+fn istio(mesh: &Mesh, target: &IstioTarget, trusted_hops: Option<u32>) -> Result<String> {
     if (mesh.ledger_cluster.as_ref()).is_some_and(|name| !name.starts_with("outbound|")) {
         output::note(
             "warning: Istio makes the ledger's cluster from its Service, so `fleet.cluster` should \
@@ -183,12 +196,29 @@ fn istio(mesh: &Mesh, target: &IstioTarget) -> String {
              can choose; use `peer`, or limit at a gateway",
         );
     }
-    mesh.istio_yaml(target)
+    let mut documents = vec![mesh.istio_yaml(target)];
+    if let Some(hops) = trusted_hops {
+        let address = mesh.istio_address_yaml(target, hops);
+        documents.push(address.context("--trusted-hops needs --ingress or --gateway")?);
+    }
+    Ok(documents.join("---\n"))
 }
 
-fn gateway(mesh: &Mesh, target: &GatewayTarget, ledgers: &[Endpoint]) -> Result<String> {
+fn gateway(
+    mesh: &Mesh,
+    target: &GatewayTarget,
+    ledgers: &[Endpoint],
+    trusted_hops: Option<u32>,
+) -> Result<String> {
     ensure_ledgers_are_used(ledgers, mesh.ledger_cluster.as_deref())?;
     let mut documents = vec![mesh.gateway_yaml(target)];
+    match (target, trusted_hops) {
+        (GatewayTarget::Gateway(name), Some(hops)) => {
+            documents.push(mesh.gateway_address_yaml(name, hops))
+        }
+        (_, Some(_)) => bail!("--trusted-hops needs --gateway"),
+        (_, None) => {}
+    }
     match (target, ledgers) {
         (GatewayTarget::Gateway(name), [_, ..]) => {
             documents.extend(mesh.gateway_ledger_yaml(name, ledgers));

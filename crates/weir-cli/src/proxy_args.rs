@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Result, ensure};
-use weir_deploy::{Endpoint, Jwt, Options};
+use weir_deploy::{Endpoint, Jwt, MAX_TRUSTED_HOPS, Options};
 
 #[derive(clap::Args)]
 pub struct ProxyArgs {
@@ -20,7 +20,7 @@ pub struct ProxyArgs {
     #[arg(long, value_name = "HOST:PORT")]
     pub ledger: Vec<Endpoint>,
     /// How many proxies in front of this one add to X-Forwarded-For
-    #[arg(long, value_name = "N", default_value_t = 0)]
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=i64::from(MAX_TRUSTED_HOPS)))]
     trusted_hops: u32,
     /// Send all requests upstream over HTTP/2; gRPC always is
     #[arg(long)]

@@ -189,6 +189,14 @@ fn exports_follow_their_flags() {
             "export gateway ip --image oci://a.example/w:1 --http-route shop",
             ["url: a.example/w:1", "kind: HTTPRoute"],
         ),
+        (
+            "export istio ip --gateway edge --trusted-hops 2",
+            ["kind: EnvoyFilter", "xff_num_trusted_hops: 2"],
+        ),
+        (
+            "export gateway ip --gateway edge --trusted-hops 2",
+            ["kind: ClientTrafficPolicy", "numTrustedHops: 2"],
+        ),
     ] {
         let exported = folder.succeeds(line);
         assert!(

@@ -24,6 +24,11 @@ pub trait Request: Headers {
     /// The client address that the host trusts.
     fn address(&self) -> Option<IpAddr>;
 
+    /// Whether a body follows the headers, if the host knows. They need not state its length.
+    fn has_body(&self) -> bool {
+        false
+    }
+
     /// The attribute as text.
     fn attribute(&self, attribute: Attribute<'_>) -> Option<Cow<'_, [u8]>>;
 }

@@ -4,10 +4,10 @@ use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
-use crate::proto::{address, typed};
+use crate::proto::{MANAGER, MANAGER_CONFIG, address, typed};
 use crate::{
-    DIGEST_KEY, Deployment, FILTER, Jwt, LEDGER_TOKEN, REPORT_FILTER, access_log, ledger, upstream,
-    yaml,
+    DIGEST_KEY, Deployment, FILTER, Jwt, LEDGER_TOKEN, REPORT_FILTER, access_log, forwarded,
+    ledger, upstream, yaml,
 };
 
 pub const TRAFFIC_LISTENER: &str = "traffic";
@@ -70,7 +70,7 @@ impl Deployment {
         // Weir goes after authentication, so that its keys have been verified.
         let mut filters = Vec::from_iter(self.options.jwt.as_ref().map(jwt_authn));
         filters.extend([self.http_filter(FILTER), router()]);
-        let manager = json!({
+        let mut manager = json!({
             "http_filters": filters,
             "route_config": route_config(upstream::routes()),
             "access_log": [access_log::config(&self.policy, &self.options)],
@@ -86,6 +86,10 @@ impl Deployment {
                 "enable_trailers": true,
             },
         });
+        if self.options.trusted_hops > 0 {
+            manager["early_header_mutation_extensions"] =
+                forwarded::mutations(self.options.trusted_hops);
+        }
         listener(TRAFFIC_LISTENER, self.options.listen, manager)
     }
 
@@ -105,11 +109,9 @@ impl Deployment {
 
 fn listener(name: &str, listen: SocketAddr, mut manager: Value) -> Value {
     manager["stat_prefix"] = name.into();
-    let message =
-        "envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager";
     let filter = json!({
-        "name": "envoy.filters.network.http_connection_manager",
-        "typed_config": typed(message, manager),
+        "name": MANAGER,
+        "typed_config": typed(MANAGER_CONFIG, manager),
     });
     json!({ "name": name, "address": address(&listen.into()), "filter_chains": [{ "filters": [filter] }] })
 }
@@ -125,6 +127,9 @@ fn router() -> Value {
 
 /// A bad token gets 401. A request with none passes, and its `jwt` keys are absent.
 fn jwt_authn(jwt: &Jwt) -> Value {
+    // Envoy compares the scheme with its case.
+    let from_headers = ["Bearer ", "bearer ", "BEARER "]
+        .map(|scheme| json!({ "name": "authorization", "value_prefix": scheme }));
     let config = json!({
         "providers": {
             "weir": {
@@ -132,7 +137,7 @@ fn jwt_authn(jwt: &Jwt) -> Value {
                 "audiences": jwt.audiences,
                 "local_jwks": { "filename": jwt.jwks },
                 // Not the query too, as by default: the access log holds that.
-                "from_headers": [{ "name": "authorization", "value_prefix": "Bearer " }],
+                "from_headers": from_headers,
                 "forward": true,
                 "payload_in_metadata": "payload",
                 "jwt_cache_config": {},

@@ -1,6 +1,6 @@
 //! A policy as JSON, for hosts that take nothing else.
 
-use serde_json::{Number, Value as Json};
+use serde_json::{Number, Value as Json, json};
 use weir_policy::key_spellings;
 use weir_yaml::{Node, Value};
 
@@ -16,6 +16,7 @@ pub(crate) fn from_yaml(node: &Node, field: &str) -> Json {
         Value::List(items) => items.iter().map(|item| from_yaml(item, field)).collect(),
         Value::Map(_) => object(node, |name, value| match name {
             "keys" if MATCHES.contains(&field) => object(value, |_, values| key_values(values)),
+            "route" if MATCHES.contains(&field) => key_values(value),
             _ => from_yaml(value, name),
         }),
     }
@@ -50,8 +51,26 @@ fn key_values(node: &Node) -> Json {
         Value::List(items) => items,
         _ => std::slice::from_ref(node),
     };
-    match Vec::from_iter(values.iter().flat_map(key_spellings)).as_slice() {
-        [only] => (*only).into(),
+    match Vec::from_iter(values.iter().flat_map(spellings)).as_slice() {
+        [only] => only.clone(),
         several => several.into(),
     }
+}
+
+/// Of a text, or of `{ glob: text }` or `{ exact: text }`.
+fn spellings(node: &Node) -> Vec<Json> {
+    let Value::Map(entries) = &node.value else {
+        return key_spellings(node).map(Json::from).collect();
+    };
+    let of_entry = |(form, text): &(Node, Node)| {
+        let form = form.text().unwrap_or_default();
+        // A glob is never a number, so it has only the first spelling.
+        let count = if form == "glob" { 1 } else { usize::MAX };
+        Vec::from_iter(
+            key_spellings(text)
+                .take(count)
+                .map(|text| json!({ form: text })),
+        )
+    };
+    entries.iter().flat_map(of_entry).collect()
 }

@@ -4,6 +4,7 @@
 mod access_log;
 mod deployment;
 mod envoy;
+mod forwarded;
 mod json;
 mod ledger;
 mod mesh;
@@ -16,6 +17,7 @@ mod yaml;
 
 pub use deployment::Deployment;
 pub use envoy::{REPORT_LISTENER, TRAFFIC_LISTENER};
+pub use forwarded::MAX_TRUSTED_HOPS;
 pub use mesh::{GatewayTarget, IstioTarget, Mesh};
 pub use needs::Need;
 pub use options::{Endpoint, Jwt, Options};

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use weir_policy::{Diagnostic, KeySource};
 
 use crate::plugin::ENVIRONMENT;
-use crate::{Endpoint, json, ledger, yaml};
+use crate::proto::{MANAGER, MANAGER_CONFIG, typed};
+use crate::{Endpoint, forwarded, json, ledger, yaml};
 
 const GATEWAY_API: &str = "gateway.networking.k8s.io";
 const PLACEHOLDER_IMAGE: &str = concat!(
@@ -85,6 +86,49 @@ impl Mesh {
             IstioTarget::Ingress(_) => {}
         }
         self.resource("extensions.istio.io/v1alpha1", "WasmPlugin", spec)
+    }
+
+    /// Makes an Istio gateway take the client's address from behind `trusted_hops` proxies. `None`
+    /// for sidecars, which cannot tell whether a proxy or the caller wrote it.
+    pub fn istio_address_yaml(&self, target: &IstioTarget, trusted_hops: u32) -> Option<String> {
+        let manager = json!({
+            "xff_num_trusted_hops": trusted_hops,
+            "early_header_mutation_extensions": forwarded::mutations(trusted_hops),
+        });
+        let mut spec = json!({
+            "configPatches": [{
+                "applyTo": "NETWORK_FILTER",
+                "match": {
+                    "context": "GATEWAY",
+                    "listener": { "filterChain": { "filter": { "name": MANAGER } } },
+                },
+                "patch": { "operation": "MERGE", "value": { "typed_config": typed(MANAGER_CONFIG, manager) } },
+            }],
+        });
+        match target {
+            IstioTarget::Sidecars(_) => return None,
+            IstioTarget::Ingress((label, value)) => {
+                spec["workloadSelector"] = json!({ "labels": { label: value } });
+            }
+            IstioTarget::Gateway(name) => spec["targetRefs"] = target_refs("Gateway", name),
+        }
+        Some(self.resource("networking.istio.io/v1alpha3", "EnvoyFilter", spec))
+    }
+
+    /// Makes a gateway of Envoy Gateway take the client's address from behind `trusted_hops` proxies.
+    pub fn gateway_address_yaml(&self, gateway: &str, trusted_hops: u32) -> String {
+        let header =
+            json!({ "name": forwarded::HEADER, "value": forwarded::bare_client(trusted_hops) });
+        let spec = json!({
+            "targetRefs": target_refs("Gateway", gateway),
+            "clientIPDetection": { "xForwardedFor": { "numTrustedHops": trusted_hops } },
+            "headers": { "earlyRequestHeaders": { "set": [header] } },
+        });
+        self.resource(
+            "gateway.envoyproxy.io/v1alpha1",
+            "ClientTrafficPolicy",
+            spec,
+        )
     }
 
     pub fn gateway_yaml(&self, target: &GatewayTarget) -> String {

@@ -142,7 +142,9 @@ costs: { keys: { estimate: 2.0 } }
 limits:
   - name: a
     match: { keys: { keys: 1.0 } }
-    except: [{ keys: { keys: [2.0, '3.0'] } }]
+    except:
+      - keys: { keys: [2.0, '3.0', { exact: 6.0 }, { glob: 7.0 }, { glob: 'v*' }] }
+      - { route: [8.0, { exact: 'a/*' }], path: { glob: '/login.*' } }
     cost: keys
     leaky_bucket: { rate: 1/s }
     overrides: [{ match: { keys: { keys: 4.0 } }, unlimited: true }]
@@ -176,7 +178,9 @@ fn the_resources_that_are_checked_against_published_schemas_are_current() {
     let patch = Mesh::new(FLEET)
         .unwrap()
         .gateway_ledger_yaml("edge", &ledgers);
-    let exports = Vec::from_iter(documents.chain(patch)).join("---\n");
+    let addresses = (istio.iter().filter_map(|to| mesh.istio_address_yaml(to, 2)))
+        .chain([mesh.gateway_address_yaml("edge", 2)]);
+    let exports = Vec::from_iter(documents.chain(patch).chain(addresses)).join("---\n");
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/schemas/exports.yaml");
     if env::var_os("WEIR_BLESS").is_some() {
         fs::write(path, &exports).unwrap();

@@ -42,13 +42,15 @@ fn metadata(path: &[&str]) -> Metadata {
 
 pub struct HostRequest<'a> {
     headers: Parsed<'a>,
+    has_body: bool,
     metadata: OnceCell<Metadata>,
 }
 
 impl<'a> HostRequest<'a> {
-    pub fn new(header_map: &'a [u8]) -> Self {
+    pub fn new(header_map: &'a [u8], has_body: bool) -> Self {
         Self {
             headers: Parsed::new(header_map),
+            has_body,
             metadata: OnceCell::new(),
         }
     }
@@ -113,6 +115,10 @@ impl Request for HostRequest<'_> {
             .ok()
             .as_ref()
             .map(SocketAddr::ip)
+    }
+
+    fn has_body(&self) -> bool {
+        self.has_body
     }
 
     fn attribute(&self, attribute: Attribute<'_>) -> Option<Cow<'_, [u8]>> {

@@ -80,11 +80,11 @@ impl Drop for Stream {
 }
 
 impl HttpContext for Stream {
-    fn on_http_request_headers(&mut self, _: usize, _: bool) -> Action {
+    fn on_http_request_headers(&mut self, _: usize, is_end: bool) -> Action {
         let mut worker = self.worker.borrow_mut();
         let header_map = headers::fetch(MapType::HttpRequestHeaders);
         let now = worker.clock.now();
-        let request = HostRequest::new(&header_map);
+        let request = HostRequest::new(&header_map, !is_end);
         worker.log_keys(&request);
         let action = match worker.limiter.handle_request(now, self.id.into(), &request) {
             Decision::Admit(admission) => {

@@ -10,6 +10,17 @@ pub struct Key {
     pub source: KeySource,
     /// Whether logs and reports may hold its values. True for built-in keys.
     pub show: bool,
+    pub normalisation: Normalisation,
+}
+
+/// Which different values of a key are one caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Normalisation {
+    None,
+    /// Those that differ only in the case of their scheme, or in the spaces after it.
+    Credentials,
+    /// IPv6 addresses that have this many leading bits in common.
+    Ipv6Prefix(u8),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,4 +39,14 @@ pub enum KeySource {
     Jwt(String),
     /// The segments of an Envoy attribute's path.
     Attribute(Vec<String>),
+}
+
+impl KeySource {
+    /// Whether every policy has this key without declaring it.
+    pub fn is_built_in(&self) -> bool {
+        matches!(
+            self,
+            Self::Ip | Self::Method | Self::Host | Self::Path | Self::Route | Self::Peer
+        )
+    }
 }

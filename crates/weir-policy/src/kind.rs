@@ -206,6 +206,25 @@ impl Kind {
         self.traits().name
     }
 
+    /// Its numbers, each signed so that a greater one admits more.
+    pub(crate) fn allowances(&self) -> Vec<f64> {
+        match *self {
+            Self::TokenBucket { rate, burst } => vec![rate.per_second(), burst.as_f64()],
+            Self::LeakyBucket { rate } => vec![rate.per_second()],
+            Self::FixedWindow { limit, .. }
+            | Self::SlidingWindow { limit, .. }
+            | Self::Concurrency { limit } => vec![limit.as_f64()],
+            Self::Adaptive(bounds) => vec![bounds.min.into(), bounds.max.into()],
+            Self::Breaker(breaker) => vec![
+                breaker.failure_ratio,
+                breaker.min_requests.into(),
+                -breaker.open_for.as_secs_f64(),
+                breaker.slow.map_or(f64::INFINITY, Span::as_secs_f64),
+            ],
+            Self::UpstreamBackoff { max } => vec![-max.as_secs_f64()],
+        }
+    }
+
     /// Its name and numbers for a report. `unit`, such as ` tokens`, follows an amount.
     pub fn summary(&self, unit: &str) -> String {
         let name = self.name();

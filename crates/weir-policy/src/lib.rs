@@ -2,23 +2,29 @@
 //! so whatever enforces it has no error left to report.
 
 mod check;
+mod credentials;
 mod key;
 mod kind;
 mod matcher;
 mod notation;
+mod pattern;
 mod policy;
+mod strictness;
 mod syntax;
 mod units;
 mod uses;
 
-pub use key::{Key, KeyId, KeySource};
+pub use credentials::canonical_credentials;
+pub use key::{Key, KeyId, KeySource, Normalisation};
 pub use kind::{Adaptive, Breaker, DefaultStatus, Kind, Queueing, Traits, Window};
-pub use matcher::{Match, PathPattern, Segment};
+pub use matcher::Match;
 pub use notation::NotationError;
+pub use pattern::{Glob, PathPattern, Segment, TextPattern};
 pub use policy::{
-    Cost, CostId, CostSource, Count, Fleet, HeaderStyle, JsonTerm, Limit, OnFailure, Override,
-    Policy, Price, Queue,
+    Cost, CostId, CostRange, CostSource, Count, Fleet, HeaderStyle, JsonTerm, Limit, OnFailure,
+    Override, Policy, Price, Queue,
 };
+pub use strictness::Strictness;
 pub use syntax::key_spellings;
 pub use units::{Amount, Rate, Span};
 pub use weir_yaml::Diagnostic;

@@ -2,38 +2,25 @@
 
 use ipnet::IpNet;
 
-use crate::KeyId;
+use crate::{KeyId, PathPattern, TextPattern};
 
-/// Every list that is not empty must hold; within a list, any entry will do.
+/// Every list that is not empty must hold; within a list, any entry will do, except that every
+/// key in `keys`, `present` and `absent` counts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Match {
-    /// Upper case.
+    /// Upper case. `HEAD` has been added where `GET` stands for it.
     pub methods: Vec<String>,
     /// Lower case, without a port; may start with `*.`.
     pub hosts: Vec<String>,
     pub paths: Vec<PathPattern>,
     /// Without a trailing empty segment, so `/` has no segments.
     pub prefixes: Vec<PathPattern>,
-    pub routes: Vec<String>,
+    pub routes: Vec<TextPattern>,
     pub ips: Vec<IpNet>,
     /// Each key must have one of its values.
-    pub keys: Vec<(KeyId, Vec<String>)>,
+    pub keys: Vec<(KeyId, Vec<TextPattern>)>,
     pub present: Vec<KeyId>,
     pub absent: Vec<KeyId>,
-}
-
-/// What follows the leading `/`, split at each `/`: `/a/` is `a` and an empty segment.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PathPattern {
-    pub segments: Vec<Segment>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Segment {
-    /// As written: neither decoded nor folded.
-    Literal(String),
-    /// `{name}`: any one segment that is not empty.
-    Param(String),
 }
 
 impl Match {

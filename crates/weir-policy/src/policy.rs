@@ -67,7 +67,7 @@ pub enum CostSource {
     Duration,
 }
 
-/// The last number seen at any of the paths, multiplied by `times`.
+/// The greatest number seen at any of the paths, multiplied by `times`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct JsonTerm {
     /// Each path is its member names, from the top of the document.
@@ -86,6 +86,7 @@ pub struct Limit {
     pub kind: Kind,
     pub overrides: Vec<Override>,
     pub price: Price,
+    pub cost_range: CostRange,
     pub count: Option<Count>,
     pub shadow: bool,
     /// Always set for a leaky bucket.
@@ -105,6 +106,37 @@ pub enum Price {
     Named(CostId),
 }
 
+/// What a request may be charged at some price.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CostRange {
+    pub least: Amount,
+    pub estimate: Amount,
+    pub most: Amount,
+}
+
+impl CostRange {
+    pub(crate) fn of(price: Price, costs: &[Cost]) -> Self {
+        let (estimate, may_fall, may_rise) = match price {
+            Price::Fixed(amount) => (amount, false, false),
+            Price::Named(id) => {
+                let cost = &costs[id.0];
+                let (is_measured, is_stated) =
+                    (cost.source.is_some(), cost.request_header.is_some());
+                (
+                    cost.estimate,
+                    is_measured || cost.trusted,
+                    is_measured || is_stated,
+                )
+            }
+        };
+        Self {
+            least: if may_fall { Amount::ZERO } else { estimate },
+            estimate,
+            most: if may_rise { Amount::MAX } else { estimate },
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Override {
     /// Any of these.
@@ -112,6 +144,8 @@ pub struct Override {
     /// Of the limit's own kind and window.
     pub kind: Option<Kind>,
     pub price: Option<Price>,
+    /// Of its own price, or else the limit's.
+    pub cost_range: CostRange,
     pub unlimited: bool,
     /// Set if it has its own `kind` and is chosen by what is asked for, such as a path, rather than
     /// by who calls. Overrides of a limit that have the same text share one budget; those with

@@ -53,6 +53,13 @@ fn the_name_of_an_own_budget_never_changes() {
             Some("+{m}&-route"),
         ),
         ("method", "{ method: GET, path: /big }", Some("path=/big")),
+        ("", "{ method: [HEAD, GET] }", Some("method=GET")),
+        ("method", "{ method: HEAD }", Some("method=HEAD")),
+        (
+            "",
+            "{ path: { glob: '/**/a*b*' }, route: { exact: 'r*' } }",
+            Some(r"path=/**/a*b*&route=r\*"),
+        ),
         ("model", "{ keys: { model: large } }", None),
         ("path", "{ prefix: /big }", None),
         (

@@ -109,7 +109,11 @@ fn key_values_keep_their_spelling() {
         .matches[0]
         .keys[0]
         .1;
-    assert_eq!(values, &["no", "1.10", "007", "2.0", "2", "3.0"]);
+    let spellings = ["no", "1.10", "007", "2.0", "2", "3.0"];
+    assert_eq!(
+        values,
+        &spellings.map(|text| TextPattern::Exact(text.into()))
+    );
 }
 
 #[test]

@@ -57,6 +57,7 @@ fn add_claim(
     let scope = &limit.matches[..];
     if !(scope.is_empty() || facts.fits_any(scope, Reading::Generous, scope))
         || facts.fits_any(&limit.except, Reading::Strict, scope)
+        || facts.skips_as_preflight(limit)
     {
         return;
     }

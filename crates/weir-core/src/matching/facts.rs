@@ -5,12 +5,14 @@ use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
 
 use std::hash::Hasher;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 
-use weir_policy::{Key, KeyId, KeySource, Match};
+use weir_policy::{Key, KeyId, KeySource, Limit, Match, Normalisation, canonical_credentials};
 
+use super::address;
 use super::pairs::{cookie_values, query_values};
 use super::path::Path;
+use super::preflight::is_preflight;
 use crate::digest::DigestKey;
 use crate::request::{Attribute, Request};
 
@@ -22,6 +24,7 @@ pub(crate) struct Facts<'r, R> {
     host: OnceCell<Vec<u8>>,
     route: OnceCell<Cow<'r, [u8]>>,
     address: OnceCell<Option<IpAddr>>,
+    is_preflight: OnceCell<bool>,
     /// One for each key; made only if a value needs keeping.
     values: OnceCell<Vec<OnceCell<Cow<'r, [u8]>>>>,
     /// A key that was sent with two values. The upstream might read the other one.
@@ -38,6 +41,7 @@ impl<'r, R: Request> Facts<'r, R> {
             host: OnceCell::new(),
             route: OnceCell::new(),
             address: OnceCell::new(),
+            is_preflight: OnceCell::new(),
             values: OnceCell::new(),
             ambiguous: Cell::new(None),
         }
@@ -73,12 +77,22 @@ impl<'r, R: Request> Facts<'r, R> {
             .get_or_init(|| self.request.address().map(|ip| ip.to_canonical()))
     }
 
-    /// The caller's own addresses: an IPv6 host may use any in its /64.
-    pub(super) fn network(&self) -> Option<IpAddr> {
-        self.address().map(|address| match address {
-            IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
-            IpAddr::V4(_) => address,
-        })
+    /// The caller's network and the length of an IPv6 one, if the key is `ip`.
+    pub(super) fn network(&self, key: KeyId) -> Option<(IpAddr, u8)> {
+        let Normalisation::Ipv6Prefix(bits) = self.keys[key.0].normalisation else {
+            return None;
+        };
+        Some((address::network(self.address()?, bits), bits))
+    }
+
+    /// Whether this is a CORS preflight that lacks a named key in the limit's `per`.
+    pub fn skips_as_preflight(&self, limit: &Limit) -> bool {
+        let lacks = |key: &KeyId| {
+            !self.keys[key.0].source.is_built_in() && self.value(*key, &limit.matches).is_empty()
+        };
+        !limit.per.is_empty()
+            && *self.is_preflight.get_or_init(|| is_preflight(self.request))
+            && limit.per.iter().any(lacks)
     }
 
     fn attribute(&self, attribute: Attribute<'_>) -> Cow<'r, [u8]> {
@@ -93,7 +107,14 @@ impl<'r, R: Request> Facts<'r, R> {
                 .get_or_init(|| vec![OnceCell::new(); self.keys.len()]);
             &**values[key.0].get_or_init(read)
         };
-        match &self.keys[key.0].source {
+        let Key {
+            source,
+            normalisation,
+            ..
+        } = &self.keys[key.0];
+        let is_credentials = *normalisation == Normalisation::Credentials;
+        match source {
+            KeySource::Method if self.method() == b"HEAD" => b"GET",
             KeySource::Method => self.method(),
             KeySource::Host => self.host(),
             KeySource::Route => self.route(),
@@ -101,13 +122,21 @@ impl<'r, R: Request> Facts<'r, R> {
             KeySource::Path => once(&|| self.path().as_key().into()),
             KeySource::Ip => once(&|| {
                 self.address()
-                    .map(|ip| ip.to_string().into_bytes())
+                    .map(|ip| address::client(ip).to_string().into_bytes())
                     .unwrap_or_default()
                     .into()
             }),
             KeySource::Peer => once(&|| self.attribute(Attribute::Peer)),
             KeySource::Jwt(claim) => once(&|| self.attribute(Attribute::Claim(claim))),
+            KeySource::Attribute(path) if is_credentials => once(&|| {
+                canonical_credentials(&self.attribute(Attribute::Path(path)))
+                    .into_owned()
+                    .into()
+            }),
             KeySource::Attribute(path) => once(&|| self.attribute(Attribute::Path(path))),
+            KeySource::Header(name) if is_credentials => {
+                once(&|| self.only(key, self.request.all(name).map(canonical_credentials)))
+            }
             KeySource::Header(name) => self.only(key, self.request.all(name)),
             KeySource::Query(name) => {
                 once(&|| self.only(key, query_values(self.path().query, name)))
@@ -144,13 +173,10 @@ impl<'r, R: Request> Facts<'r, R> {
     }
 
     pub fn digest(&self, key: KeyId, scope: &[Match]) -> u64 {
-        match self.keys[key.0].source {
-            KeySource::Ip => match self.network() {
-                Some(IpAddr::V4(ip)) => self.secret.hash(&ip.octets()),
-                Some(IpAddr::V6(ip)) => self.secret.hash(&ip.octets()),
-                None => self.secret.hash(&[]),
-            },
-            _ => self.secret.hash(self.value(key, scope)),
+        match self.network(key) {
+            Some((IpAddr::V4(ip), _)) => self.secret.hash(&ip.octets()),
+            Some((IpAddr::V6(ip), _)) => self.secret.hash(&ip.octets()),
+            None => self.secret.hash(self.value(key, scope)),
         }
     }
 

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::net::IpAddr;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
-use weir_policy::{Key, KeyId, KeySource, Match};
+use weir_policy::{Key, KeyId, Match};
 
 use super::Facts;
 use crate::request::Request;
@@ -25,14 +25,15 @@ impl<R: Request> Facts<'_, R> {
     pub fn label(&self, keys: &[KeyId], scope: &[Match]) -> String {
         let mut label = String::new();
         for &id in keys {
-            let Key { name, source, show } = &self.keys[id.0];
+            let Key { name, show, .. } = &self.keys[id.0];
             let comma = if label.is_empty() { "" } else { "," };
             let value = self.value(id, scope);
             let shown = percent_encode(value.get(..LONGEST_SHOWN_VALUE).unwrap_or(value), ESCAPED);
             let digest = || self.digest(id, scope) >> 16;
-            let network = (*source == KeySource::Ip).then(|| self.network()).flatten();
-            let _ = match network {
-                Some(IpAddr::V6(network)) => write!(label, "{comma}{name}:{network}/64"),
+            let _ = match self.network(id) {
+                Some((IpAddr::V6(network), bits)) => {
+                    write!(label, "{comma}{name}:{network}/{bits}")
+                }
                 _ if value.is_empty() => write!(label, "{comma}{name}:-"),
                 _ if !show => write!(label, "{comma}{name}:#{:012x}", digest()),
                 _ if value.len() <= LONGEST_SHOWN_VALUE => write!(label, "{comma}{name}:{shown}"),

@@ -1,7 +1,8 @@
 //! Which of a limit's overrides a request falls under.
 
 use rustc_hash::FxHashMap;
-use weir_policy::{KeyId, Limit, Match, Override};
+use smallvec::SmallVec;
+use weir_policy::{KeyId, Limit, Match, Override, Strictness, TextPattern};
 
 use super::{Facts, Reading};
 use crate::request::Request;
@@ -23,54 +24,70 @@ impl OverrideIndex {
                 index.others.push(position);
                 continue;
             };
-            let known = index.by_value.iter().position(|table| table.0 == *key);
+            let known = index.by_value.iter().position(|table| table.0 == key);
             let table = known.unwrap_or_else(|| {
-                index.by_value.push((*key, FxHashMap::default()));
+                index.by_value.push((key, FxHashMap::default()));
                 index.by_value.len() - 1
             });
             for value in values {
                 index.by_value[table]
                     .1
-                    .entry(value.clone().into())
+                    .entry(value.into())
                     .or_insert(position);
             }
         }
         index
     }
 
-    /// The position of the first that fits.
+    /// The position of the first that fits. An earlier one that the request may fit, depending on how
+    /// the upstream reads it, takes its place unless that would be to the caller's gain.
     pub fn first(&self, limit: &Limit, facts: &Facts<'_, impl Request>) -> Option<usize> {
         let scope = &limit.matches;
         let tables = self.by_value.iter();
         let by_value = tables
             .filter_map(|(key, table)| table.get(facts.value(*key, scope)).copied())
             .min();
-        let mut earlier = self
+        let fits = |position: usize, reading| {
+            facts.fits_any(&limit.overrides[position].matches, reading, scope)
+        };
+        let mut certain = by_value;
+        let mut doubtful = SmallVec::<[usize; 4]>::new();
+        let earlier = self
             .others
             .iter()
-            .copied()
-            .take_while(|&it| by_value.is_none_or(|found| it < found));
-        let fits = |&position: &usize| {
-            let candidate = &limit.overrides[position];
-            // Lifting a limit is an exception, and is read as strictly as one.
-            let reading = if candidate.unlimited {
-                Reading::Strict
-            } else {
-                Reading::Generous
+            .take_while(|&&it| by_value.is_none_or(|found| it < found));
+        for &position in earlier.filter(|&&it| fits(it, Reading::Generous)) {
+            if fits(position, Reading::Strict) {
+                certain = Some(position);
+                break;
+            }
+            doubtful.push(position);
+        }
+        doubtful.into_iter().rfold(certain, |chosen, position| {
+            let otherwise = chosen.map(|chosen| &limit.overrides[chosen]);
+            let applies = match limit.strictness(&limit.overrides[position], otherwise) {
+                Strictness::Tighter => true,
+                Strictness::Mixed => fits(position, Reading::Unambiguous),
+                Strictness::Looser => false,
             };
-            facts.fits_any(&candidate.matches, reading, scope)
-        };
-        earlier.find(fits).or(by_value)
+            if applies { Some(position) } else { chosen }
+        })
     }
 }
 
-fn sole_key(matches: &[Match]) -> Option<&(KeyId, Vec<String>)> {
+/// The key and its values, if the matches ask for nothing else and hold no glob.
+fn sole_key(matches: &[Match]) -> Option<(KeyId, Vec<&str>)> {
     let [only] = matches else { return None };
-    let [key] = &only.keys[..] else { return None };
-    (*only
-        == Match {
-            keys: only.keys.clone(),
-            ..Match::default()
-        })
-    .then_some(key)
+    let [(key, patterns)] = &only.keys[..] else {
+        return None;
+    };
+    let alone = Match {
+        keys: only.keys.clone(),
+        ..Match::default()
+    };
+    let values = patterns.iter().map(|pattern| match pattern {
+        TextPattern::Exact(value) => Some(value.as_str()),
+        TextPattern::Glob(_) => None,
+    });
+    (*only == alone).then_some((*key, values.collect::<Option<_>>()?))
 }

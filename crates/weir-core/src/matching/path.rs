@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use percent_encoding::percent_decode;
-use weir_policy::{PathPattern, Segment};
+use weir_policy::{Glob, PathPattern, Segment};
 
 use super::Reading;
+use super::glob::glob_fits;
 
 pub(crate) struct Path<'r> {
     sent: &'r [u8],
@@ -49,6 +50,7 @@ impl<'r> Path<'r> {
         let fits = |form| form_fits(form, &pattern.segments, reading, prefix);
         match reading {
             Reading::Generous => self.forms().any(fits),
+            Reading::Unambiguous => self.forms().all(fits),
             Reading::Strict => self.forms().all(fits) && fits(self.sent),
         }
     }
@@ -58,7 +60,13 @@ impl<'r> Path<'r> {
         let is_named = |segment: &Segment| matches!(segment, Segment::Param(own) if own == name);
         let position = pattern.segments.iter().position(is_named)?;
         let fits = |form: &&[u8]| form_fits(form, &pattern.segments, Reading::Generous, prefix);
-        segments(self.forms().find(fits)?).nth(position)
+        let form = self.forms().find(fits)?;
+        let (before, after) = pattern.segments.split_at(position);
+        if before.contains(&Segment::AnyDepth) {
+            let from_end = without_slash(after).len() - 1;
+            return segments(form.strip_suffix(b"/").unwrap_or(form)).nth_back(from_end);
+        }
+        segments(form).nth(position)
     }
 
     /// One spelling for all the ways to write this path.
@@ -75,31 +83,79 @@ fn before(bytes: &[u8], end: u8) -> &[u8] {
     bytes.split(|&byte| byte == end).next().unwrap_or_default()
 }
 
-pub(super) fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(super) fn segments(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     path.strip_prefix(b"/")
         .unwrap_or(path)
         .split(|&byte| byte == b'/')
 }
 
-fn form_fits(form: &[u8], pattern: &[Segment], reading: Reading, prefix: bool) -> bool {
-    let pattern = match (reading, pattern) {
-        (Reading::Generous, [rest @ .., Segment::Literal(last)]) if last.is_empty() => rest,
+fn without_slash(pattern: &[Segment]) -> &[Segment] {
+    match pattern {
+        [rest @ .., Segment::Literal(last)] if last.is_empty() => rest,
         _ => pattern,
+    }
+}
+
+fn form_fits(form: &[u8], pattern: &[Segment], reading: Reading, prefix: bool) -> bool {
+    let is_strict = reading == Reading::Strict;
+    let (form, pattern) = match is_strict {
+        true => (form, pattern),
+        false => (
+            form.strip_suffix(b"/").unwrap_or(form),
+            without_slash(pattern),
+        ),
+    };
+    let fits = |segment: Option<&[u8]>, wanted| {
+        segment.is_some_and(|it| segment_fits(it, wanted, reading))
     };
     let mut segments = segments(form);
-    let head_fits = pattern
-        .iter()
-        .all(|wanted| match (segments.next(), wanted) {
-            (Some(segment), Segment::Literal(literal)) => literal_fits(segment, literal, reading),
-            (Some(segment), Segment::Param(_)) => !segment.is_empty(),
-            (None, _) => false,
-        });
-    head_fits && (prefix || segments.all(|rest| rest.is_empty() && reading == Reading::Generous))
+    let mut pattern = pattern.iter();
+    while let Some(wanted) = pattern.next() {
+        if let Segment::AnyDepth = wanted {
+            return pattern
+                .rev()
+                .all(|wanted| fits(segments.next_back(), wanted));
+        }
+        if !fits(segments.next(), wanted) {
+            return false;
+        }
+    }
+    prefix || segments.all(|rest| rest.is_empty() && !is_strict)
+}
+
+fn segment_fits(segment: &[u8], wanted: &Segment, reading: Reading) -> bool {
+    match wanted {
+        Segment::Literal(literal) => literal_fits(segment, literal, reading),
+        Segment::Glob(glob) => glob_segment_fits(segment, glob, reading),
+        Segment::Param(_) | Segment::AnyDepth => !segment.is_empty(),
+    }
+}
+
+fn glob_segment_fits(segment: &[u8], glob: &Glob, reading: Reading) -> bool {
+    let is_plain = glob
+        .parts()
+        .all(|part| part.is_ascii() && !part.contains('%'));
+    let segment = if is_plain {
+        segment.into()
+    } else {
+        decoded(segment)
+    };
+    glob_fits(&folded(segment, reading), glob, |part| {
+        folded(decoded(part.as_bytes()), reading)
+    })
+}
+
+/// In lower case, unless case matters.
+fn folded(mut text: Cow<'_, [u8]>, reading: Reading) -> Cow<'_, [u8]> {
+    if reading != Reading::Strict && text.iter().any(u8::is_ascii_uppercase) {
+        text.to_mut().make_ascii_lowercase();
+    }
+    text
 }
 
 fn literal_fits(segment: &[u8], literal: &str, reading: Reading) -> bool {
     let same = |a: &[u8], b: &[u8]| match reading {
-        Reading::Generous => a.eq_ignore_ascii_case(b),
+        Reading::Generous | Reading::Unambiguous => a.eq_ignore_ascii_case(b),
         Reading::Strict => a == b,
     };
     let literal = literal.as_bytes();

@@ -3,6 +3,7 @@ use weir_core::{PlainRequest, Reason};
 use crate::rig::*;
 
 const ONCE: &str = "sliding_window: { limit: 1, window: 1h }";
+const NEVER: &str = "fixed_window: { limit: 0, window: 1s }";
 
 /// Which of the requests pass a limit of one for each key.
 fn passing<const N: usize>(source: &str, scope: &str, requests: [PlainRequest; N]) -> [bool; N] {
@@ -239,5 +240,211 @@ fn every_field_of_a_match_must_hold() {
         let mut request = fitting.clone();
         change(&mut request);
         assert!(!is_limited(&policy, &request), "{request:?}");
+    }
+}
+
+#[test]
+fn an_ipv4_client_inside_an_ipv6_address_is_that_client() {
+    for (seven, eight) in [
+        ("64:ff9b::203.0.113.7", "64:ff9b::203.0.113.8"),
+        ("64:ff9b:1::203.0.113.7", "64:ff9b:1::203.0.113.8"),
+        ("64:ff9b:1:fffe::203.0.113.7", "64:ff9b:1:fffe::203.0.113.8"),
+        ("64:ff9b:1:a:cb:71:700:0", "64:ff9b:1:a:cb:71:800:0"),
+        ("64:ff9b:1:acb:0:7107::", "64:ff9b:1:acb:0:7108::"),
+        ("64:ff9b:1:cb00:71:700::", "64:ff9b:1:cb00:71:800::"),
+        ("::ffff:0:203.0.113.7", "::ffff:0:203.0.113.8"),
+        ("2002:cb00:7107:beef::1", "2002:cb00:7108:beef::1"),
+        (
+            "2001:0:c000:201:0:1234:34ff:8ef8",
+            "2001:0:c000:201:0:1234:34ff:8ef7",
+        ),
+    ] {
+        let requests = [seven, eight, "203.0.113.7", "203.0.113.8"].map(from);
+        assert_eq!(
+            passing("ip", "", requests),
+            [true, true, false, false],
+            "{seven}"
+        );
+        let mut proxy = Proxy::new(&only(&format!("per: [ip], {ONCE}")));
+        assert_eq!(proxy.newest().caller(0, &from(seven)), "ip:203.0.113.7");
+        for range in ["203.0.113.7", seven] {
+            let policy = only(&format!("match: {{ ip: '{range}' }}, {NEVER}"));
+            assert_eq!(
+                [seven, eight].map(|ip| is_limited(&policy, &from(ip))),
+                [true, false],
+                "{range}"
+            );
+        }
+    }
+}
+
+#[test]
+fn an_address_is_exempt_through_a_translator_but_not_through_a_tunnel() {
+    let policy = format!("exempt: {{ ip: 10.0.0.0/8 }}\n{}", only(NEVER));
+    let addresses = [
+        "64:ff9b::10.0.0.1",
+        "2002:a00:1::1",
+        "2001:0:1:1::f5ff:fffe",
+    ];
+    assert_eq!(
+        addresses.map(|ip| is_limited(&policy, &from(ip))),
+        [false, true, true]
+    );
+}
+
+#[test]
+fn ipv6_prefix_says_how_much_of_an_address_is_the_caller() {
+    let addresses = [
+        "2001:db8::1",
+        "2001:db8::2",
+        "2001:db8:0:ff::1",
+        "2001:db8:0:100::1",
+    ];
+    for (bits, passed, label) in [
+        (48, [true, false, false, false], "ip:2001:db8::/48"),
+        (56, [true, false, false, true], "ip:2001:db8::/56"),
+        (128, [true; 4], "ip:2001:db8::1/128"),
+    ] {
+        let limit = only(&format!("per: [ip], {ONCE}"));
+        let mut proxy = Proxy::new(&format!("ipv6_prefix: {bits}\n{limit}"));
+        assert_eq!(addresses.map(|ip| proxy.send(&from(ip)).is_ok()), passed);
+        assert_eq!(proxy.newest().caller(0, &from(addresses[0])), label);
+        assert!(
+            ["192.0.2.1", "192.0.2.2"]
+                .iter()
+                .all(|ip| proxy.send(&from(ip)).is_ok())
+        );
+    }
+}
+
+#[test]
+fn the_case_and_spacing_of_a_scheme_do_not_make_another_caller() {
+    for header in ["authorization", "proxy-authorization"] {
+        let values = [
+            "Bearer k1",
+            "bearer k1",
+            "BEARER  k1",
+            "Bearer\tk1 ",
+            "Bearer K1",
+            "Basic k1",
+            "k1",
+            "K1",
+        ];
+        assert_eq!(
+            passing(
+                &format!("header: {header}"),
+                "",
+                values.map(|value| with(get("/"), header, value))
+            ),
+            [true, false, false, false, true, true, true, true]
+        );
+    }
+    let other = ["Bearer k1", "bearer k1"].map(user);
+    assert_eq!(passing("header: x-user", "", other), [true, true]);
+}
+
+#[test]
+fn the_usual_spelling_of_credentials_keeps_its_digest() {
+    let label = |source: &str, request: PlainRequest| {
+        let policy =
+            format!("keys: {{ k: {{ {source} }} }}\nlimits: [{{ name: l, per: k, {ONCE} }}]");
+        Proxy::new(&policy).newest().caller(0, &request)
+    };
+    for usual in [
+        "Bearer k1",
+        "Basic a2V5",
+        "DPoP k1",
+        "ApiKey k1",
+        "Token k1",
+    ] {
+        let verbatim = label("header: x-user", user(usual));
+        let (scheme, token) = usual.split_once(' ').unwrap();
+        for value in [
+            usual.to_owned(),
+            format!("{}  {token}", scheme.to_lowercase()),
+        ] {
+            assert_eq!(
+                label(
+                    "header: authorization",
+                    with(get("/"), "authorization", &value)
+                ),
+                verbatim
+            );
+            let attributes = vec![("request.headers.authorization".into(), value)];
+            assert_eq!(
+                label(
+                    "attribute: request.headers.authorization",
+                    PlainRequest {
+                        attributes,
+                        ..get("/")
+                    }
+                ),
+                verbatim
+            );
+        }
+    }
+}
+
+#[test]
+fn credentials_in_a_policy_fit_every_spelling() {
+    for value in [
+        "'bearer  k1'",
+        "{ glob: 'BEARER k*' }",
+        "{ glob: 'bearer *1' }",
+    ] {
+        let policy = format!(
+            "keys: {{ k: {{ header: authorization }} }}
+limits: [{{ name: l, match: {{ keys: {{ k: {value} }} }}, {NEVER} }}]"
+        );
+        let limited = ["Bearer k1", "bearer k1", "Bearer j2"]
+            .map(|sent| is_limited(&policy, &with(get("/"), "authorization", sent)));
+        assert_eq!(limited, [true, true, false], "{value}");
+    }
+}
+
+fn preflight() -> PlainRequest {
+    let request = PlainRequest {
+        method: "OPTIONS".into(),
+        ..from("192.0.2.1")
+    };
+    with(
+        with(request, "origin", "https://shop.example"),
+        "access-control-request-method",
+        "PUT",
+    )
+}
+
+#[test]
+fn a_preflight_skips_a_limit_whose_named_key_it_lacks() {
+    let passed = |per: &str, request: &PlainRequest| {
+        Proxy::new(&only(&format!("per: [{per}], {ONCE}"))).burst(request, 3)
+    };
+    assert_eq!(
+        ["user", "ip, user", "ip", "peer", ""].map(|per| passed(per, &preflight())),
+        [3, 3, 1, 1, 1]
+    );
+
+    let changes: [fn(&mut PlainRequest); 3] = [
+        |it| it.method = "POST".into(),
+        |it| drop(it.headers.remove(0)),
+        |it| drop(it.headers.remove(1)),
+    ];
+    for change in changes {
+        let mut request = preflight();
+        change(&mut request);
+        assert_eq!(passed("user", &request), 1, "{request:?}");
+    }
+    for header in [
+        "x-user",
+        "authorization",
+        "cookie",
+        "content-length",
+        "x-http-method-override",
+    ] {
+        assert_eq!(
+            passed("user", &with(preflight(), header, "1")),
+            1,
+            "{header}"
+        );
     }
 }

@@ -5,6 +5,7 @@ mod fleet;
 mod fleet_rig;
 mod keys;
 mod ledger;
+mod matches;
 mod overload;
 mod promises;
 mod queues;

@@ -5,12 +5,14 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
+import { ClientTrafficPolicy } from "@kubernetes-models/envoy-gateway/gateway.envoyproxy.io/v1alpha1/ClientTrafficPolicy";
 import { EnvoyExtensionPolicy } from "@kubernetes-models/envoy-gateway/gateway.envoyproxy.io/v1alpha1/EnvoyExtensionPolicy";
 import { EnvoyPatchPolicy } from "@kubernetes-models/envoy-gateway/gateway.envoyproxy.io/v1alpha1/EnvoyPatchPolicy";
 import { WasmPlugin } from "@kubernetes-models/istio/extensions.istio.io/v1alpha1/WasmPlugin";
+import { EnvoyFilter } from "@kubernetes-models/istio/networking.istio.io/v1alpha3/EnvoyFilter";
 import { parseAllDocuments } from "yaml";
 
-const MODELS = { WasmPlugin, EnvoyExtensionPolicy, EnvoyPatchPolicy };
+const MODELS = { WasmPlugin, EnvoyFilter, EnvoyExtensionPolicy, EnvoyPatchPolicy, ClientTrafficPolicy };
 const FREE_FORM = ["pluginConfig", "config", "value"];
 
 // kubectl reads YAML 1.1, in which a bare `no` is false.
@@ -44,7 +46,7 @@ for (const [index, resource] of resources.entries()) {
     }
   });
 
-  if (resource.kind === "EnvoyPatchPolicy") continue;
+  if (!["WasmPlugin", "EnvoyExtensionPolicy"].includes(resource.kind)) continue;
 
   test(`${resource.kind} ${index} keeps text as text`, () => {
     const policy = resource.spec.pluginConfig ?? resource.spec.wasm[0].config;

@@ -256,3 +256,91 @@ spec:
     kind: Gateway
     name: edge
   type: JSONPatch
+---
+apiVersion: networking.istio.io/v1alpha3
+kind: EnvoyFilter
+metadata:
+  name: weir-my-shop
+  namespace: shop
+spec:
+  configPatches:
+  - applyTo: NETWORK_FILTER
+    match:
+      context: GATEWAY
+      listener:
+        filterChain:
+          filter:
+            name: envoy.filters.network.http_connection_manager
+    patch:
+      operation: MERGE
+      value:
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          early_header_mutation_extensions:
+          - name: envoy.http.early_header_mutation.header_mutation
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+              mutations:
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-forwarded-for
+                    value: "%CEL('x-forwarded-for' in request.headers && request.headers['x-forwarded-for'].matches(r'^(\\C*,)?\\s*(?:([[:xdigit:]:]*\\.[0-9.]+):\\d+|\\[([[:xdigit:]:.]+)\\](?::\\d+)?|([[:xdigit:]:]+):\\d{5})\\s*((?:,[\\t -+\\--~]*){1})$') ? re.extract(request.headers['x-forwarded-for'], r'^(\\C*,)?\\s*(?:([[:xdigit:]:]*\\.[0-9.]+):\\d+|\\[([[:xdigit:]:.]+)\\](?::\\d+)?|([[:xdigit:]:]+):\\d{5})\\s*((?:,[\\t -+\\--~]*){1})$', r'\\1\\2\\3\\4\\5') : '')%"
+          xff_num_trusted_hops: 2
+  workloadSelector:
+    labels:
+      app: shop
+---
+apiVersion: networking.istio.io/v1alpha3
+kind: EnvoyFilter
+metadata:
+  name: weir-my-shop
+  namespace: shop
+spec:
+  configPatches:
+  - applyTo: NETWORK_FILTER
+    match:
+      context: GATEWAY
+      listener:
+        filterChain:
+          filter:
+            name: envoy.filters.network.http_connection_manager
+    patch:
+      operation: MERGE
+      value:
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          early_header_mutation_extensions:
+          - name: envoy.http.early_header_mutation.header_mutation
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+              mutations:
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-forwarded-for
+                    value: "%CEL('x-forwarded-for' in request.headers && request.headers['x-forwarded-for'].matches(r'^(\\C*,)?\\s*(?:([[:xdigit:]:]*\\.[0-9.]+):\\d+|\\[([[:xdigit:]:.]+)\\](?::\\d+)?|([[:xdigit:]:]+):\\d{5})\\s*((?:,[\\t -+\\--~]*){1})$') ? re.extract(request.headers['x-forwarded-for'], r'^(\\C*,)?\\s*(?:([[:xdigit:]:]*\\.[0-9.]+):\\d+|\\[([[:xdigit:]:.]+)\\](?::\\d+)?|([[:xdigit:]:]+):\\d{5})\\s*((?:,[\\t -+\\--~]*){1})$', r'\\1\\2\\3\\4\\5') : '')%"
+          xff_num_trusted_hops: 2
+  targetRefs:
+  - group: gateway.networking.k8s.io
+    kind: Gateway
+    name: edge
+---
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: ClientTrafficPolicy
+metadata:
+  name: weir-my-shop
+  namespace: shop
+spec:
+  clientIPDetection:
+    xForwardedFor:
+      numTrustedHops: 2
+  headers:
+    earlyRequestHeaders:
+      set:
+      - name: x-forwarded-for
+        value: "%CEL('x-forwarded-for' in request.headers && request.headers['x-forwarded-for'].matches(r'^(\\C*,)?\\s*(?:([[:xdigit:]:]*\\.[0-9.]+):\\d+|\\[([[:xdigit:]:.]+)\\](?::\\d+)?|([[:xdigit:]:]+):\\d{5})\\s*((?:,[\\t -+\\--~]*){1})$') ? re.extract(request.headers['x-forwarded-for'], r'^(\\C*,)?\\s*(?:([[:xdigit:]:]*\\.[0-9.]+):\\d+|\\[([[:xdigit:]:.]+)\\](?::\\d+)?|([[:xdigit:]:]+):\\d{5})\\s*((?:,[\\t -+\\--~]*){1})$', r'\\1\\2\\3\\4\\5') : '')%"
+  targetRefs:
+  - group: gateway.networking.k8s.io
+    kind: Gateway
+    name: edge

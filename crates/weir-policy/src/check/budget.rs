@@ -2,9 +2,7 @@
 //!
 //! Stored ledger records are named after this text. A change to its spelling loses users' usage.
 
-use std::collections::BTreeSet;
-
-use crate::{Key, KeyId, KeySource, Match, PathPattern, Segment};
+use crate::{Glob, Key, KeyId, KeySource, Match, PathPattern, Segment, TextPattern};
 
 /// The conditions on what is asked for, such as `method=GET,POST&path=/big|prefix=/export`, or
 /// `None` if there are none. A key in `per` already splits the budget, so it does not count.
@@ -14,14 +12,22 @@ pub fn name(matches: &[Match], per: &[KeyId], keys: &[Key]) -> Option<String> {
     let of_key = |id: &KeyId| subject(&keys[id.0].source);
     let of_match = |one: &Match| {
         let prefix = subject(&KeySource::Path).map(|_| "prefix".to_owned());
+        let names = |method: &str| one.methods.iter().any(|named| named == method);
+        // `per` gives these two one budget, so it does not set either apart.
+        let method = subject(&KeySource::Method)
+            .or((names("GET") != names("HEAD")).then(|| "method".into()));
+        let methods = one
+            .methods
+            .iter()
+            .filter(|named| !(*named == "HEAD" && names("GET")));
         let fields = [
-            (subject(&KeySource::Method), texts(&one.methods)),
-            (subject(&KeySource::Host), texts(&one.hosts)),
-            (subject(&KeySource::Route), texts(&one.routes)),
+            (method, texts(methods)),
+            (subject(&KeySource::Host), texts(one.hosts.iter())),
+            (subject(&KeySource::Route), patterns(&one.routes)),
             (subject(&KeySource::Path), paths(&one.paths)),
             (prefix, paths(&one.prefixes)),
         ];
-        let valued = (one.keys.iter()).map(|(id, values)| (of_key(id), texts(values)));
+        let valued = (one.keys.iter()).map(|(id, values)| (of_key(id), patterns(values)));
         let equal = (fields.into_iter().chain(valued))
             .filter_map(|(subject, values)| Some(format!("{}={}", subject?, values?)));
         let present = (one.present.iter().filter_map(of_key)).map(|key| format!("+{key}"));
@@ -49,14 +55,28 @@ fn subject(source: &KeySource) -> Option<String> {
     }
 }
 
-fn texts(values: &[String]) -> Option<String> {
-    sorted(values.iter().map(|value| escape(value)), ",")
+fn texts<'a>(values: impl Iterator<Item = &'a String>) -> Option<String> {
+    sorted(values.map(|value| escape(value)), ",")
+}
+
+fn patterns(patterns: &[TextPattern]) -> Option<String> {
+    let spellings = patterns.iter().map(|pattern| match pattern {
+        TextPattern::Exact(text) => escape(text),
+        TextPattern::Glob(pattern) => glob(pattern),
+    });
+    sorted(spellings, ",")
+}
+
+fn glob(glob: &Glob) -> String {
+    Vec::from_iter(glob.parts().map(escape)).join("*")
 }
 
 fn paths(patterns: &[PathPattern]) -> Option<String> {
     let segment = |segment: &Segment| match segment {
         Segment::Literal(text) => escape(text),
         Segment::Param(_) => "{}".to_owned(),
+        Segment::Glob(pattern) => glob(pattern),
+        Segment::AnyDepth => "**".to_owned(),
     };
     let path = |pattern: &PathPattern| {
         let segments: Vec<_> = pattern.segments.iter().map(segment).collect();
@@ -75,6 +95,8 @@ fn escape(text: &str) -> String {
 }
 
 fn sorted(parts: impl Iterator<Item = String>, separator: &str) -> Option<String> {
-    let parts = Vec::from_iter(BTreeSet::from_iter(parts));
+    let mut parts = Vec::from_iter(parts);
+    parts.sort_unstable();
+    parts.dedup();
     (!parts.is_empty()).then(|| parts.join(separator))
 }

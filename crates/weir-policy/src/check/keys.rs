@@ -3,7 +3,7 @@
 use weir_yaml::{Errors, Name, Spanned};
 
 use super::fields::at_most_one;
-use crate::{Key, KeySource, syntax};
+use crate::{Key, KeySource, Normalisation, syntax};
 
 const BUILT_IN: [(&str, KeySource); 6] = [
     ("ip", KeySource::Ip),
@@ -14,9 +14,17 @@ const BUILT_IN: [(&str, KeySource); 6] = [
     ("peer", KeySource::Peer),
 ];
 
-pub fn check(written: &[(Spanned<Name>, Option<syntax::Key>)], errors: &mut Errors) -> Vec<Key> {
+pub fn check(
+    written: &[(Spanned<Name>, Option<syntax::Key>)],
+    ipv6_prefix: u8,
+    errors: &mut Errors,
+) -> Vec<Key> {
     let mut keys = Vec::from(BUILT_IN.map(|(name, source)| Key {
         name: name.to_owned(),
+        normalisation: match source {
+            KeySource::Ip => Normalisation::Ipv6Prefix(ipv6_prefix),
+            _ => Normalisation::None,
+        },
         source,
         show: true,
     }));
@@ -29,11 +37,27 @@ pub fn check(written: &[(Spanned<Name>, Option<syntax::Key>)], errors: &mut Erro
         let source = key.as_ref().and_then(|key| source(key, errors));
         keys.push(Key {
             name: name.0.clone(),
+            normalisation: source.as_ref().map_or(Normalisation::None, normalisation),
             source: source.unwrap_or(KeySource::Header(String::new())),
             show: key.as_ref().is_some_and(|key| key.show.or(false)),
         });
     }
     keys
+}
+
+fn normalisation(source: &KeySource) -> Normalisation {
+    let header = match source {
+        KeySource::Header(name) => name,
+        KeySource::Attribute(path) => match &path[..] {
+            [request, headers, name] if request == "request" && headers == "headers" => name,
+            _ => return Normalisation::None,
+        },
+        _ => return Normalisation::None,
+    };
+    match header.to_ascii_lowercase().as_str() {
+        "authorization" | "proxy-authorization" => Normalisation::Credentials,
+        _ => Normalisation::None,
+    }
 }
 
 fn source(key: &syntax::Key, errors: &mut Errors) -> Option<KeySource> {

@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use weir_yaml::{Errors, Field, Record, quote};
 
 use super::fields::{at_most_one, useless};
-use super::matches::Scope;
+use super::matches::{Scope, add_head};
 use super::names::Names;
 use super::{budget, fleet};
 use crate::syntax::{self, KindBlock};
 use crate::{
-    Amount, Count, HeaderStyle, KeyId, Limit, Override, Price, Queue, Queueing, Span, Window,
+    Amount, CostRange, Count, HeaderStyle, KeyId, Limit, Override, Price, Queue, Queueing, Span,
+    Window,
 };
 
 const DEFAULT_SPREAD: Span = Span::secs(30);
@@ -36,8 +37,15 @@ pub fn check(
     let matches = scope.check_matches(written.r#match.items(), errors);
     let except = scope.check_matches(written.except.items(), errors);
     let per = scope.keys(written.per.items(), errors);
-    let overrides = overrides(written.overrides.items(), &kind, &per, &scope, errors);
-    let price = price(&written.cost, names, errors);
+    let price = price(&written.cost, names, errors).unwrap_or(Price::Fixed(Amount::ONE));
+    let overrides = overrides(
+        written.overrides.items(),
+        &kind,
+        price,
+        &per,
+        &scope,
+        errors,
+    );
     let count = written.count.get().map(|written| count(written, errors));
     let queue = written
         .queue
@@ -54,7 +62,8 @@ pub fn check(
         per,
         kind,
         overrides,
-        price: price.unwrap_or(Price::Fixed(Amount::ONE)),
+        price,
+        cost_range: CostRange::of(price, &names.costs),
         count,
         shadow: written.shadow.or(false),
         queue: queue.or((traits.queueing == Queueing::Always).then_some(DEFAULT_QUEUE)),
@@ -120,13 +129,15 @@ fn fields_fit_kind(
 fn overrides(
     written: &[syntax::Override],
     base: &KindBlock,
+    base_price: Price,
     per: &[KeyId],
     scope: &Scope<'_>,
     errors: &mut Errors,
 ) -> Vec<Override> {
     let mut taken = BTreeSet::new();
     let check = |written: &syntax::Override| {
-        let matches = scope.check_matches(written.r#match.items(), errors);
+        let matches = written.r#match.items().iter();
+        let matches: Vec<_> = matches.map(|one| scope.check_match(one, errors)).collect();
         let fresh = matches
             .iter()
             .filter(|one| taken.insert((*one).clone()))
@@ -153,17 +164,22 @@ fn overrides(
             let error = errors.at(written.place, "this override changes nothing");
             error.help(format!("add {kind}, `cost` or `unlimited: true`"));
         }
+        let price = price(&written.cost, scope.names, errors);
         Override {
-            own_budget: own
-                .kind
-                .and_then(|_| budget::name(&matches, per, &scope.names.keys)),
             matches,
             kind: own.kind,
-            price: price(&written.cost, scope.names, errors),
+            price,
+            cost_range: CostRange::of(price.unwrap_or(base_price), &scope.names.costs),
             unlimited,
+            own_budget: None,
         }
     };
-    written.iter().map(check).collect()
+    let mut overrides: Vec<_> = written.iter().map(check).collect();
+    add_head(overrides.iter_mut().flat_map(|terms| &mut terms.matches));
+    for terms in overrides.iter_mut().filter(|terms| terms.kind.is_some()) {
+        terms.own_budget = budget::name(&terms.matches, per, &scope.names.keys);
+    }
+    overrides
 }
 
 fn same_budget(own: &KindBlock, base: &KindBlock, errors: &mut Errors) {
@@ -228,17 +244,18 @@ fn queue(written: &syntax::Queue, scope: &Scope<'_>, errors: &mut Errors) -> Que
     if written.fair.key.is_none() {
         useless(written.weights.given(), "without `fair`", errors);
     }
+    let fair = written
+        .fair
+        .value
+        .as_ref()
+        .and_then(|name| scope.key(name, errors));
     let weights = written.weights.items().iter();
     Queue {
         wait: written.wait.get().map_or(DEFAULT_QUEUE.wait, |wait| wait.0),
         size: written.size.get().map_or(DEFAULT_QUEUE.size, |size| size.0),
-        fair: written
-            .fair
-            .value
-            .as_ref()
-            .and_then(|name| scope.key(name, errors)),
+        fair,
         weights: weights
-            .filter_map(|(value, weight)| Some((value.value.clone(), (*weight)?.0)))
+            .filter_map(|(value, weight)| Some((scope.canonical(fair?, value), (*weight)?.0)))
             .collect(),
         priority: scope.check_matches(written.priority.items(), errors),
     }

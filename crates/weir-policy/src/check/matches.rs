@@ -1,11 +1,14 @@
 //! Matches, and the keys that they and limits refer to.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use weir_yaml::{Errors, Place, Spanned, quote};
 
 use super::names::Names;
-use crate::{KeyId, KeySource, Match, PathPattern, Segment, syntax};
+use crate::{
+    KeyId, KeySource, Match, Normalisation, PathPattern, Segment, TextPattern,
+    canonical_credentials, syntax,
+};
 
 /// What one limit or exemption can refer to.
 pub struct Scope<'a> {
@@ -16,14 +19,20 @@ pub struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn new(names: &'a Names, matches: &'a [syntax::Match]) -> Self {
-        let params_of = |path: &'a syntax::Path| {
-            path.0.segments.iter().filter_map(|segment| match segment {
+        let params_of = |path: &'a PathPattern| {
+            path.segments.iter().filter_map(|segment| match segment {
                 Segment::Param(name) => Some(name.as_str()),
-                Segment::Literal(_) => None,
+                Segment::Literal(_) | Segment::Glob(_) | Segment::AnyDepth => None,
             })
         };
         let of_match = |written: &'a syntax::Match| {
-            let paths = written.path.items().iter().chain(written.prefix.items());
+            let prefixes = written.prefix.items().iter().map(|prefix| &prefix.0);
+            let paths = written
+                .path
+                .items()
+                .iter()
+                .map(|path| &path.0)
+                .chain(prefixes);
             common(paths.map(|path| params_of(path).collect()))
         };
         Self {
@@ -69,10 +78,12 @@ impl<'a> Scope<'a> {
     }
 
     pub fn check_matches(&self, written: &[syntax::Match], errors: &mut Errors) -> Vec<Match> {
-        written
+        let mut checked: Vec<_> = written
             .iter()
             .map(|one| self.check_match(one, errors))
-            .collect()
+            .collect();
+        add_head(&mut checked);
+        checked
     }
 
     pub fn check_match(&self, written: &syntax::Match, errors: &mut Errors) -> Match {
@@ -99,9 +110,14 @@ impl<'a> Scope<'a> {
                 .prefix
                 .items()
                 .iter()
-                .map(|path| prefix(&path.0))
+                .map(|prefix| prefix.0.clone())
                 .collect(),
-            routes: written.route.items().to_vec(),
+            routes: written
+                .route
+                .items()
+                .iter()
+                .flat_map(|route| route.0.clone())
+                .collect(),
             ips: written.ip.items().iter().map(|network| network.0).collect(),
             keys: self.key_values(written, errors),
             present: self.keys(written.present.items(), errors),
@@ -118,11 +134,34 @@ impl<'a> Scope<'a> {
         checked
     }
 
+    /// `value` as the key's values are spelt once they have been read from a request.
+    pub fn canonical(&self, key: KeyId, value: &str) -> String {
+        match self.names.keys[key.0].normalisation {
+            Normalisation::Credentials => {
+                String::from_utf8_lossy(&canonical_credentials(value.as_bytes())).into_owned()
+            }
+            Normalisation::None | Normalisation::Ipv6Prefix(_) => value.to_owned(),
+        }
+    }
+
+    fn canonical_pattern(&self, key: KeyId, pattern: &TextPattern) -> TextPattern {
+        let mut pattern = pattern.clone();
+        match &mut pattern {
+            TextPattern::Exact(value) => *value = self.canonical(key, value),
+            TextPattern::Glob(glob) => {
+                // The star keeps a space before it from being trimmed.
+                glob.start = self.canonical(key, &format!("{}*", glob.start));
+                glob.start.pop();
+            }
+        }
+        pattern
+    }
+
     fn key_values(
         &self,
         written: &syntax::Match,
         errors: &mut Errors,
-    ) -> Vec<(KeyId, Vec<String>)> {
+    ) -> Vec<(KeyId, Vec<TextPattern>)> {
         let entries = written.keys.items().iter().filter_map(|(name, values)| {
             let id = self.key(name, errors)?;
             use KeySource::{Host, Ip, Method, Path, Route};
@@ -136,14 +175,10 @@ impl<'a> Scope<'a> {
                 );
                 error.help("move it out of `keys`, up into the match");
             }
+            let patterns = values.as_ref()?.0.iter().flat_map(|value| &value.0);
             Some((
                 id,
-                values
-                    .as_ref()?
-                    .0
-                    .iter()
-                    .flat_map(|value| value.0.clone())
-                    .collect(),
+                patterns.map(|it| self.canonical_pattern(id, it)).collect(),
             ))
         });
         entries.collect()
@@ -185,20 +220,32 @@ fn common<'a>(sets: impl Iterator<Item = HashSet<&'a str>>) -> HashSet<&'a str> 
         .unwrap_or_default()
 }
 
-fn prefix(path: &PathPattern) -> PathPattern {
-    let mut segments = path.segments.clone();
-    segments.pop_if(|last| matches!(last, Segment::Literal(text) if text.is_empty()));
-    PathPattern { segments }
-}
-
 fn contradiction(checked: &Match, place: Place, errors: &mut Errors) {
-    // A list needs only one of its entries, so only a lone entry binds.
-    if let [absent] = checked.absent[..]
-        && (checked.present == [absent] || checked.keys.iter().any(|(id, _)| *id == absent))
-    {
+    let valued = checked.keys.iter().map(|(id, _)| id);
+    if (valued.chain(&checked.present)).any(|id| checked.absent.contains(id)) {
         errors.at(
             place,
             "this match needs a key to be both present and absent",
         );
+    }
+}
+
+/// Servers answer `HEAD` with the handler for `GET`, so `GET` stands for both, unless the same list
+/// has the same match for `HEAD`.
+pub fn add_head<'a>(list: impl IntoIterator<Item = &'a mut Match>) {
+    let list = Vec::from_iter(list);
+    let names = |one: &Match, method: &str| one.methods.iter().any(|named| named == method);
+    let other_fields = |one: &Match| Match {
+        methods: Vec::new(),
+        ..one.clone()
+    };
+    let mut for_head = BTreeSet::new();
+    for one in list.iter().filter(|one| names(one, "HEAD")) {
+        for_head.insert(other_fields(one));
+    }
+    for one in list {
+        if names(one, "GET") && !for_head.contains(&other_fields(one)) {
+            one.methods.push("HEAD".into());
+        }
     }
 }

@@ -18,13 +18,22 @@ use self::names::Names;
 use crate::{Policy, syntax};
 
 const DEFAULT_MAX_KEYS: u32 = 1_000_000;
+const DEFAULT_IPV6_PREFIX: u8 = 64;
 const MAX_LIMITS: usize = 1_000;
 const MAX_NAMED: usize = 256;
 
 pub fn policy(written: syntax::Policy, errors: &mut Errors) -> Policy {
-    let keys = keys::check(bounded(&written.keys, MAX_NAMED, errors), errors);
+    let ipv6_prefix = written
+        .ipv6_prefix
+        .get()
+        .map_or(DEFAULT_IPV6_PREFIX, |bits| bits.0 as u8);
+    let keys = keys::check(
+        bounded(&written.keys, MAX_NAMED, errors),
+        ipv6_prefix,
+        errors,
+    );
     let costs = costs::check(bounded(&written.costs, MAX_NAMED, errors), errors);
-    let names = Names::new(keys, &costs);
+    let names = Names::new(keys, costs);
 
     let mut seen = BTreeSet::new();
     for name in written
@@ -44,17 +53,18 @@ pub fn policy(written: syntax::Policy, errors: &mut Errors) -> Policy {
     let limits = (bounded(&written.limits, MAX_LIMITS, errors).iter())
         .filter_map(|limit| limits::check(limit, &written, &names, errors))
         .collect();
-    let exempt = (written.exempt.items().iter())
+    let mut exempt: Vec<_> = (written.exempt.items().iter())
         .map(|exempt| {
             let scope = matches::Scope::new(&names, std::slice::from_ref(exempt));
             scope.check_match(exempt, errors)
         })
         .collect();
+    matches::add_head(&mut exempt);
     Policy {
         name: written.name.get().map(|name| name.0.clone()),
         exempt,
         keys: names.keys,
-        costs,
+        costs: names.costs,
         limits,
         fleet: fleet::check(&written, errors),
         max_keys: written

@@ -6,18 +6,20 @@ use crate::{Cost, CostId, Key, KeyId};
 
 pub struct Names {
     pub keys: Vec<Key>,
+    pub costs: Vec<Cost>,
     pub key_ids: BTreeMap<String, KeyId>,
     pub cost_ids: BTreeMap<String, CostId>,
 }
 
 impl Names {
-    pub fn new(keys: Vec<Key>, costs: &[Cost]) -> Self {
+    pub fn new(keys: Vec<Key>, costs: Vec<Cost>) -> Self {
         let key_names = keys.iter().map(|key| key.name.clone());
         let cost_names = costs.iter().map(|cost| cost.name.clone());
         Self {
             key_ids: key_names.zip((0..).map(KeyId)).collect(),
             cost_ids: cost_names.zip((0..).map(CostId)).collect(),
             keys,
+            costs,
         }
     }
 }

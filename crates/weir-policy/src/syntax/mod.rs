@@ -1,11 +1,13 @@
 //! A policy as it is written. These doc comments are the descriptions in the JSON Schema.
 
 mod kinds;
+mod patterns;
 mod quantities;
 mod request;
 mod values;
 
 pub use kinds::*;
+pub use patterns::*;
 pub use request::*;
 pub use values::*;
 
@@ -34,6 +36,8 @@ record! {
         optional headers: HeaderStyle,
         /// How many keys each limit remembers. Default 1000000.
         optional max_keys: Whole<1, 50_000_000>,
+        /// How many leading bits of an IPv6 address are one caller in `per: [ip]`. Default 64.
+        optional ipv6_prefix: Whole<1, 128>,
         /// Shares the limits between proxies, through a ledger. Needs `name`.
         optional fleet: Fleet,
     }
@@ -158,16 +162,16 @@ record! {
 
     /// Conditions on a request. Every field must hold; in a list, any entry will do.
     pub struct Match {
-        /// An HTTP method.
+        /// An HTTP method. `GET` also stands for `HEAD`.
         optional method: OneOrMany<Method>,
-        /// A whole path, or a template such as `/users/{id}`.
+        /// A whole path, a template such as `/users/{id}`, or a `glob`.
         optional path: OneOrMany<Path>,
         /// Whole segments at the start of the path.
-        optional prefix: OneOrMany<Path>,
+        optional prefix: OneOrMany<Prefix>,
         /// A host name without a port. `*.example.com` stands for its subdomains.
         optional host: OneOrMany<Host>,
         /// The name of an Envoy route.
-        optional route: OneOrMany<String>,
+        optional route: OneOrMany<KeyValue>,
         /// The client's address, or a CIDR range.
         optional ip: OneOrMany<Network>,
         /// Keys and the values that they must have.

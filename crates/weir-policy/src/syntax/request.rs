@@ -6,8 +6,6 @@ use ipnet::IpNet;
 
 use weir_yaml::{Errors, FromYaml, Node, Shape, Value, quote};
 
-use crate::{PathPattern, Segment};
-
 /// What is wrong with a value, and what to do about it.
 pub(super) type Fault = (&'static str, String);
 
@@ -18,7 +16,7 @@ pub(super) fn fault<T>(what: &'static str, help: impl Into<String>) -> Result<T,
 pub(super) fn read_text<T>(
     node: &Node,
     errors: &mut Errors,
-    parse: fn(&str) -> Result<T, Fault>,
+    parse: impl Fn(&str) -> Result<T, Fault>,
 ) -> Option<T> {
     let text = String::read(node, errors)?;
     let report = |(what, help)| {
@@ -50,7 +48,6 @@ macro_rules! text_values {
 text_values! {
     Method(String) = method;
     Host(String) = host;
-    Path(PathPattern) = path;
     Network(IpNet) = network;
     HeaderName(String) = header_name;
     CookieName(String) = cookie_name;
@@ -58,7 +55,7 @@ text_values! {
 }
 
 /// RFC 9110's `token`.
-fn is_token(text: &str) -> bool {
+pub(super) fn is_token(text: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
     !text.is_empty() && text.bytes().all(allowed)
 }
@@ -113,44 +110,6 @@ fn host(text: &str) -> Result<String, Fault> {
         "write ASCII labels joined by dots; an international name in its `xn--` form"
     };
     fault("is not a host name", help)
-}
-
-fn path(text: &str) -> Result<PathPattern, Fault> {
-    let never = |help| fault("would never match a path", help);
-    let Some(rest) = text.strip_prefix('/') else {
-        return never("start it with `/`");
-    };
-    if text.contains(['?', '#']) {
-        return never("a path is matched without its query; use a key with `query`");
-    }
-    if text.contains('*') || text.contains("/:") {
-        return never("use `prefix` for all that is under a path, or `{name}` for one segment");
-    }
-    if text.contains(|character: char| character.is_whitespace() || character.is_control()) {
-        return never("write a space as `%20`, and several paths as a list");
-    }
-    if text.contains("//") || rest.split('/').any(|segment| matches!(segment, "." | "..")) {
-        return never("paths are normalised first, so none holds `//`, `.` or `..`");
-    }
-    let mut params = std::collections::HashSet::new();
-    let segments = rest.split('/').map(|segment| {
-        let param = segment
-            .strip_prefix('{')
-            .and_then(|rest| rest.strip_suffix('}'));
-        let is_name = |name: &str| is_token(name) && !name.contains(['.', '+']);
-        match param {
-            Some(name) if !params.insert(name) => fault("repeats a `{name}`", "rename one"),
-            Some(name) if is_name(name) => Ok(Segment::Param(name.to_owned())),
-            _ if segment.contains(['{', '}']) => fault(
-                "is not a path template",
-                "`{name}` stands for one whole segment",
-            ),
-            _ => Ok(Segment::Literal(segment.to_owned())),
-        }
-    });
-    Ok(PathPattern {
-        segments: segments.collect::<Result<_, _>>()?,
-    })
 }
 
 fn network(text: &str) -> Result<IpNet, Fault> {

@@ -57,7 +57,7 @@ impl FromYaml for Price {
 }
 
 record! {
-    /// The last number seen at any of some paths.
+    /// The greatest number seen at any of some paths.
     pub struct JsonTerm {
         /// Member names joined by dots, such as `usage.total_tokens`.
         required any: OneOrMany<JsonPath>,
@@ -112,34 +112,6 @@ impl FromYaml for Statuses {
             examples: &["2xx", "4xx", "5xx"],
         };
         Shape::AnyOf(vec![Whole::<100, 599>::shape(), class])
-    }
-}
-
-/// The spellings of a value that a key may have.
-pub struct KeyValue(pub Vec<String>);
-
-/// The texts that a value under a match's `keys` stands for. A bare `2.0` is either a version or a 2
-/// that went through protobuf, so it stands for both.
-pub fn key_spellings(node: &Node) -> impl Iterator<Item = &str> {
-    let whole = match &node.value {
-        Value::Scalar {
-            text,
-            quoted: false,
-        } => text.strip_suffix(".0"),
-        _ => None,
-    };
-    let whole = whole.filter(|whole| whole.parse::<i64>().is_ok());
-    node.text().into_iter().chain(whole)
-}
-
-impl FromYaml for KeyValue {
-    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
-        String::read(node, errors)?;
-        Some(Self(key_spellings(node).map(str::to_owned).collect()))
-    }
-
-    fn shape() -> Shape {
-        Shape::Text
     }
 }
 

@@ -177,3 +177,20 @@ async fn replies_that_do_not_count_are_refunded_but_a_hang_up_is_not() {
     settled(&proxy, "failures", 6).await;
     assert_eq!(passing(&workers, &call, 4).await, 0);
 }
+
+#[tokio::test]
+async fn a_stream_that_repeats_its_input_as_zero_is_charged_in_full() {
+    let proxy = Proxy::start(
+        "
+costs:
+  tokens: { response_json: [{ any: [usage.input, message.usage.input] }, usage.output] }
+limits: [{ name: tokens, cost: tokens, sliding_window: { limit: 1e6, window: 1h } }]",
+    )
+    .await;
+    let stream = Script::ok()
+        .header("content-type", "text/event-stream")
+        .data("data: {\"message\":{\"usage\":{\"input\":9000}}}\n\n")
+        .data("data: {\"usage\":{\"input\":0,\"output\":20}}\n\n");
+    proxy.exchange(&Call::get("/"), stream).await;
+    assert_eq!(settled(&proxy, "tokens", 1).await["budget"]["used"], 9020.0);
+}

@@ -8,8 +8,8 @@ use tokio::process::Command;
 use weir_e2e::{Call, Plan};
 
 use crate::support::certificates::Authority;
-use crate::support::tokens::{as_bearer, token, verifying_proxy};
-use crate::support::{extension, named, output, passing, settled};
+use crate::support::tokens::{SECRET, as_bearer, token, verifying_proxy};
+use crate::support::{extension, named, output, passing, settled, statuses};
 
 #[tokio::test]
 async fn claims_come_from_verified_tokens_and_compare_as_text() {
@@ -53,6 +53,20 @@ limits:
 
     let callers = &settled(&proxy, "org", 72).await["callers"];
     assert_eq!(named(callers, "caller", "org:1234567890123")["admitted"], 2);
+}
+
+#[tokio::test]
+async fn a_token_is_verified_under_the_common_spellings_of_its_scheme() {
+    let proxy = verifying_proxy(
+        "
+keys: { org: { jwt: org } }
+limits: [{ name: org, per: org, sliding_window: { limit: 1, window: 1h } }]",
+    )
+    .await;
+    let token = token(SECRET, &json!({ "org": "acme" }));
+    let calls = ["Bearer ", "bearer ", "BEARER ", "Bearer  "]
+        .map(|scheme| Call::get("/").header("authorization", token.replace("Bearer ", scheme)));
+    assert_eq!(statuses(&proxy, &calls).await, [200, 429, 429, 429]);
 }
 
 #[tokio::test]

@@ -1,9 +1,9 @@
 //! Each source of a key, and the spellings that must not win a second budget.
 
 use serde_json::json;
-use weir_e2e::{Call, Plan, Proxy};
+use weir_e2e::{Call, Connection, Plan, Proxy};
 
-use crate::support::statuses;
+use crate::support::{output, statuses};
 
 /// `same` are spellings of one caller, who has one request; `other` is someone else.
 async fn assert_one_caller(proxy: &Proxy, same: &[Call], other: Call) {
@@ -146,5 +146,118 @@ limits: [{ name: login, match: { path: /login }, sliding_window: { limit: 1, win
         ];
         let proxy = plan.start().await;
         assert_one_caller(&proxy, &spellings.map(Call::get), Call::get("/loginx")).await;
+    }
+}
+
+#[tokio::test]
+async fn another_scheme_method_or_path_spelling_wins_no_second_budget() {
+    let proxy = Proxy::start(
+        "
+keys: { token: { header: authorization }, tenant: { header: x-tenant } }
+limits:
+  - { name: a, match: { path: /token }, per: token, sliding_window: &one { limit: 1, window: 1h } }
+  - { name: b, match: { path: /read, method: GET }, sliding_window: *one }
+  - { name: c, match: { keys: { tenant: { glob: trial-* } } }, sliding_window: *one }
+  - { name: d, match: { path: { glob: /login.* } }, sliding_window: *one }
+  - name: e
+    match: { prefix: [/admin, /static] }
+    sliding_window: *one
+    overrides: [{ match: { prefix: /static }, cost: 0 }]",
+    )
+    .await;
+    let get = Call::get;
+    let token = |value| get("/token").header("authorization", value);
+    let tenant = |name| get("/").header("x-tenant", name);
+    for (same, other) in [
+        ([token("Bearer k1"), token("bearer k1")], token("Bearer K1")),
+        ([token("Bearer k2"), token("Bearer  k2")], token("Basic k2")),
+        (
+            [get("/read"), Call::new("HEAD", "/read")],
+            Call::post("/read", ""),
+        ),
+        ([tenant("trial-a"), tenant("trial-b")], tenant("paid")),
+        ([get("/login.json"), get("/LOGIN.xml")], get("/login")),
+        (
+            [get("/admin"), get("/static/..%2Fadmin")],
+            get("/static/a.css"),
+        ),
+    ] {
+        assert_one_caller(&proxy, &same, other).await;
+    }
+}
+
+#[tokio::test]
+async fn preflights_skip_a_limit_for_each_user_and_count_against_the_others() {
+    let proxy = Proxy::start(
+        "
+keys: { user: { header: x-user } }
+limits:
+  - { name: user, per: user, sliding_window: { limit: 3, window: 1m } }
+  - { name: ip, per: ip, sliding_window: { limit: 11, window: 1m } }",
+    )
+    .await;
+    let preflight = Call::new("OPTIONS", "/")
+        .header("origin", "https://shop.test")
+        .header("access-control-request-method", "PUT");
+    let http2 = Connection::http2(proxy.address).await;
+    for _ in 0..4 {
+        assert_eq!(proxy.send(&preflight).await.status, 200);
+        assert_eq!(http2.send(&preflight).await.status, 200);
+    }
+    let bare = Call::new("OPTIONS", "/");
+    assert_eq!(statuses(&proxy, [&bare; 3]).await, [200; 3]);
+    let refusal = proxy.send(&preflight).await;
+    assert_eq!(
+        (
+            refusal.status,
+            refusal.remaining("ip"),
+            refusal.remaining("user")
+        ),
+        (429, Some(0), None)
+    );
+}
+
+#[tokio::test]
+async fn a_request_with_a_body_is_no_preflight() {
+    let proxy = Proxy::start(
+        "
+keys: { user: { header: x-user } }
+limits: [{ name: user, per: user, sliding_window: { limit: 0, window: 1m } }]",
+    )
+    .await;
+    // Envoy drops `transfer-encoding`, so no header tells of this body.
+    for (body, status) in [
+        (&[][..], "200"),
+        (
+            &[
+                "-H",
+                "transfer-encoding: chunked",
+                "-H",
+                "content-type:",
+                "-d",
+                "x",
+            ],
+            "429",
+        ),
+    ] {
+        let mut curl = tokio::process::Command::new("curl");
+        curl.args([
+            "-sS",
+            "-o",
+            "/dev/null",
+            "-w",
+            "%{http_code}",
+            "-X",
+            "OPTIONS",
+        ])
+        .args([
+            "-H",
+            "origin: https://shop.test",
+            "-H",
+            "access-control-request-method: PUT",
+        ])
+        .args(body)
+        .arg(format!("http://{}/", proxy.address));
+        assert_eq!(output(&mut curl).await, status);
     }
 }

@@ -9,8 +9,8 @@ use super::search::split_at_either;
 #[derive(Clone, Debug)]
 pub(super) struct Documents {
     paths: Arc<JsonPaths>,
-    /// The last usable number of each term.
-    seen: Vec<Option<Number>>,
+    /// The greatest number of each term. Usage only grows, and a later event may repeat a field as 0.
+    seen: Vec<Option<f64>>,
     /// The innermost open object that lies on a path; `None` between documents.
     object: Option<NodeId>,
     state: State,
@@ -63,7 +63,7 @@ impl Documents {
     /// The value of each term that has one.
     pub(super) fn terms(&self) -> impl Iterator<Item = f64> {
         let terms = self.seen.iter().zip(self.paths.times());
-        terms.filter_map(|(number, times)| Some(number.as_ref()?.value() * times))
+        terms.filter_map(|(number, times)| Some((*number)? * times))
     }
 
     /// Abandons the current document. Numbers already seen stay.
@@ -165,9 +165,10 @@ impl Documents {
 
     fn record(&mut self, member: NodeId) {
         if self.number.is_complete() {
+            let value = self.number.value();
             for &term in self.paths.terms_at(member) {
                 if let Some(seen) = self.seen.get_mut(term) {
-                    *seen = Some(self.number);
+                    *seen = Some(seen.map_or(value, |seen| seen.max(value)));
                 }
             }
         }

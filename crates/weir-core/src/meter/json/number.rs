@@ -72,6 +72,10 @@ impl Number {
         } else {
             self.scale.saturating_add(self.exponent)
         };
+        // A stream may hold a count in every event, so the usual case formats nothing.
+        if power == 0 {
+            return self.digits as f64;
+        }
         format!("{}e{power}", self.digits)
             .parse()
             .map_or(f64::MAX, |value: f64| value.min(f64::MAX))

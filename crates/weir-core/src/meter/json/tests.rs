@@ -91,15 +91,16 @@ fn escaped_names_match() {
 }
 
 #[test]
-fn the_last_number_in_a_run_of_documents_wins() {
+fn the_greatest_number_in_a_run_of_documents_wins() {
     let documents = [
+        r#"{"usage":{"n":3}}"#,
         r#"{"usage":{"n":9}}"#,
         r#"{"usage":{"n":2}}"#,
         r#"{"usage":null}"#,
     ];
-    assert_eq!(tokens(Json, &documents.join("\n")), Some(2.0));
+    assert_eq!(tokens(Json, &documents.join("\n")), Some(9.0));
     let array = format!("\u{feff}[{}]", documents.join(",\r\n"));
-    assert_eq!(tokens(Json, &array), Some(2.0));
+    assert_eq!(tokens(Json, &array), Some(9.0));
 }
 
 #[test]
@@ -112,6 +113,17 @@ fn terms_spread_over_events_are_summed() {
     let body = b"event: start\ndata: {\"message\":{\"usage\":{\"in\":25,\"out\":1}}}\n\n\
         event: delta\ndata: {\"usage\":{\"out\":15}}\n\ndata: [DONE]\n\n";
     assert_eq!(scan(&terms, EventStream, body), Some(Amount::units(100)));
+}
+
+#[test]
+fn a_later_event_that_repeats_a_term_as_zero_does_not_erase_it() {
+    let terms = [
+        term(&["usage.in", "message.usage.in"], 1.0),
+        term(&["usage.out"], 1.0),
+    ];
+    let body = b"data: {\"message\":{\"usage\":{\"in\":9000}}}\n\n\
+        data: {\"usage\":{\"in\":0,\"out\":20}}\n\n";
+    assert_eq!(scan(&terms, EventStream, body), Some(Amount::units(9020)));
 }
 
 #[test]
@@ -210,15 +222,21 @@ fn overlapping_terms() -> [JsonTerm; 4] {
 }
 
 fn parsed_total(terms: &[JsonTerm], documents: &[Value]) -> Option<Amount> {
-    let last = |term: &JsonTerm| {
-        documents.iter().rev().find_map(|document| {
-            let value = term.any[0]
-                .iter()
-                .try_fold(document, |value, name| value.get(name))?;
-            Amount::from_f64(value.as_f64()? * term.times)
-        })
+    let greatest = |term: &JsonTerm| {
+        documents
+            .iter()
+            .filter_map(|document| {
+                let value = term.any[0]
+                    .iter()
+                    .try_fold(document, |value, name| value.get(name))?;
+                Amount::from_f64(value.as_f64()? * term.times)
+            })
+            .max()
     };
-    terms.iter().filter_map(last).reduce(|sum, term| sum + term)
+    terms
+        .iter()
+        .filter_map(greatest)
+        .reduce(|sum, term| sum + term)
 }
 
 proptest! {

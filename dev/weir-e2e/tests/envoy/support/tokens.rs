@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 use weir_deploy::Jwt;
 use weir_e2e::{Call, Plan, Proxy};
 
-const SECRET: &[u8] = b"thirty-two bytes that sign tests";
+pub const SECRET: &[u8] = b"thirty-two bytes that sign tests";
 
 pub fn token(secret: &[u8], claims: &Value) -> String {
     let parts = [&json!({ "alg": "HS256", "typ": "JWT" }), claims];
