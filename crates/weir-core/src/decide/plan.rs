@@ -2,7 +2,7 @@
 
 use std::hash::Hasher;
 
-use weir_policy::{Amount, Cost, KeyId, KeySource, Limit, Price, Queue};
+use weir_policy::{Amount, Cost, KeyId, KeySource, Limit, Price, Queue, canonical_credentials};
 
 use crate::claim::{Claim, Estimate};
 use crate::digest::CALLER_BITS;
@@ -153,7 +153,9 @@ pub(crate) fn origin(rules: &Rules, facts: &Facts<'_, impl Request>) -> Origin {
     }
     identity.write(&address.to_le_bytes());
     for name in ["authorization", "x-api-key"] {
-        identity.write(facts.request.first(name).unwrap_or_default());
+        identity.write(&canonical_credentials(
+            facts.request.first(name).unwrap_or_default(),
+        ));
         identity.write(&[0]);
     }
     Origin {
