@@ -32,6 +32,8 @@ impl Notes {
         let times = [
             self.retries.map(|retries| retries.horizon + RETRY_MEMORY),
             self.mean_cost.map(|mean| mean.1 + COST_MEMORY),
+            // A reservation that was forgotten would be closed in place of another.
+            (!self.reservations.is_empty()).then_some(Instant::NEVER),
         ];
         times.into_iter().flatten().max().unwrap_or_default()
     }
@@ -61,8 +63,7 @@ impl Cell {
     }
 
     fn drop_empty_notes(&mut self, now: Instant) {
-        self.notes
-            .take_if(|notes| notes.reservations.is_empty() && notes.expires() <= now);
+        self.notes.take_if(|notes| notes.expires() <= now);
     }
 
     /// Returns the receipt's mark.
@@ -112,13 +113,11 @@ impl Cell {
         demand: &Demand,
     ) -> Wait {
         let mut usage = self.usage.clone();
-        for (receipt, amount) in self
+        let open = self
             .notes
             .iter()
-            .flat_map(|notes| notes.reservations.iter())
-        {
-            usage.settle(terms, env, receipt, amount, Amount::ZERO);
-        }
+            .flat_map(|notes| notes.reservations.iter());
+        usage.refund_all(terms, env, &Vec::from_iter(open));
         usage.wait(terms, env, demand)
     }
 

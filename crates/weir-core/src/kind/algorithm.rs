@@ -221,6 +221,13 @@ pub trait Algorithm {
         to: Amount,
     );
 
+    /// Refunds every open reservation in full.
+    fn refund_all(&mut self, terms: &Self::Terms, env: &Env<'_>, open: &[(Receipt, Amount)]) {
+        for &(receipt, amount) in open {
+            self.settle(terms, env, receipt, amount, Amount::ZERO);
+        }
+    }
+
     /// How far apart to tell refused callers of this cost to come back.
     fn gap(&self, terms: &Self::Terms, cost: Amount) -> Span;
 
@@ -334,6 +341,7 @@ macro_rules! any_of {
                 fn wait(self: &Self, env: &Env<'_>, demand: &Demand) -> Wait;
                 fn spend(self: &mut Self, env: &Env<'_>, demand: &Demand) -> u64;
                 fn settle(self: &mut Self, env: &Env<'_>, receipt: Receipt, from: Amount, to: Amount) -> ();
+                fn refund_all(self: &mut Self, env: &Env<'_>, open: &[(Receipt, Amount)]) -> ();
                 fn gap(self: &Self, cost: Amount) -> Span;
                 fn idle_at(self: &Self, env: &Env<'_>) -> Instant;
                 fn credit(self: &mut Self, amount: Amount, age: Span) -> ();

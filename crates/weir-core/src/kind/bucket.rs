@@ -1,8 +1,4 @@
 //! Token and leaky buckets: a level that spending raises and time drains.
-//!
-//! Overrides and reloads can bring several rates to one budget. Each rate then has a level of its
-//! own, or a fast one would refill the bucket for a slow one. When the rate changes, the new one's
-//! level is raised to that of the rate that last spent, so a change of plan keeps what was spent.
 
 use serde::{Deserialize, Serialize};
 use weir_policy::{Amount, Rate, Span};
@@ -11,14 +7,12 @@ use super::algorithm::{
     Algorithm, Demand, Env, Quota, Receipt, Traits, Wait, never_fits, share_of,
 };
 use super::drain::Drain;
-use super::floors::Floors;
+use super::journal::Journal;
+use super::level::{Level, Rates, due_level};
 use crate::time::Instant;
 
-/// How late a leaky bucket's waiter may be woken without its turn being lost.
-const TICK: Span = Span::millis(10);
 /// How long the estimate of a bucket's load looks back.
 const LOAD_MEMORY: Span = Span::SECOND;
-const MOST_OTHER_RATES: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct BucketTerms {
@@ -26,8 +20,7 @@ pub struct BucketTerms {
     capacity: Amount,
     /// How long the whole capacity takes to drain.
     period: Span,
-    /// For a leaky bucket, the level at which the next request is due. It stands one tick above
-    /// zero, so that a waiter who is woken late leaves its lost time to the next.
+    /// Set for a leaky bucket.
     due_level: Option<Amount>,
 }
 
@@ -51,71 +44,20 @@ impl BucketTerms {
             drain,
             capacity: rate.amount,
             period: rate.period,
-            due_level: Some(drain.over(TICK, 0).0),
+            due_level: Some(due_level(drain)),
         }
     }
-}
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-struct Level {
-    amount: Amount,
-    /// The fraction of a millionth that has drained besides.
-    carry: u64,
-    at: Instant,
-    drain: Drain,
-}
-
-impl Level {
-    /// Returns for how much of the time since `at` the level was above zero.
-    #[inline]
-    fn drain_until(&mut self, now: Instant) -> Span {
-        let elapsed = now - self.at;
-        let (drained, carry) = self.drain.over(elapsed, self.carry);
-        self.at = self.at.max(now);
-        if drained < self.amount {
-            (self.amount, self.carry) = (self.amount - drained, carry);
-            return elapsed;
-        }
-        let busy = self.drain.time_for(self.amount, self.carry);
-        (self.amount, self.carry) = (Amount::ZERO, 0);
-        busy
+    fn is_leaky(&self) -> bool {
+        self.due_level.is_some()
     }
-
-    #[inline]
-    fn empty_at(&self) -> Instant {
-        self.at + self.drain.time_for(self.amount, self.carry)
-    }
-
-    fn refund(&mut self, floors: &mut Floors, amount: Amount, admitted: Instant) {
-        let known = floors
-            .first_from(admitted)
-            .unwrap_or((self.at, self.amount));
-        self.amount = self.amount - floors.refund(amount, admitted, known, self.drain);
-    }
-}
-
-/// Whether a rate's level takes account of the budget's latest spending.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-enum Latest {
-    #[default]
-    SpentHere,
-    CarriedOver,
-    Missed,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct OtherRate {
-    level: Level,
-    floors: Floors,
-    latest: Latest,
 }
 
 /// Most buckets have neither reservations nor a second rate.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct History {
-    floors: Floors,
-    latest: Latest,
-    others: Vec<OtherRate>,
+    rates: Rates,
+    journal: Option<Journal>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -130,95 +72,62 @@ pub struct Bucket {
 impl Bucket {
     #[cold]
     fn advance_history(&mut self, terms: &BucketTerms) {
-        let mut history = self.history.take().unwrap_or_default();
-        history.floors.fall_to(self.level.amount);
-        for other in &mut history.others {
-            other.level.drain_until(self.level.at);
-            other.floors.fall_to(other.level.amount);
+        let History { rates, journal } = &mut **self.history.get_or_insert_default();
+        let is_carried = rates.advance(&mut self.level, terms.drain, terms.is_leaky());
+        if rates.is_plain() && self.level.amount == Amount::ZERO {
+            // Time has repaid every reservation.
+            *journal = None;
         }
-        if self.level.drain != terms.drain {
-            self.change_rate(&mut history, terms);
+        if let Some(journal) = journal.as_mut().filter(|_| is_carried) {
+            journal.record(&self.level, None);
         }
-        // An empty level says nothing more, unless it shows that it has had the latest spending.
-        let is_live = |other: &OtherRate| other.level.amount > Amount::ZERO;
-        let is_all_empty = self.level.amount == Amount::ZERO && !history.others.iter().any(is_live);
-        history.others.retain(|other| {
-            is_live(other) || (other.latest == Latest::CarriedOver && !is_all_empty)
-        });
-        self.history =
-            (!history.floors.is_empty() || !history.others.is_empty()).then_some(history);
+        self.drop_empty_history();
     }
 
-    fn change_rate(&mut self, history: &mut History, terms: &BucketTerms) {
-        let others = &mut history.others;
-        let mut next = match others
-            .iter()
-            .position(|other| other.level.drain == terms.drain)
-        {
-            Some(index) => others.swap_remove(index),
-            None => OtherRate {
-                level: Level {
-                    at: self.level.at,
-                    drain: terms.drain,
-                    ..Level::default()
-                },
-                floors: Floors::default(),
-                latest: Latest::Missed,
-            },
+    fn drop_empty_history(&mut self) {
+        self.history
+            .take_if(|it| it.rates.is_plain() && it.journal.is_none());
+    }
+
+    /// Returns the receipt's mark.
+    #[inline]
+    fn charge(&mut self, demand: &Demand) -> u64 {
+        let mark = match self.history.is_some() || demand.is_reservation {
+            true => self.record(demand),
+            false => self.level.at.0,
         };
-        others.push(OtherRate {
-            level: self.level,
-            floors: std::mem::take(&mut history.floors),
-            latest: history.latest,
-        });
-        if next.latest == Latest::Missed {
-            next.latest = Latest::CarriedOver;
-            if let Some(spender) = others
-                .iter()
-                .find(|other| other.latest == Latest::SpentHere)
-            {
-                next.carry_over(spender, terms);
-            }
-        }
-        if others.len() > MOST_OTHER_RATES {
-            others.sort_unstable_by_key(|other| std::cmp::Reverse(other.level.empty_at()));
-            others.truncate(MOST_OTHER_RATES);
-        }
-        (self.level, history.floors, history.latest) = (next.level, next.floors, next.latest);
-    }
-
-    fn charge(&mut self, demand: &Demand) {
         self.level.amount += demand.cost;
-        if demand.is_reservation {
-            let history = self.history.get_or_insert_default();
-            history.floors.open(self.level.at, self.level.amount);
-        }
-        if let Some(history) = &mut self.history {
-            history.latest = Latest::SpentHere;
-            history
-                .others
-                .iter_mut()
-                .for_each(|other| other.latest = Latest::Missed);
-        }
+        mark
     }
-}
 
-impl OtherRate {
-    fn carry_over(&mut self, spender: &Self, terms: &BucketTerms) {
-        let spent = match terms.due_level {
-            Some(due_level) if spender.level.amount > Amount::ZERO => {
-                spender.level.amount + due_level - spender.level.drain.over(TICK, 0).0
-            }
-            _ => spender.level.amount,
-        };
-        if spent > self.level.amount {
-            // Reservations come along, but refunding them must not free what was spent at this rate.
-            if self.floors.is_empty() {
-                self.floors = spender.floors.clone();
-                self.floors.lower_by(self.level.amount);
-                self.floors.fall_to(spent);
-            }
-            (self.level.amount, self.level.carry) = (spent, 0);
+    #[inline(never)]
+    fn record(&mut self, demand: &Demand) -> u64 {
+        let History { rates, journal } = &mut **self.history.get_or_insert_default();
+        if demand.is_reservation {
+            journal.get_or_insert_with(|| Journal::starting_at(self.level, rates.clone()));
+        }
+        rates.note_spending();
+        let mark = journal
+            .as_mut()
+            .map(|journal| journal.record(&self.level, Some(demand)));
+        mark.unwrap_or(self.level.at.0)
+    }
+
+    fn journal(&mut self) -> Option<&mut Journal> {
+        self.history.as_mut()?.journal.as_mut()
+    }
+
+    /// Works the levels out again, after a refund has changed the journal.
+    fn replay(&mut self, terms: &BucketTerms) {
+        if let Some(History {
+            rates,
+            journal: Some(journal),
+        }) = self.history.as_deref_mut()
+        {
+            let now = self.level.at;
+            (self.level, *rates) = journal.replay(terms.is_leaky());
+            self.level.drain_until(now);
+            rates.advance(&mut self.level, terms.drain, terms.is_leaky());
         }
     }
 }
@@ -234,17 +143,14 @@ impl Algorithm for Bucket {
                 is_regular: true,
             }),
             repays_debt: true,
-            fits_any_cost: terms.due_level.is_some(),
+            fits_any_cost: terms.is_leaky(),
             ..Traits::default()
         }
     }
 
     fn unused(terms: &BucketTerms) -> Self {
         Self {
-            level: Level {
-                drain: terms.drain,
-                ..Level::default()
-            },
+            level: Level::empty(terms.drain, Instant::default()),
             ..Self::default()
         }
     }
@@ -295,35 +201,45 @@ impl Algorithm for Bucket {
             // Nobody was waiting, so no time was lost that could be made up.
             self.level.amount = self.level.amount.max(due_level);
         }
-        self.charge(demand);
-        self.level.at.0
+        self.charge(demand)
     }
 
-    fn settle(&mut self, _: &BucketTerms, _: &Env<'_>, receipt: Receipt, from: Amount, to: Amount) {
-        let admitted = Instant(receipt.mark);
+    fn settle(
+        &mut self,
+        terms: &BucketTerms,
+        _: &Env<'_>,
+        receipt: Receipt,
+        from: Amount,
+        to: Amount,
+    ) {
+        let (mark, refund) = (receipt.mark, from - to);
+        let reserved = if receipt.is_open { from } else { Amount::ZERO };
+        if !self
+            .journal()
+            .is_some_and(|it| it.settle(terms.drain, mark, reserved, refund))
+        {
+            self.credit(terms, refund, self.level.at - Instant(mark));
+        } else if refund > Amount::ZERO {
+            self.replay(terms);
+        }
         if to > from {
             self.charge(&Demand::of(to - from));
         }
-        let mut none = History::default();
-        let History { floors, others, .. } = self.history.as_deref_mut().unwrap_or(&mut none);
-        let carried = others.iter_mut().filter(|other| other.floors.has(admitted));
-        let carried = carried.map(|other| (&mut other.level, &mut other.floors));
-        for (level, floors) in carried.chain([(&mut self.level, floors)]) {
-            level.refund(floors, from - to, admitted);
-            if receipt.is_open {
-                floors.close(admitted);
-            }
+        if let Some(history) = &mut self.history {
+            history
+                .journal
+                .take_if(|journal| !journal.compact(terms.is_leaky()));
+            self.drop_empty_history();
         }
     }
 
-    // The spending may have been reported late, so no floor after it is sure to include it.
-    fn credit(&mut self, terms: &BucketTerms, amount: Amount, age: Span) {
-        let Level {
-            amount: level, at, ..
-        } = self.level;
-        let admitted = Instant(at.0.saturating_sub(age.0));
-        let floors = &mut self.history.get_or_insert_default().floors;
-        self.level.amount = level - floors.refund(amount, admitted, (at, level), terms.drain);
+    fn refund_all(&mut self, terms: &BucketTerms, _: &Env<'_>, _: &[(Receipt, Amount)]) {
+        self.journal().into_iter().for_each(Journal::refund_all);
+        self.replay(terms);
+    }
+
+    fn credit(&mut self, _: &BucketTerms, amount: Amount, age: Span) {
+        self.level.credit(amount, age);
     }
 
     fn gap(&self, terms: &BucketTerms, cost: Amount) -> Span {
@@ -339,9 +255,12 @@ impl Algorithm for Bucket {
 
     #[inline]
     fn idle_at(&self, _: &BucketTerms, _: &Env<'_>) -> Instant {
-        let others = self.history.iter().flat_map(|history| &history.others);
+        let others = self
+            .history
+            .iter()
+            .flat_map(|history| history.rates.others());
         let empty_at = others.fold(self.level.empty_at(), |last, other| {
-            last.max(other.level.empty_at())
+            last.max(other.empty_at())
         });
         empty_at + LOAD_MEMORY
     }

@@ -94,6 +94,8 @@ impl LocalWaiters {
         let entry = self.entries.remove(&id)?;
         self.deadlines.remove(&(entry.deadline, id));
         let line = self.lines.get_mut(&entry.line)?;
+        // It may have been holding back the next, whose turn must be seen to before its deadline.
+        line.visited = Instant::default();
         let lane = line.lanes.get_mut(&flow(entry.rank))?;
         lane.order.remove(&(entry.since, id));
         lane.total_cost = lane.total_cost - entry.cost;
