@@ -1,13 +1,14 @@
 //! The limiter through its public interface, in virtual time.
 
+mod budgets;
 mod costs;
 mod fleet;
 mod fleet_rig;
 mod keys;
 mod ledger;
 mod matches;
+mod model;
 mod overload;
-mod promises;
 mod queues;
 mod races;
 mod rates;

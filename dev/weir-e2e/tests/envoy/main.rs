@@ -4,6 +4,7 @@
 //! at a gate, and a bound on a rate uses the time that really passed.
 
 mod addresses;
+mod budgets;
 mod bulkheads;
 mod costs;
 mod deadlines;
