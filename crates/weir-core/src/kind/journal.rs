@@ -27,6 +27,8 @@ struct Entry {
     spent: Option<Amount>,
     /// How much of that is still reserved.
     open: Amount,
+    /// Whether some of that may have been reserved after `since`.
+    is_merged: bool,
     /// The level at its end, had the bucket been empty just after `since`.
     rest: Level,
 }
@@ -49,6 +51,14 @@ impl Entry {
         }
     }
 
+    /// Whether the two can become one with no loss.
+    fn can_absorb(&self, later: &Self) -> bool {
+        let is_exact = !self.is_merged || self.open == Amount::ZERO;
+        let is_settled = later.open == Amount::ZERO;
+        self.rest.drain == later.rest.drain
+            && ((is_exact && is_settled) || later.rest.at == self.since)
+    }
+
     fn followed_by(mut self, later: &Self) -> Self {
         match later.since == self.since {
             true => self.rest = later.rest,
@@ -59,6 +69,7 @@ impl Entry {
             .flatten()
             .reduce(|a, b| a + b);
         self.open += later.open;
+        self.is_merged |= later.open > Amount::ZERO && later.rest.at > self.since;
         self
     }
 
@@ -96,13 +107,14 @@ impl Journal {
             open: spending
                 .filter(|it| it.is_reservation)
                 .map_or(Amount::ZERO, |it| it.cost),
+            is_merged: false,
             rest: Level::empty(drain, at),
         };
         if let Some(last) = self.entries.last_mut() {
             let is_same_rate = last.rest.drain == drain;
             let last_mark = last.mark.max(last.rest.at.0);
             entry.mark = at.0.max(last_mark + u64::from(!is_same_rate));
-            if is_same_rate && (entry.open == Amount::ZERO || last.since == at) {
+            if last.can_absorb(&entry) {
                 *last = last.followed_by(&entry);
                 return entry.mark;
             }
@@ -160,15 +172,18 @@ impl Journal {
 
     /// Joins each entry that can no longer change to what came before it. False if none is left.
     pub fn compact(&mut self, is_leaky: bool) -> bool {
-        let is_closed = |entry: &Entry| entry.open == Amount::ZERO;
-        let Some(first_open) = self.entries.iter().position(|entry| !is_closed(entry)) else {
+        let Some(first_open) = self
+            .entries
+            .iter()
+            .position(|entry| entry.open > Amount::ZERO)
+        else {
             return false;
         };
         for entry in self.entries.drain(..first_open) {
             entry.replay(&mut self.start, is_leaky);
         }
         self.entries.dedup_by(|later, earlier| {
-            let joins = is_closed(later) && later.rest.drain == earlier.rest.drain;
+            let joins = earlier.can_absorb(later);
             if joins {
                 *earlier = earlier.followed_by(later);
             }

@@ -3,7 +3,7 @@
 use weir_policy::Amount;
 
 use super::parts::{Action, Decision, Parts, env};
-use crate::claim::{Claim, Pending, Verdict};
+use crate::claim::{Arrival, Claim, Pending, Verdict};
 use crate::decide::{Next, decide, inspect};
 use crate::kind::Wait;
 use crate::lease::Waiting;
@@ -233,16 +233,16 @@ impl<S: CellStore> Parts<S> {
         else {
             return;
         };
+        // It is told what it would meet if it came again.
+        let retry = Arrival {
+            at: now.monotonic,
+            origin: pending.arrival.origin,
+            ..Arrival::default()
+        };
         self.with_budgets(rules, now, |context, cells| {
-            inspect(context, cells, &mut pending.claims, &pending.arrival)
+            inspect(context, cells, &mut pending.claims, &retry)
         });
-        for (index, claim) in pending.claims.iter_mut().enumerate() {
-            if index == entry.claim {
-                claim.verdict = Verdict::Refuses;
-            } else if claim.verdict == Verdict::Refuses && claim.limit(rules).queue.is_some() {
-                claim.verdict = Verdict::Waits;
-            }
-        }
+        pending.claims[entry.claim].verdict = Verdict::Refuses;
         self.answer(
             rules,
             now,

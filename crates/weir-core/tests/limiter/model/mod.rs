@@ -9,6 +9,7 @@
 //!
 //! `WEIR_SEEDS` sets how many seeds run, and `WEIR_FIRST_SEED` the first.
 
+mod crowded;
 mod driver;
 mod events;
 mod policy;
