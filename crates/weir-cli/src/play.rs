@@ -1,16 +1,12 @@
 //! `weir play`: the playground's static files, and the policy to open in it.
 
+use std::future;
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use axum::Router;
-use axum::body::Body;
-use axum::extract::Request;
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
-use axum::routing::get;
 use tokio::net::TcpListener;
+use weir_ledger::server::{self, HeaderValue, Request, Response, StatusCode, TEXT, reply};
 
 use crate::input::Source;
 use crate::{output, proxy_args};
@@ -49,12 +45,29 @@ pub fn run(args: Args) -> Result<()> {
             "The playground is at http://{}/\n",
             listener.local_addr()?
         ))?;
-        let files = get(async move |request| answer(&request, args.policy.as_deref()));
-        Ok(axum::serve(listener, Router::new().fallback_service(files)).await?)
+        let answer = move |request| {
+            let mut response = answer(&request, args.policy.as_deref());
+            let headers = response.headers_mut();
+            headers.insert(
+                "x-content-type-options",
+                HeaderValue::from_static("nosniff"),
+            );
+            headers.insert("cache-control", HeaderValue::from_static("no-cache"));
+            future::ready(response)
+        };
+        server::serve(listener, future::pending(), answer).await;
+        Ok(())
     })
 }
 
 fn answer(request: &Request, policy: Option<&Path>) -> Response {
+    if !matches!(request.method().as_str(), "GET" | "HEAD") {
+        let mut response = reply(StatusCode::METHOD_NOT_ALLOWED, TEXT, "");
+        response
+            .headers_mut()
+            .insert("allow", HeaderValue::from_static("GET,HEAD"));
+        return response;
+    }
     let host = request
         .headers()
         .get("host")
@@ -97,8 +110,6 @@ fn is_direct(authority: &str) -> bool {
         || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
 }
 
-const TEXT: &str = "text/plain; charset=utf-8";
-
 fn media_type(path: &str) -> &'static str {
     match path.rsplit('.').next() {
         Some("html") => "text/html; charset=utf-8",
@@ -110,13 +121,4 @@ fn media_type(path: &str) -> &'static str {
         Some("png") => "image/png",
         _ => "application/octet-stream",
     }
-}
-
-fn reply(status: StatusCode, media_type: &'static str, body: impl Into<Body>) -> Response {
-    let headers = [
-        ("content-type", media_type),
-        ("x-content-type-options", "nosniff"),
-        ("cache-control", "no-cache"),
-    ];
-    (status, headers, body.into()).into_response()
 }

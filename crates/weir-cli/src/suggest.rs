@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use weir_policy::Span;
-use weir_replay::{Suggester, Wish};
+use weir_replay::{SuggestOptions, Suggester};
 
 use crate::logs::LogArgs;
 use crate::output;
@@ -17,7 +17,7 @@ pub struct Args {
     #[arg(long, value_name = "KEY")]
     per: Option<String>,
     /// The span that the limit covers
-    #[arg(long, value_name = "DURATION", default_value_t = Wish::default().window)]
+    #[arg(long, value_name = "DURATION", default_value_t = SuggestOptions::default().window)]
     window: Span,
     #[command(flatten)]
     logs: LogArgs,
@@ -34,12 +34,12 @@ fn share(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let wish = Wish {
+    let options = SuggestOptions {
         untouched: args.untouched,
         per: args.per,
         window: args.window,
     };
-    let suggester = Suggester::new(wish, &args.logs.mapping())?;
+    let suggester = Suggester::new(options, &args.logs.mapping())?;
     let log = args.logs.read(&[&suggester.probe()?])?;
     let progress = Progress::new();
     let suggestion = suggester.suggest(&log, &mut |done| {

@@ -2,37 +2,37 @@
 
 use std::fmt;
 
+use comfy_table::{CellAlignment, presets};
 use indicatif::HumanCount;
 
 /// The first column holds names, and the rest are aligned to the right.
-pub struct Table(Vec<Vec<String>>);
+pub struct Table(comfy_table::Table);
 
 impl Table {
     pub fn new(columns: &[&str]) -> Self {
-        Self(vec![columns.iter().map(ToString::to_string).collect()])
+        let mut table = comfy_table::Table::new();
+        table.load_style(presets::NOTHING).set_header(columns);
+        for column in table.column_iter_mut() {
+            column.set_padding((0, 2));
+            if column.index > 0 {
+                column.set_cell_alignment(CellAlignment::Right);
+            }
+        }
+        Self(table)
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
-        self.0.push(cells.into_iter().collect());
+        self.0.add_row(cells);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.len() == 1
+        self.0.is_empty()
     }
 }
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let width = |column: usize| self.0.iter().map(|row| row[column].chars().count()).max();
-        let widths: Vec<_> = (0..self.0[0].len()).filter_map(width).collect();
-        for row in &self.0 {
-            let mut line = format!("{:1$}", row[0], widths[0]);
-            for (cell, width) in row.iter().zip(&widths).skip(1) {
-                line += &format!("  {cell:>width$}");
-            }
-            writeln!(f, "{}", line.trim_end())?;
-        }
-        Ok(())
+        writeln!(f, "{}", self.0.trim_fmt())
     }
 }
 

@@ -3,6 +3,7 @@
 //!
 //! The host supplies the time, a seed and a [store]. It reports events through the limiter's
 //! `handle_*` methods, and after each one carries out what [`Limiter::poll_action`] yields.
+//! [`host`] has that loop.
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
@@ -13,6 +14,7 @@ mod deadline;
 mod decide;
 mod digest;
 mod encoding;
+pub mod host;
 pub mod kind;
 mod lease;
 mod limiter;

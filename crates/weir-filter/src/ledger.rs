@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use proxy_wasm::hostcalls;
-use proxy_wasm::types::{BufferType, MapType};
+use proxy_wasm::types::{BufferType, LogLevel, MapType};
 use rustc_hash::FxHashMap;
 use weir_core::Headers;
 use weir_core::wire::{MAX_BODY, PATH};
@@ -18,6 +18,8 @@ pub struct Ledger {
     authorization: Option<String>,
     /// The core's id for each of the host's tokens.
     calls: FxHashMap<u32, u64>,
+    /// Why the last call failed, so that an outage is logged once.
+    last_error: Option<String>,
 }
 
 impl Ledger {
@@ -29,10 +31,11 @@ impl Ledger {
             authorization: token
                 .map(|token| format!("Bearer {}", String::from_utf8_lossy(token.trim_ascii()))),
             calls: FxHashMap::default(),
+            last_error: None,
         }
     }
 
-    /// Says whether an answer, or word of a failure, will come.
+    /// Returns false if the call could not be made. Otherwise Envoy calls back, even if it fails.
     pub fn call(&mut self, id: u64, body: &[u8]) -> bool {
         let mut headers = vec![
             (":method", "POST"),
@@ -49,16 +52,20 @@ impl Ledger {
         );
         let token =
             hostcalls::dispatch_http_call(&self.cluster, headers, Some(body), vec![], self.timeout);
-        token.map(|token| self.calls.insert(token, id)).is_ok()
+        match token {
+            Ok(token) => drop(self.calls.insert(token, id)),
+            Err(_) => self.log_error(Some("its cluster is unknown or has no healthy host".into())),
+        }
+        token.is_ok()
     }
 
-    /// The id of the call that has ended, and its answer or why there is none.
+    /// The id of the call that has ended, and its answer unless it failed.
     pub fn answer(
         &mut self,
         token: u32,
         header_count: usize,
         length: usize,
-    ) -> Option<(u64, Result<Vec<u8>, String>)> {
+    ) -> Option<(u64, Option<Vec<u8>>)> {
         let id = self.calls.remove(&token)?;
         let headers = Lazy::new(MapType::HttpCallResponseHeaders);
         // A call that was reset has no header map to read.
@@ -78,6 +85,15 @@ impl Ledger {
             Some(b"401" | b"403") => Err("it does not accept WEIR_LEDGER_TOKEN".into()),
             Some(status) => Err(format!("status {}", status.escape_ascii())),
         };
-        Some((id, answer))
+        self.log_error(answer.as_ref().err().cloned());
+        Some((id, answer.ok()))
+    }
+
+    fn log_error(&mut self, error: Option<String>) {
+        if let Some(cause) = error.as_ref().filter(|_| error != self.last_error) {
+            let message = format!("weir: a call to the ledger failed: {cause}");
+            let _ = hostcalls::log(LogLevel::Warn, &message);
+        }
+        self.last_error = error;
     }
 }

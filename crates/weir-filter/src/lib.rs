@@ -13,13 +13,14 @@
 
 mod attributes;
 mod headers;
+mod host;
 mod ledger;
+mod plugin;
 mod root;
 mod shared_data;
 mod stats;
 mod stream;
 mod system;
-mod worker;
 
 use proxy_wasm::types::LogLevel;
 

@@ -7,14 +7,14 @@ use std::rc::Rc;
 use proxy_wasm::hostcalls;
 use proxy_wasm::traits::{Context, HttpContext, RootContext};
 use proxy_wasm::types::{Action, ContextType, LogLevel};
-use weir_core::Setup;
 use weir_core::store::Pages;
+use weir_core::{Now, Setup};
 
 use crate::attributes::property;
+use crate::plugin::Plugin;
 use crate::shared_data::{EnvoyData, Limiter};
 use crate::stream::Stream;
-use crate::system;
-use crate::worker::Worker;
+use crate::{host, system};
 
 /// The `root_id` of a plugin that serves the report and limits nothing.
 const REPORT_ROOT: &[u8] = b"weir-report";
@@ -24,7 +24,7 @@ const ANSWERS_PER_CALL: usize = 48;
 
 pub struct Root {
     id: u32,
-    worker: Option<Rc<RefCell<Worker>>>,
+    plugin: Option<Rc<RefCell<Plugin>>>,
     serves_report: bool,
 }
 
@@ -32,7 +32,7 @@ impl Root {
     pub fn new(id: u32) -> Self {
         Self {
             id,
-            worker: None,
+            plugin: None,
             serves_report: false,
         }
     }
@@ -60,22 +60,32 @@ impl Root {
         Ok(Limiter::new(policy, setup, Pages::new(EnvoyData)))
     }
 
-    fn with_worker(&self, action: impl FnOnce(&mut Worker)) {
-        if let Some(worker) = &self.worker {
-            action(&mut worker.borrow_mut());
+    fn with_plugin(&self, action: impl FnOnce(&mut Plugin, Now)) {
+        if let Some(plugin) = &self.plugin {
+            let mut plugin = plugin.borrow_mut();
+            let now = plugin.clock.now();
+            action(&mut plugin, now);
         }
     }
 }
 
 impl Context for Root {
     fn on_http_call_response(&mut self, token: u32, header_count: usize, length: usize, _: usize) {
-        self.with_worker(|worker| worker.read_ledger_answer(token, header_count, length));
+        self.with_plugin(|Plugin { worker, envoy, .. }, now| {
+            let ledger = envoy.ledger.as_mut();
+            if let Some((id, body)) = ledger.and_then(|it| it.answer(token, header_count, length)) {
+                worker.handle_ledger_reply(now, id, body.as_deref(), envoy);
+            }
+        });
     }
 }
 
 impl Drop for Root {
     fn drop(&mut self) {
-        self.with_worker(Worker::retire);
+        self.with_plugin(|plugin, now| {
+            plugin.worker.retire(now, &mut plugin.envoy);
+            plugin.publish_stats();
+        });
     }
 }
 
@@ -83,25 +93,28 @@ impl RootContext for Root {
     fn on_configure(&mut self, _: usize) -> bool {
         self.serves_report = property(&["plugin_root_id"]).as_deref() == Some(REPORT_ROOT);
         match self.limiter() {
-            Ok(limiter) => self.worker = Some(Rc::new(RefCell::new(Worker::new(self.id, limiter)))),
+            Ok(limiter) => self.plugin = Some(Rc::new(RefCell::new(Plugin::new(self.id, limiter)))),
             Err(message) => drop(hostcalls::log(LogLevel::Error, &format!("weir: {message}"))),
         }
         if !self.serves_report {
-            // A proxy makes itself known to its fleet before any request comes.
-            self.with_worker(|worker| {
-                let now = worker.clock.now();
-                worker.follow_up(now);
-            });
+            self.with_plugin(|plugin, now| plugin.worker.run_actions(now, &mut plugin.envoy));
         }
-        self.worker.is_some()
+        self.plugin.is_some()
     }
 
     fn on_tick(&mut self) {
-        self.with_worker(Worker::tick);
+        self.with_plugin(|plugin, now| {
+            plugin.worker.handle_tick(now, &mut plugin.envoy);
+            plugin.publish_stats();
+        });
     }
 
     fn on_queue_ready(&mut self, queue: u32) {
-        self.with_worker(|worker| worker.read_mailbox(queue));
+        self.with_plugin(|plugin, now| {
+            if let Some(line) = host::read_wake(queue) {
+                plugin.worker.handle_wake(now, line, &mut plugin.envoy);
+            }
+        });
     }
 
     fn get_type(&self) -> Option<ContextType> {
@@ -109,24 +122,24 @@ impl RootContext for Root {
     }
 
     fn create_http_context(&self, id: u32) -> Option<Box<dyn HttpContext>> {
-        let worker = self.worker.clone()?;
+        let plugin = self.plugin.clone()?;
         Some(if self.serves_report {
-            Box::new(ReportRequest(worker))
+            Box::new(ReportRequest(plugin))
         } else {
-            Box::new(Stream::new(id, worker))
+            Box::new(Stream::new(id, plugin))
         })
     }
 }
 
-struct ReportRequest(Rc<RefCell<Worker>>);
+struct ReportRequest(Rc<RefCell<Plugin>>);
 
 impl Context for ReportRequest {}
 
 impl HttpContext for ReportRequest {
     fn on_http_request_headers(&mut self, _: usize, _: bool) -> Action {
-        let mut worker = self.0.borrow_mut();
-        let now = worker.clock.now();
-        let body = serde_json::to_vec(&worker.limiter.report(now)).unwrap_or_default();
+        let mut plugin = self.0.borrow_mut();
+        let now = plugin.clock.now();
+        let body = serde_json::to_vec(&plugin.worker.limiter.report(now)).unwrap_or_default();
         let headers = vec![
             ("content-type", "application/json"),
             ("cache-control", "no-store"),

@@ -3,7 +3,8 @@
 use proxy_wasm::hostcalls;
 use weir_core::store::{EntryId, Pages, SharedData, Version};
 
-pub type Limiter = weir_core::Limiter<Pages<EnvoyData>>;
+pub type Cells = Pages<EnvoyData>;
+pub type Limiter = weir_core::Limiter<Cells>;
 
 /// Matches no entry, so a write with it can only create one. Zero would overwrite blindly.
 const IF_ABSENT: u32 = u32::MAX;

@@ -10,25 +10,26 @@ use weir_core::{Admission, Decision, End, HeaderEdit};
 
 use crate::attributes::{HostRequest, integer};
 use crate::headers::{self, Lazy};
-use crate::worker::{Worker, prepare_upstream};
+use crate::host::{prepare_upstream, send_refusal};
+use crate::plugin::Plugin;
 
 /// Envoy's response flags for an upstream that timed out, reset, closed or broke its protocol.
 const UPSTREAM_FAULTS: u64 = 1 << 2 | 1 << 4 | 1 << 5 | 1 << 6 | 1 << 19 | 1 << 23;
 
 pub struct Stream {
     id: u32,
-    worker: Rc<RefCell<Worker>>,
+    plugin: Rc<RefCell<Plugin>>,
     is_held: bool,
-    /// Absent too when an earlier filter replied, so that the request never came here.
+    /// Also `None` if an earlier filter replied, so that this one never saw the request.
     admission: Option<Admission>,
     is_complete: bool,
 }
 
 impl Stream {
-    pub fn new(id: u32, worker: Rc<RefCell<Worker>>) -> Self {
+    pub fn new(id: u32, plugin: Rc<RefCell<Plugin>>) -> Self {
         Self {
             id,
-            worker,
+            plugin,
             is_held: false,
             admission: None,
             is_complete: false,
@@ -37,7 +38,7 @@ impl Stream {
 
     fn collect_release(&mut self) {
         if self.is_held {
-            self.admission = self.worker.borrow_mut().released.remove(&self.id);
+            self.admission = self.plugin.borrow_mut().envoy.released.remove(&self.id);
             self.is_held = self.admission.is_none();
         }
     }
@@ -57,53 +58,47 @@ impl Stream {
 
 impl Context for Stream {}
 
-/// The host deletes a stream straight after it is done, so one call serves for both.
+/// Envoy deletes a stream as soon as it is done, so ending it here saves a call into the VM.
 impl Drop for Stream {
     fn drop(&mut self) {
         self.collect_release();
         if self.admission.is_none() && !self.is_held {
             return;
         }
-        let mut worker = self.worker.borrow_mut();
+        let Plugin {
+            worker,
+            envoy,
+            clock,
+            ..
+        } = &mut *self.plugin.borrow_mut();
         let is_timed = self.admission.as_ref().is_none_or(Admission::is_timed);
-        let now = if is_timed {
-            worker.clock.now()
-        } else {
-            worker.recently
-        };
+        let now = if is_timed { clock.now() } else { clock.latest };
         match self.admission.take() {
-            Some(admission) => drop(worker.limiter.handle_end(now, admission, self.end())),
-            None => worker.limiter.handle_cancel(now, self.id.into()),
+            Some(admission) => worker.handle_end(now, admission, self.end(), envoy, |_| ()),
+            None => worker.handle_cancel(now, self.id.into(), envoy),
         }
-        worker.follow_up(now);
     }
 }
 
 impl HttpContext for Stream {
     fn on_http_request_headers(&mut self, _: usize, is_end: bool) -> Action {
-        let mut worker = self.worker.borrow_mut();
+        let plugin = &mut *self.plugin.borrow_mut();
         let header_map = headers::fetch(MapType::HttpRequestHeaders);
-        let now = worker.clock.now();
+        let now = plugin.clock.now();
         let request = HostRequest::new(&header_map, !is_end);
-        worker.log_keys(&request);
-        let action = match worker.limiter.handle_request(now, self.id.into(), &request) {
+        plugin.log_keys(&request);
+        let Plugin { worker, envoy, .. } = plugin;
+        match worker.handle_request(now, self.id.into(), &request, envoy) {
             Decision::Admit(admission) => {
                 prepare_upstream(&admission);
                 let is_limited = admission.limits().next().is_some();
                 self.admission = is_limited.then_some(admission);
-                Action::Continue
+                return Action::Continue;
             }
-            Decision::Hold => {
-                self.is_held = true;
-                Action::Pause
-            }
-            Decision::Refuse(refusal) => {
-                worker.send(&refusal);
-                Action::Pause
-            }
-        };
-        worker.follow_up(now);
-        action
+            Decision::Hold => self.is_held = true,
+            Decision::Refuse(refusal) => send_refusal(&refusal, &worker.limiter),
+        }
+        Action::Pause
     }
 
     fn on_http_response_headers(&mut self, _: usize, is_last: bool) -> Action {
@@ -112,12 +107,15 @@ impl HttpContext for Stream {
         let Some(admission) = &mut self.admission else {
             return Action::Continue;
         };
-        let mut worker = self.worker.borrow_mut();
+        let Plugin {
+            worker,
+            envoy,
+            clock,
+            ..
+        } = &mut *self.plugin.borrow_mut();
         let response = Lazy::new(MapType::HttpResponseHeaders);
         if admission.follows_response() {
-            let now = worker.clock.now();
-            worker.limiter.handle_response(now, admission, &response);
-            worker.follow_up(now);
+            worker.handle_response(clock.now(), admission, &response, envoy);
         }
         worker
             .limiter

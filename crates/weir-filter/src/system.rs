@@ -7,10 +7,13 @@ use weir_policy::Span;
 /// How late a step of the wall clock may be noticed.
 const WALL_INTERVAL: Span = Span::millis(100);
 
-/// Between steps the two clocks run together, so most readings need only the monotonic one.
+/// Unless the wall clock is adjusted, the two clocks advance together, so most readings need only the monotonic one.
 #[derive(Default)]
 pub struct Clock {
+    /// The last time that both clocks were read.
     both_read: Option<Now>,
+    /// What [`Self::now`] last returned.
+    pub latest: Now,
 }
 
 impl Clock {
@@ -19,7 +22,7 @@ impl Clock {
         let micros = |clock| unsafe { wasi::clock_time_get(clock, 0) }.unwrap_or_default() / 1000;
         let read_monotonic = || Instant(micros(wasi::CLOCKID_MONOTONIC));
         let monotonic = read_monotonic();
-        match self.both_read {
+        self.latest = match self.both_read {
             Some(then) if monotonic - then.monotonic < WALL_INTERVAL => Now {
                 monotonic,
                 wall: then.wall + (monotonic - then.monotonic),
@@ -29,7 +32,8 @@ impl Clock {
                 wall: Span(micros(wasi::CLOCKID_REALTIME)),
                 monotonic: read_monotonic(),
             }),
-        }
+        };
+        self.latest
     }
 }
 

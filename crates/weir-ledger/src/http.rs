@@ -1,79 +1,31 @@
 //! The three endpoints.
 
-use std::convert::Infallible;
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::body::{Body, Bytes, Incoming};
-use hyper::header::{CONTENT_TYPE, HeaderValue};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper::{Method, Request, Response, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
-use tokio::net::TcpListener;
-use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Body;
+use hyper::header::CONTENT_TYPE;
+use hyper::{Method, StatusCode};
+use tokio::time::timeout;
 use weir_core::wire::{self, MAX_BODY, PATH};
 
-use crate::clerk::Inbox;
-use crate::log;
+use crate::committer::{CommitQueue, DEADLINE};
 use crate::metrics::{Metrics, Rejection};
+use crate::server::{Request, Response, TEXT, reply};
 use crate::token::Token;
 
-/// The longest `fleet.timeout`: no proxy waits for a later answer.
-pub const DEADLINE: Duration = Duration::from_secs(2);
-/// A connection that sends no request for this long is closed.
-const IDLE_CONNECTION: Duration = Duration::from_secs(120);
-const MAX_HEAD: usize = 64 * 1024;
 const BINARY: &str = "application/octet-stream";
-const TEXT: &str = "text/plain; charset=utf-8";
 
 pub struct Service {
     pub token: Token,
-    pub inbox: Inbox,
+    pub queue: CommitQueue,
     pub metrics: Arc<Metrics>,
 }
 
 impl Service {
-    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
-        let (service, graceful) = (Arc::new(self), GracefulShutdown::new());
-        let mut server = http1::Builder::new();
-        server
-            .timer(TokioTimer::new())
-            .header_read_timeout(IDLE_CONNECTION)
-            .max_buf_size(MAX_HEAD);
-        let (mut stop, mut connections) = (pin!(stop), JoinSet::new());
-        loop {
-            let accepted = tokio::select! {
-                accepted = listener.accept() => accepted,
-                Some(_) = connections.join_next() => continue,
-                () = &mut stop => break,
-            };
-            let Ok((stream, _)) = accepted.inspect_err(|error| {
-                log(format_args!("error: cannot accept a connection: {error}"));
-            }) else {
-                // Most likely out of file descriptors, which trying again at once would not cure.
-                sleep(Duration::from_secs(1)).await;
-                continue;
-            };
-            let _ = stream.set_nodelay(true);
-            let service = Arc::clone(&service);
-            let answer = service_fn(move |request| Arc::clone(&service).answer(request));
-            connections
-                .spawn(graceful.watch(server.serve_connection(TokioIo::new(stream), answer)));
-        }
-        drop(listener);
-        let _ = timeout(DEADLINE, graceful.shutdown()).await;
-    }
-
-    async fn answer(
-        self: Arc<Self>,
-        request: Request<Incoming>,
-    ) -> Result<Response<Full<Bytes>>, Infallible> {
-        Ok(match (request.method(), request.uri().path()) {
+    pub async fn answer(self: Arc<Self>, request: Request) -> Response {
+        match (request.method(), request.uri().path()) {
             (&Method::POST, PATH) => self.answer_proxy(request).await,
             (&Method::GET | &Method::HEAD, "/healthz") if self.metrics.store_is_up() => {
                 reply(StatusCode::OK, TEXT, "ok\n")
@@ -82,32 +34,32 @@ impl Service {
             (&Method::GET, "/metrics") => reply(
                 StatusCode::OK,
                 "text/plain; version=0.0.4; charset=utf-8",
-                self.metrics.to_string(),
+                self.metrics.render(),
             ),
             _ => reply(
                 StatusCode::NOT_FOUND,
                 TEXT,
                 format!("a Weir ledger answers POST {PATH}, GET /healthz and GET /metrics\n"),
             ),
-        })
+        }
     }
 
-    async fn answer_proxy(&self, request: Request<Incoming>) -> Response<Full<Bytes>> {
+    async fn answer_proxy(&self, request: Request) -> Response {
         let started = Instant::now();
         let outcome = timeout(DEADLINE, self.lease(request)).await;
         match outcome.unwrap_or(Err(Rejection::TimedOut)) {
             Ok(answers) => {
-                self.metrics.note_answer(started.elapsed());
+                self.metrics.record_answer(started.elapsed());
                 reply(StatusCode::OK, BINARY, answers)
             }
             Err(rejection) => {
-                self.metrics.note_rejection(rejection);
+                self.metrics.record_rejection(rejection);
                 explain(rejection)
             }
         }
     }
 
-    async fn lease(&self, request: Request<Incoming>) -> Result<Vec<u8>, Rejection> {
+    async fn lease(&self, request: Request) -> Result<Vec<u8>, Rejection> {
         if !self.token.admits(request.headers()) {
             return Err(Rejection::Unauthorized);
         }
@@ -124,11 +76,11 @@ impl Service {
             None => Rejection::Malformed,
         })?;
         let items = wire::decode(&body.to_bytes()).map_err(|_| Rejection::Malformed)?;
-        Ok(wire::encode(&self.inbox.submit(items).await?))
+        Ok(wire::encode(&self.queue.submit(items).await?))
     }
 }
 
-fn explain(rejection: Rejection) -> Response<Full<Bytes>> {
+fn explain(rejection: Rejection) -> Response {
     let status = match rejection {
         Rejection::Unauthorized => StatusCode::UNAUTHORIZED,
         Rejection::Malformed => StatusCode::BAD_REQUEST,
@@ -136,12 +88,4 @@ fn explain(rejection: Rejection) -> Response<Full<Bytes>> {
         _ => StatusCode::SERVICE_UNAVAILABLE,
     };
     reply(status, TEXT, format!("{}\n", rejection.cause()))
-}
-
-fn reply(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Response<Full<Bytes>> {
-    let mut response = Response::new(Full::new(body.into()));
-    *response.status_mut() = status;
-    let kind = HeaderValue::from_static(kind);
-    response.headers_mut().insert(CONTENT_TYPE, kind);
-    response
 }

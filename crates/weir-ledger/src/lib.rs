@@ -1,17 +1,17 @@
 //! The service from which a fleet of proxies leases its limits.
 //!
-//! It decides nothing and remembers nothing: it gathers the items that proxies send, has
-//! `weir_core::ledger` apply them to a store's records, and answers once those are committed.
+//! It keeps no state of its own: it gathers the items that proxies send, has
+//! `weir_ledger_core` apply them to a store's records, and answers once those are committed.
 
 mod batch;
-mod clerk;
+mod committer;
 mod http;
+mod log;
 mod metrics;
+pub mod server;
 mod store;
 mod token;
 
-use std::fmt;
-use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -20,6 +20,7 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use log::log;
 pub use store::{Certificates, StoreOptions};
 
 pub struct Options {
@@ -62,18 +63,14 @@ async fn serve(options: Options) -> Result<()> {
         "The ledger is ready on http://{}, with its records in {store}",
         listener.local_addr()?
     ));
-    let metrics = Arc::new(metrics::Metrics::default());
-    let (inbox, clerk) = clerk::hire(store, Arc::clone(&metrics));
-    let service = http::Service {
+    let metrics = Arc::new(metrics::Metrics::new()?);
+    let (queue, committer) = committer::start(store, Arc::clone(&metrics));
+    let service = Arc::new(http::Service {
         token,
-        inbox,
+        queue,
         metrics,
-    };
-    tokio::join!(service.serve(listener, stop), clerk);
+    });
+    let answer = move |request| Arc::clone(&service).answer(request);
+    tokio::join!(server::serve(listener, stop, answer), committer);
     Ok(())
-}
-
-/// Unlike `eprintln!`, does not panic when the terminal has gone.
-fn log(message: impl fmt::Display) {
-    let _ = writeln!(io::stderr(), "{message}");
 }

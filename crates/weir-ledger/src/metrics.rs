@@ -1,17 +1,19 @@
 //! What the ledger tells its operator, as Prometheus text and in its log.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use prometheus::core::Collector;
+use prometheus::{
+    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    TextEncoder,
+};
 use weir_core::wire::Membership;
 
-use crate::log;
+use crate::log::log;
 
-const BUCKETS_MS: [u32; 10] = [1, 2, 5, 10, 25, 50, 100, 250, 500, 1000];
+const BUCKET_SECONDS: [f64; 10] = [0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0];
 /// Policy names come from proxies, so their number is bounded and they are forgotten.
 const MAX_FLEETS: usize = 1000;
 const FLEET_MEMORY: Duration = Duration::from_secs(60);
@@ -60,62 +62,90 @@ impl Rejection {
     }
 }
 
-#[derive(Default)]
-pub struct Counter(AtomicU64);
-
-impl Counter {
-    pub fn add(&self, amount: usize) {
-        self.0.fetch_add(amount as u64, Relaxed);
-    }
-
-    fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-}
-
-#[derive(Default)]
 pub struct Metrics {
-    pub items: Counter,
-    pub commits: Counter,
-    pub conflicts: Counter,
-    store_errors: Counter,
-    store_is_down: AtomicBool,
-    /// Answers by the first of [`BUCKETS_MS`] that they fit, then the rest.
-    answers: [Counter; BUCKETS_MS.len() + 1],
-    answer_micros: Counter,
-    rejections: [Counter; REJECTIONS.len()],
+    pub items: IntCounter,
+    pub commits: IntCounter,
+    pub conflicts: IntCounter,
+    store_errors: IntCounter,
+    store_up: IntGauge,
+    answer_seconds: Histogram,
+    rejected: IntCounterVec,
+    proxies: IntGaugeVec,
+    digest_keys_disagree: IntGaugeVec,
+    registry: Registry,
     rejections_logged: Mutex<[Option<Instant>; REJECTIONS.len()]>,
     fleets: Mutex<BTreeMap<String, (Membership, Instant)>>,
 }
 
 impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new_custom(Some("weir_ledger".into()), None)?;
+        let counter = |name, help| register(&registry, IntCounter::new(name, help));
+        let by_policy = |name, help| {
+            register(
+                &registry,
+                IntGaugeVec::new(Opts::new(name, help), &["policy"]),
+            )
+        };
+        let store_up = IntGauge::new("store_up", "Whether the store last worked.");
+        let answers = HistogramOpts::new("answer_seconds", "Time to answer a proxy.");
+        let answers = Histogram::with_opts(answers.buckets(BUCKET_SECONDS.into()));
+        let rejected = Opts::new("rejected_total", "Requests or items turned away.");
+        let metrics = Self {
+            items: counter("items_total", "Items committed.")?,
+            commits: counter("commits_total", "Batches committed.")?,
+            conflicts: counter(
+                "conflicts_total",
+                "Records that another ledger changed first.",
+            )?,
+            store_errors: counter("store_errors_total", "Failed uses of the store.")?,
+            store_up: register(&registry, store_up)?,
+            answer_seconds: register(&registry, answers)?,
+            rejected: register(&registry, IntCounterVec::new(rejected, &["reason"]))?,
+            proxies: by_policy("proxies", "Live proxies that run a policy.")?,
+            digest_keys_disagree: by_policy(
+                "digest_keys_disagree",
+                "Whether they differ in WEIR_DIGEST_KEY.",
+            )?,
+            registry,
+            rejections_logged: Mutex::default(),
+            fleets: Mutex::default(),
+        };
+        metrics.store_up.set(1);
+        // Every reason is listed from the start, so that its first increase can be seen.
+        for (reason, _) in REJECTIONS {
+            metrics.rejected.with_label_values(&[reason]);
+        }
+        Ok(metrics)
+    }
+
     pub fn store_is_up(&self) -> bool {
-        !self.store_is_down.load(Relaxed)
+        self.store_up.get() == 1
     }
 
-    /// Returns whether this is news.
-    pub fn note_store(&self, worked: bool) -> bool {
-        self.store_errors.add(usize::from(!worked));
-        self.store_is_down.swap(!worked, Relaxed) == worked
+    /// Returns whether the store's health has changed.
+    pub fn record_store_result(&self, worked: bool) -> bool {
+        let has_changed = self.store_is_up() != worked;
+        self.store_errors.inc_by((!worked).into());
+        self.store_up.set(worked.into());
+        has_changed
     }
 
-    pub fn note_answer(&self, took: Duration) {
-        let bucket = BUCKETS_MS.partition_point(|&ms| Duration::from_millis(ms.into()) < took);
-        self.answers[bucket].add(1);
-        self.answer_micros.add(took.as_micros() as usize);
+    pub fn record_answer(&self, took: Duration) {
+        self.answer_seconds.observe(took.as_secs_f64());
     }
 
-    pub fn note_rejection(&self, rejection: Rejection) {
-        self.rejections[rejection as usize].add(1);
+    pub fn record_rejection(&self, rejection: Rejection) {
+        let (reason, cause) = REJECTIONS[rejection as usize];
+        self.rejected.with_label_values(&[reason]).inc();
         let logged = &mut lock(&self.rejections_logged)[rejection as usize];
         if logged.is_none_or(|logged| logged.elapsed() >= LOG_INTERVAL) {
             *logged = Some(Instant::now());
-            let cause = rejection.cause();
             log(format_args!("warning: a proxy was turned away: {cause}"));
         }
     }
 
-    pub fn note_fleet(&self, policy: &str, membership: Membership) {
+    pub fn record_fleet(&self, policy: &str, membership: Membership) {
         let mut fleets = lock(&self.fleets);
         if !fleets.contains_key(policy) {
             fleets.retain(|_, (_, heard)| heard.elapsed() < FLEET_MEMORY);
@@ -137,87 +167,30 @@ impl Metrics {
         }
     }
 
-    fn write_answers(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = family(f, "answer_seconds", "histogram", "Time to answer a proxy.")?;
-        let bounds = BUCKETS_MS.map(|ms| (f64::from(ms) / 1e3).to_string());
-        let bounds = bounds.iter().map(String::as_str).chain(["+Inf"]);
-        let mut count = 0;
-        for (bound, answers) in bounds.zip(&self.answers) {
-            count += answers.get();
-            writeln!(f, "{name}_bucket{{le=\"{bound}\"}} {count}")?;
-        }
-        writeln!(f, "{name}_sum {}", self.answer_micros.get() as f64 / 1e6)?;
-        writeln!(f, "{name}_count {count}")
-    }
-
-    fn write_fleets(
-        &self,
-        f: &mut fmt::Formatter<'_>,
-        (name, help): (&str, &str),
-        value: fn(&Membership) -> u64,
-    ) -> fmt::Result {
-        let name = family(f, name, "gauge", help)?;
-        for (policy, (membership, heard)) in lock(&self.fleets).iter() {
+    /// In Prometheus's text format.
+    pub fn render(&self) -> String {
+        self.proxies.reset();
+        self.digest_keys_disagree.reset();
+        for (policy, (fleet, heard)) in lock(&self.fleets).iter() {
             if heard.elapsed() < FLEET_MEMORY {
-                let policy = policy.replace(|c: char| c.is_control() || "\"\\".contains(c), "_");
-                writeln!(f, "{name}{{policy=\"{policy}\"}} {}", value(membership))?;
+                let set =
+                    |gauges: &IntGaugeVec, value| gauges.with_label_values(&[policy]).set(value);
+                set(&self.proxies, fleet.proxies.into());
+                set(&self.digest_keys_disagree, (!fleet.digests_agree).into());
             }
         }
-        Ok(())
+        let text = TextEncoder::new().encode_to_string(&self.registry.gather());
+        text.unwrap_or_default()
     }
 }
 
-impl fmt::Display for Metrics {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (name, counter, help) in [
-            ("items_total", &self.items, "Items committed."),
-            ("commits_total", &self.commits, "Batches committed."),
-            (
-                "conflicts_total",
-                &self.conflicts,
-                "Records that another ledger changed first.",
-            ),
-            (
-                "store_errors_total",
-                &self.store_errors,
-                "Failed uses of the store.",
-            ),
-        ] {
-            let name = family(f, name, "counter", help)?;
-            writeln!(f, "{name} {}", counter.get())?;
-        }
-        let name = family(f, "store_up", "gauge", "Whether the store last worked.")?;
-        writeln!(f, "{name} {}", u8::from(self.store_is_up()))?;
-        let name = family(
-            f,
-            "rejected_total",
-            "counter",
-            "Requests or items turned away.",
-        )?;
-        for ((reason, _), counter) in REJECTIONS.iter().zip(&self.rejections) {
-            writeln!(f, "{name}{{reason=\"{reason}\"}} {}", counter.get())?;
-        }
-        self.write_answers(f)?;
-        let proxies = ("proxies", "Live proxies that run a policy.");
-        self.write_fleets(f, proxies, |fleet| fleet.proxies.into())?;
-        let disagree = (
-            "digest_keys_disagree",
-            "Whether they differ in WEIR_DIGEST_KEY.",
-        );
-        self.write_fleets(f, disagree, |fleet| (!fleet.digests_agree).into())
-    }
-}
-
-/// Introduces a metric, and returns its full name.
-fn family(
-    f: &mut fmt::Formatter<'_>,
-    name: &str,
-    kind: &str,
-    help: &str,
-) -> Result<String, fmt::Error> {
-    let name = format!("weir_ledger_{name}");
-    writeln!(f, "# HELP {name} {help}\n# TYPE {name} {kind}")?;
-    Ok(name)
+fn register<M: Collector + Clone + 'static>(
+    registry: &Registry,
+    metric: prometheus::Result<M>,
+) -> prometheus::Result<M> {
+    let metric = metric?;
+    registry.register(Box::new(metric.clone()))?;
+    Ok(metric)
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -22,4 +22,4 @@ pub use play::{Options, Replay};
 pub use read::LogReader;
 pub use report::Report;
 pub use sort::Spill;
-pub use suggest::{Suggester, Suggestion, Wish};
+pub use suggest::{SuggestOptions, Suggester, Suggestion};

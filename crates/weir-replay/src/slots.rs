@@ -147,7 +147,7 @@ impl Mapping {
         slots
     }
 
-    /// A flag that no policy has a use for is a slip.
+    /// A mapping that no policy uses is most likely a mistake, so it is an error.
     pub(crate) fn check(&self, policies: &[&Policy]) -> Result<()> {
         let keys = || {
             policies

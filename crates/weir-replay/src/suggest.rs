@@ -13,11 +13,11 @@ use crate::{Error, Log, Mapping, Options, Replay, Result};
 /// Shown as evidence, beside the window that was asked for.
 const WINDOWS: [Span; 3] = [Span::SECOND, Span::secs(60), Span::secs(3_600)];
 const QUANTILES: [f64; 4] = [0.5, 0.9, 0.99, 1.0];
-const MOST_CALLERS: usize = 2_000_000;
+const MAX_CALLERS: usize = 2_000_000;
 const STEP: u32 = 50_000;
 
 #[derive(Clone, Debug)]
-pub struct Wish {
+pub struct SuggestOptions {
     /// The share of callers to leave untouched: above 0, at most 1.
     pub untouched: f64,
     /// The key that tells callers apart. Default: the first that the mapping names, else `ip`.
@@ -25,7 +25,7 @@ pub struct Wish {
     pub window: Span,
 }
 
-impl Default for Wish {
+impl Default for SuggestOptions {
     fn default() -> Self {
         Self {
             untouched: 0.99,
@@ -43,7 +43,7 @@ pub struct Suggestion {
 }
 
 pub struct Suggester {
-    wish: Wish,
+    options: SuggestOptions,
     per: String,
     /// The `keys` and `costs` of every policy made here.
     declarations: String,
@@ -52,14 +52,14 @@ pub struct Suggester {
 }
 
 impl Suggester {
-    pub fn new(wish: Wish, mapping: &Mapping) -> Result<Self> {
-        if !(wish.untouched > 0.0 && wish.untouched <= 1.0) {
+    pub fn new(options: SuggestOptions, mapping: &Mapping) -> Result<Self> {
+        if !(options.untouched > 0.0 && options.untouched <= 1.0) {
             return Err(Error(
                 "the share to leave untouched is above 0 and at most 100%".to_owned(),
             ));
         }
         let mapped = || mapping.keys.iter().filter_map(|flag| flag.split_once('='));
-        let per = wish
+        let per = options
             .per
             .as_deref()
             .or(mapped().next().map(|(key, _)| key))
@@ -101,11 +101,11 @@ impl Suggester {
             );
         }
         let mut windows = WINDOWS.to_vec();
-        if let Err(position) = windows.binary_search(&wish.window) {
-            windows.insert(position, wish.window);
+        if let Err(position) = windows.binary_search(&options.window) {
+            windows.insert(position, options.window);
         }
         Ok(Self {
-            wish,
+            options,
             per,
             declarations,
             cost,
@@ -143,7 +143,7 @@ impl Suggester {
     pub fn suggest(&self, log: &Log, progress: &mut dyn FnMut(f64)) -> Result<Suggestion> {
         let mut play = |policy: &Policy, from: f64, share: f64| {
             let mut replay = Replay::following(
-                MOST_CALLERS * self.windows.len(),
+                MAX_CALLERS * self.windows.len(),
                 log,
                 policy,
                 Options::default(),
@@ -155,7 +155,7 @@ impl Suggester {
         };
         let mut per = Some(self.per.as_str());
         let (mut measured, mut probe) = play(&self.probe()?, 0.0, 0.7)?;
-        if !measured.limits[0].lacks.is_empty() && self.wish.per.is_none() && self.per == "ip" {
+        if !measured.limits[0].lacks.is_empty() && self.options.per.is_none() && self.per == "ip" {
             per = None;
             (measured, probe) = play(&self.probe_per(per)?, 0.0, 0.7)?;
         }
@@ -164,20 +164,20 @@ impl Suggester {
         }
         if probe.callers().any(|callers| callers.forgot) {
             return Err(Error(format!(
-                "the log has over {MOST_CALLERS} callers; use a shorter one"
+                "the log has over {MAX_CALLERS} callers; use a shorter one"
             )));
         }
         let peaks: Vec<_> = probe.callers().map(sorted_peaks).collect();
         drop(probe);
         let chosen = self
             .windows
-            .partition_point(|window| *window < self.wish.window);
-        let limit = round_up(quantile(&peaks[chosen], self.wish.untouched));
+            .partition_point(|window| *window < self.options.window);
+        let limit = round_up(quantile(&peaks[chosen], self.options.untouched));
         let name = per.map_or("service".to_owned(), |per| format!("per-{per}"));
         let body = format!(
             "{}limits:\n{}",
             self.declarations,
-            self.limit(&name, per, limit, self.wish.window)
+            self.limit(&name, per, limit, self.options.window)
         );
         let (report, _) = play(&parse(&body)?, 0.7, 0.3)?;
         let comments = self.evidence(&report, &peaks, per.is_some());

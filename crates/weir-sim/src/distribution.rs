@@ -2,7 +2,7 @@
 
 use weir_policy::Span;
 
-use crate::Dice;
+use crate::rng::Rng;
 
 /// The 99th percentile of the standard normal distribution.
 const Z_99: f64 = 2.326_347_874;
@@ -34,13 +34,13 @@ impl Distribution {
         }
     }
 
-    pub fn draw(&self, dice: &mut Dice) -> f64 {
+    pub fn draw(&self, rng: &mut Rng) -> f64 {
         match self {
             Self::Constant(value) => *value,
-            Self::Exponential { mean } => mean * dice.exponential(),
-            Self::Uniform { min, max } => min + (max - min) * dice.unit(),
-            Self::LogNormal { median, sigma } => median * libm::exp(sigma * dice.normal()),
-            Self::OneOf(values) => values[dice.below(values.len() as u32) as usize],
+            Self::Exponential { mean } => mean * rng.exponential(),
+            Self::Uniform { min, max } => min + (max - min) * rng.unit(),
+            Self::LogNormal { median, sigma } => median * libm::exp(sigma * rng.normal()),
+            Self::OneOf(values) => values[rng.below(values.len() as u32) as usize],
         }
     }
 }

@@ -10,10 +10,8 @@
 //! assert_eq!(outcome.summary.limiter.refused, 30);
 //! ```
 
-mod agenda;
 pub mod callers;
 mod clock;
-mod dice;
 mod distribution;
 #[cfg(feature = "golden")]
 pub mod golden;
@@ -22,20 +20,19 @@ mod network;
 pub mod outcome;
 mod preset;
 mod proxies;
-mod recent;
 mod record;
 pub mod retry;
+mod rng;
+mod rolling_sum;
 pub mod scenario;
 mod simulation;
 mod statistics;
 mod template;
 mod upstream;
-mod ziggurat;
 
-pub use agenda::{Agenda, NEVER};
-pub use dice::Dice;
 pub use distribution::Distribution;
 pub use message::Message;
 pub use preset::{File, Focus, Preset, Role, Slider, Variant, presets};
+pub use rng::Rng;
 pub use scenario::{Scenario, UnknownRetry};
 pub use simulation::{Detail, Overrun, Progress, Simulation, run};

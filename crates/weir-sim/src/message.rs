@@ -8,11 +8,11 @@ use ipnet::IpNet;
 use weir_core::{Attribute, Headers, Request};
 use weir_policy::Amount;
 
-use crate::callers::Ask;
+use crate::callers::RequestInfo;
 use crate::outcome::Reply;
 use crate::retry::Marker;
 use crate::scenario::{Group, ResponseForm};
-use crate::template::{Blanks, Template};
+use crate::template::{Placeholders, Template};
 
 /// Named values, of which only those with placeholders are written again.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +26,7 @@ impl Fields {
         let mut fields = Self::default();
         for (index, (name, template)) in form.into_iter().enumerate() {
             let mut value = String::new();
-            template.fill(Blanks::default(), &mut value);
+            template.fill(Placeholders::default(), &mut value);
             fields.pairs.push((name, value));
             if !template.is_constant() {
                 fields.varying.push((index, template));
@@ -35,9 +35,9 @@ impl Fields {
         fields
     }
 
-    fn fill(&mut self, blanks: Blanks) {
+    fn fill(&mut self, placeholders: Placeholders) {
         for (index, template) in &self.varying {
-            template.fill(blanks, &mut self.pairs[*index].1);
+            template.fill(placeholders, &mut self.pairs[*index].1);
         }
     }
 
@@ -60,7 +60,7 @@ pub struct Message {
     caller: u32,
     /// Whether any field has a placeholder.
     varies: bool,
-    /// Its header is the last, and is hidden on a first try if the client leaves it out.
+    /// The attempt counter is the last header. It is hidden on a first try if the client omits it then.
     marker: Option<Marker>,
     hidden: usize,
 }
@@ -102,11 +102,11 @@ impl Message {
     }
 
     /// `attempt` counts from 1.
-    pub fn fill(&mut self, ask: &Ask, attempt: u32) {
-        self.caller = ask.caller;
+    pub fn fill(&mut self, info: &RequestInfo, attempt: u32) {
+        self.caller = info.caller;
         if self.varies {
             for fields in self.fields() {
-                fields.fill(ask.blanks());
+                fields.fill(info.placeholders());
             }
         }
         if let (Some(marker), Some((_, value))) = (self.marker, self.headers.pairs.last_mut()) {
@@ -116,10 +116,10 @@ impl Message {
         }
     }
 
-    /// As the first try of the first caller, at a cost of 1.
+    /// Fills it in as the first try of the first caller, at a cost of 1.
     pub(crate) fn fill_as_first(&mut self) {
         self.fill(
-            &Ask {
+            &RequestInfo {
                 group: 0,
                 number: 0,
                 caller: 1,
@@ -213,9 +213,9 @@ impl Response {
         })
     }
 
-    pub fn fill(&mut self, blanks: Blanks) {
-        self.headers.fill(blanks);
-        self.body.fill(blanks);
+    pub fn fill(&mut self, placeholders: Placeholders) {
+        self.headers.fill(placeholders);
+        self.body.fill(placeholders);
     }
 
     pub fn to_reply(&self) -> Reply {

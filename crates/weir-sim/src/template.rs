@@ -17,7 +17,7 @@ enum Part {
 
 /// What the placeholders stand for.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Blanks {
+pub struct Placeholders {
     pub caller: u32,
     pub request: u64,
     pub cost: Amount,
@@ -53,18 +53,18 @@ impl Template {
     }
 
     /// Replaces `text`, keeping its allocation.
-    pub fn fill(&self, blanks: Blanks, text: &mut String) {
+    pub fn fill(&self, placeholders: Placeholders, text: &mut String) {
         text.clear();
         let mut digits = itoa::Buffer::new();
         for part in &self.0 {
             match part {
                 Part::Text(literal) => text.push_str(literal),
-                Part::Caller => text.push_str(digits.format(blanks.caller)),
-                Part::Request => text.push_str(digits.format(blanks.request)),
-                Part::Cost if blanks.cost.0.is_multiple_of(Amount::ONE.0) => {
-                    text.push_str(digits.format(blanks.cost.whole_units()));
+                Part::Caller => text.push_str(digits.format(placeholders.caller)),
+                Part::Request => text.push_str(digits.format(placeholders.request)),
+                Part::Cost if placeholders.cost.0.is_multiple_of(Amount::ONE.0) => {
+                    text.push_str(digits.format(placeholders.cost.whole_units()));
                 }
-                Part::Cost => _ = write!(text, "{}", blanks.cost.as_f64()),
+                Part::Cost => _ = write!(text, "{}", placeholders.cost.as_f64()),
             }
         }
     }
@@ -77,12 +77,12 @@ mod tests {
     #[test]
     fn fills_its_three_words_and_leaves_other_dollars() {
         let mut text = String::from("old");
-        let blanks = Blanks {
+        let placeholders = Placeholders {
             caller: 7,
             request: 12,
             cost: Amount(2_500_000),
         };
-        Template::new("/u$caller/$request?$top=$cost$").fill(blanks, &mut text);
+        Template::new("/u$caller/$request?$top=$cost$").fill(placeholders, &mut text);
         assert_eq!(text, "/u7/12?$top=2.5$");
     }
 }

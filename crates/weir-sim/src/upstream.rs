@@ -6,14 +6,14 @@ use slotmap::{SlotMap, new_key_type};
 use weir_core::{Decision, End, Limiter, MemoryCells, PlainRequest, Setup};
 use weir_policy::{Amount, Span};
 
-use crate::Dice;
-use crate::agenda::{Agenda, NEVER};
-use crate::callers::Ask;
-use crate::clock::Clock;
+use crate::callers::RequestInfo;
+use crate::clock::TRUE_CLOCK;
 use crate::distribution::micros;
 use crate::outcome::ServiceView;
+use crate::rng::Rng;
 use crate::scenario::{self, Health, Scenario};
 use crate::statistics::{Costs, Timings};
+use weir_core::host::{EventQueue, NEVER};
 
 new_key_type! {
     pub struct JobKey;
@@ -42,8 +42,8 @@ pub struct Upstream {
     limiter: Option<(Limiter, PlainRequest)>,
     jobs: SlotMap<JobKey, Job>,
     /// May hold the keys of cancelled jobs, as `endings` may.
-    line: VecDeque<JobKey>,
-    endings: Agenda<JobKey>,
+    queue: VecDeque<JobKey>,
+    endings: EventQueue<JobKey>,
     busy: u32,
     queued: u32,
     pub in_flight: u32,
@@ -85,8 +85,8 @@ impl Upstream {
             health: scenario.upstream.health,
             limiter,
             jobs: SlotMap::with_key(),
-            line: VecDeque::new(),
-            endings: Agenda::default(),
+            queue: VecDeque::new(),
+            endings: EventQueue::default(),
             busy: 0,
             queued: 0,
             in_flight: 0,
@@ -110,7 +110,7 @@ impl Upstream {
         self.health.pool
     }
 
-    /// When the job will be answered; never, as far as is known, while it is queued.
+    /// When the job will be answered, or [`NEVER`] while it is queued.
     pub fn ends_at(&self, job: JobKey) -> Span {
         self.jobs[job].ends_at
     }
@@ -119,14 +119,15 @@ impl Upstream {
         self.jobs[job].started_at
     }
 
-    pub fn receive(&mut self, now: Span, ask: &Ask, mut dice: Dice) -> JobKey {
+    pub fn receive(&mut self, now: Span, info: &RequestInfo, mut rng: Rng) -> JobKey {
         self.integrate(now);
         self.counts.received += 1;
-        let hit = dice.chance(self.health.hit_ratio);
-        let fails = dice.chance(self.health.failure_ratio) && !hit;
-        let overflows =
-            !hit && !self.has_room() && self.config.queue.is_some_and(|size| self.queued >= size);
-        let turned_away = self
+        let hit = rng.chance(self.health.hit_ratio);
+        let fails = rng.chance(self.health.failure_ratio) && !hit;
+        let overflows = !hit
+            && !self.has_free_slot()
+            && self.config.queue.is_some_and(|size| self.queued >= size);
+        let rejection = self
             .apply_limit(now)
             .or(overflows.then_some(Answer::Error { status: 503 }));
         let mut job = Job {
@@ -138,7 +139,7 @@ impl Upstream {
             ends_at: NEVER,
         };
         self.in_flight += 1;
-        if let Some(answer) = turned_away {
+        if let Some(answer) = rejection {
             let key = self.jobs.insert(Job {
                 answer,
                 ends_at: now,
@@ -150,23 +151,23 @@ impl Upstream {
 
         self.counts.peak_in_flight = self.counts.peak_in_flight.max(self.in_flight.into());
         self.counts.cache_hits += u64::from(hit);
-        let cost = if hit { Amount::ZERO } else { ask.cost };
-        self.costs[ask.group].record(cost.as_f64());
+        let cost = if hit { Amount::ZERO } else { info.cost };
+        self.costs[info.group].record(cost.as_f64());
         let service = if hit {
             &self.config.cache_service
         } else {
             &self.config.service
         };
-        job.work = service.draw(&mut dice) + self.config.per_cost.0 as f64 * cost.as_f64();
+        job.work = service.draw(&mut rng) + self.config.per_cost.0 as f64 * cost.as_f64();
         job.needs_pool = !hit;
         if !fails {
             job.answer = Answer::Good { cost };
         }
         let key = self.jobs.insert(job);
-        if hit || self.has_room() {
+        if hit || self.has_free_slot() {
             self.start(now, key);
         } else {
-            self.line.push_back(key);
+            self.queue.push_back(key);
             self.queued += 1;
         }
         self.peaks = (
@@ -196,13 +197,13 @@ impl Upstream {
         if self.config.cancels {
             self.remove(now, job);
             self.endings.prune(|key| self.jobs.contains_key(*key));
-            if self.line.len() > 2 * self.queued as usize {
-                self.line.retain(|key| self.jobs.contains_key(*key));
+            if self.queue.len() > 2 * self.queued as usize {
+                self.queue.retain(|key| self.jobs.contains_key(*key));
             }
         }
     }
 
-    /// Work that has begun ends as it would have.
+    /// Jobs that have already started keep their end times.
     pub fn set_health(&mut self, now: Span, health: Health) {
         self.integrate(now);
         self.health = health;
@@ -228,7 +229,7 @@ impl Upstream {
 
     fn apply_limit(&mut self, now: Span) -> Option<Answer> {
         let (limiter, request) = self.limiter.as_mut()?;
-        let now = Clock::TRUE.read(now);
+        let now = TRUE_CLOCK.read(now);
         match limiter.handle_request(now, 0, request) {
             Decision::Admit(admission) => _ = limiter.handle_end(now, admission, End::Complete),
             Decision::Hold => unreachable!("the upstream's limit has no queue"),
@@ -250,7 +251,7 @@ impl Upstream {
         None
     }
 
-    fn has_room(&self) -> bool {
+    fn has_free_slot(&self) -> bool {
         self.health.pool.is_none_or(|pool| self.busy < pool)
     }
 
@@ -271,15 +272,15 @@ impl Upstream {
             Some(_) => self.busy -= 1,
             None => self.queued -= 1,
         }
-        if !self.line.is_empty() {
+        if !self.queue.is_empty() {
             self.fill_pool(now);
         }
         Some(job)
     }
 
     fn fill_pool(&mut self, now: Span) {
-        while self.has_room()
-            && let Some(key) = self.line.pop_front()
+        while self.has_free_slot()
+            && let Some(key) = self.queue.pop_front()
         {
             if self.jobs.contains_key(key) {
                 self.queued -= 1;

@@ -1,4 +1,4 @@
-//! Diagnostics, placed as an editor counts.
+//! Diagnostics, with the offsets that the editor uses.
 
 use serde::Serialize;
 use tsify::{Ts, Tsify};
@@ -6,7 +6,7 @@ use wasm_bindgen::prelude::*;
 use weir_policy::{Diagnostic, Policy};
 use weir_sim::Scenario;
 
-use crate::list_to_js;
+use crate::js::list_to_js;
 
 #[derive(Serialize, Tsify)]
 pub struct Problem {

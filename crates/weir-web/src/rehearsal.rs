@@ -5,7 +5,8 @@ use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
 use weir_sim::{Detail, Preset, Scenario, Simulation, Slider};
 
-use crate::{list_to_js, problems};
+use crate::js::list_to_js;
+use crate::problems;
 
 #[wasm_bindgen]
 pub fn presets() -> Result<Vec<Ts<Preset>>, JsError> {

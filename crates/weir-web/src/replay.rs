@@ -5,7 +5,7 @@ use std::io::Cursor;
 use serde::Deserialize;
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
-use weir_replay::{Mapping, Options, Report, Suggester, Wish};
+use weir_replay::{Mapping, Options, Report, SuggestOptions, Suggester};
 
 use crate::problems;
 
@@ -26,7 +26,7 @@ impl Purpose {
     }
 
     fn suggester(&self) -> Result<Suggester, JsError> {
-        Ok(Suggester::new(Wish::default(), &self.mapping)?)
+        Ok(Suggester::new(SuggestOptions::default(), &self.mapping)?)
     }
 }
 

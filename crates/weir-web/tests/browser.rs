@@ -9,7 +9,7 @@ use wasm_bindgen::{JsCast, JsValue};
 use wasm_bindgen_test::{wasm_bindgen_test, wasm_bindgen_test_configure};
 use web_sys::{CanvasRenderingContext2d, HtmlCanvasElement};
 use weir_core::{PlainRequest, PlainResponse};
-use weir_web::{Call, Desk, Exchange, Flow, Phase, Rehearsal};
+use weir_web::{Call, Exchange, Flow, LiveProxy, Phase, Rehearsal};
 
 wasm_bindgen_test_configure!(run_in_browser);
 
@@ -21,17 +21,17 @@ fn to_json(value: impl Into<JsValue>) -> Value {
     serde_wasm_bindgen::from_value(value.into()).unwrap()
 }
 
-fn desk(policy: &str) -> Desk {
-    Desk::new(policy, 1_800_000_000.0, &[7; 16]).unwrap()
+fn live_proxy(policy: &str) -> LiveProxy {
+    LiveProxy::new(policy, 1_800_000_000.0, &[7; 16]).unwrap()
 }
 
-fn send(desk: &mut Desk, at: f64, call: &Call) {
-    desk.send(at, call.into_ts().unwrap()).unwrap();
+fn send(proxy: &mut LiveProxy, at: f64, call: &Call) {
+    proxy.send(at, call.into_ts().unwrap()).unwrap();
 }
 
 /// The latest state of each exchange that has changed.
-fn advance(desk: &mut Desk, to: f64) -> Vec<Exchange> {
-    let changed = desk.advance(to).unwrap().to_rust().unwrap().changed;
+fn advance(proxy: &mut LiveProxy, to: f64) -> Vec<Exchange> {
+    let changed = proxy.advance(to).unwrap().to_rust().unwrap().changed;
     let latest: BTreeMap<_, _> = changed.into_iter().map(|it| (it.id, it)).collect();
     latest.into_values().collect()
 }
@@ -47,7 +47,7 @@ fn the_recorded_sequence_gives_its_verdicts() {
 
     let policy = include_str!("../../weir-core/tests/recorded/policy.yaml");
     let steps = include_str!("../../weir-core/tests/recorded/sequence.json");
-    let mut desk = desk(policy);
+    let mut proxy = live_proxy(policy);
     let steps: Vec<Step> = serde_json::from_str(steps).unwrap();
     for (
         number,
@@ -60,7 +60,7 @@ fn the_recorded_sequence_gives_its_verdicts() {
     {
         let at = number as f64 / 100.0;
         send(
-            &mut desk,
+            &mut proxy,
             at,
             &Call {
                 request,
@@ -68,7 +68,7 @@ fn the_recorded_sequence_gives_its_verdicts() {
                 ..Call::default()
             },
         );
-        let reply = advance(&mut desk, at).remove(0).reply.unwrap();
+        let reply = advance(&mut proxy, at).remove(0).reply.unwrap();
         let problem: Value = serde_json::from_str(&reply.body).unwrap_or_default();
         let quotas = reply.headers.iter().filter(|(name, _)| name == "ratelimit");
         let remaining = quotas.flat_map(|(_, list)| list.split(',')).map(|quota| {
@@ -95,22 +95,22 @@ fn a_seed_gives_the_same_outcome_as_it_does_natively() {
 #[wasm_bindgen_test]
 fn waiters_get_their_turn_or_their_refusal_on_time_across_a_reload() {
     let policy = "limits: [{ name: one, concurrency: { limit: 1 }, queue: { wait: 3s } }]";
-    let mut desk = desk(policy);
+    let mut proxy = live_proxy(policy);
     let slow = Call {
         takes: 2.0,
         ..Call::default()
     };
-    send(&mut desk, 0.0, &slow);
-    send(&mut desk, 0.0, &slow);
-    desk.reload(policy).unwrap();
-    send(&mut desk, 0.5, &slow);
+    send(&mut proxy, 0.0, &slow);
+    send(&mut proxy, 0.0, &slow);
+    proxy.reload(policy).unwrap();
+    send(&mut proxy, 0.5, &slow);
     let phases = |exchanges: &[Exchange]| Vec::from_iter(exchanges.iter().map(|it| it.phase));
     assert_eq!(
-        phases(&advance(&mut desk, 1.0)),
+        phases(&advance(&mut proxy, 1.0)),
         [Phase::InFlight, Phase::Held, Phase::Held]
     );
 
-    let ended = advance(&mut desk, 60.0);
+    let ended = advance(&mut proxy, 60.0);
     assert_eq!(
         phases(&ended),
         [Phase::Answered, Phase::Answered, Phase::Refused]
@@ -120,14 +120,14 @@ fn waiters_get_their_turn_or_their_refusal_on_time_across_a_reload() {
 
 #[wasm_bindgen_test]
 fn a_fleet_limit_holds_without_a_ledger() {
-    let mut desk = desk(
+    let mut proxy = live_proxy(
         "{ name: a, fleet: { cluster: ledger, on_failure: closed },
            limits: [{ name: day, fixed_window: { limit: 3, window: 1d } }] }",
     );
     for second in 0..5 {
-        send(&mut desk, second.into(), &Call::default());
+        send(&mut proxy, second.into(), &Call::default());
     }
-    let replies = advance(&mut desk, 10.0)
+    let replies = advance(&mut proxy, 10.0)
         .into_iter()
         .map(|it| it.reply.unwrap().status);
     assert_eq!(Vec::from_iter(replies), [200, 200, 200, 429, 429]);
@@ -162,8 +162,8 @@ fn a_request_is_drawn_where_it_can_be_picked() {
     ];
     let mut palette = BTreeMap::from_iter(others.map(|name| (name, "white")));
     palette.extend([("first", "blue"), ("font", "sans-serif")]);
-    let stage = json!({ "width": 300, "full_flow": 1e9, "full_service": 1, "palette": palette });
-    flow.set_stage(from_json(stage)).unwrap();
+    let view = json!({ "width": 300, "full_flow": 1e9, "full_service": 1, "palette": palette });
+    flow.set_view(from_json(view)).unwrap();
 
     let document = web_sys::window().unwrap().document().unwrap();
     let canvas: HtmlCanvasElement = document.create_element("canvas").unwrap().unchecked_into();

@@ -1,48 +1,36 @@
 //! Results as Markdown, and the statistics that go into them.
 
+use comfy_table::{CellAlignment, presets};
+
 pub struct Table {
     title: String,
-    rows: Vec<Vec<String>>,
+    table: comfy_table::Table,
 }
 
 impl Table {
     /// Says what is being measured, since the table itself comes only at the end.
     pub fn new(title: &str, columns: &[&str]) -> Self {
         eprintln!("Measuring: {title}");
+        let mut table = comfy_table::Table::new();
+        table
+            .load_style(presets::ASCII_MARKDOWN)
+            .set_header(columns);
+        // The first column holds names and the rest hold figures.
+        for column in table.column_iter_mut().skip(1) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
         Self {
             title: title.into(),
-            rows: vec![columns.iter().map(ToString::to_string).collect()],
+            table,
         }
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
-        self.rows.push(cells.into_iter().collect());
+        self.table.add_row(cells);
     }
 
-    /// The first column holds names and the rest hold figures.
     pub fn print(self) {
-        let width = |column: usize| {
-            self.rows
-                .iter()
-                .map(|row| row[column].chars().count())
-                .max()
-        };
-        let widths: Vec<_> = (0..self.rows[0].len()).filter_map(width).collect();
-        println!("\n### {}\n", self.title);
-        for (index, row) in self.rows.iter().enumerate() {
-            print!("| {:1$} |", row[0], widths[0]);
-            for (cell, width) in row.iter().zip(&widths).skip(1) {
-                print!(" {cell:>width$} |");
-            }
-            if index == 0 {
-                print!("\n|-{}-|", "-".repeat(widths[0]));
-                widths[1..]
-                    .iter()
-                    .for_each(|width| print!("-{}:|", "-".repeat(*width)));
-            }
-            println!();
-        }
-        println!();
+        println!("\n### {}\n\n{}\n", self.title, self.table);
     }
 }
 

@@ -5,7 +5,7 @@
 mod client;
 mod envoy;
 mod ledger;
-pub mod lessee;
+pub mod ledger_client;
 mod patience;
 mod plan;
 mod process;

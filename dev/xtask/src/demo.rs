@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::build::{self, Part, Profile};
@@ -34,14 +35,14 @@ pub fn run(workspace: &Workspace, fleet: bool) -> Result<()> {
     // A copy, so that trying things out leaves the checkout clean.
     let policy = workspace.target.join(name);
     fs::write(&policy, text)?;
-    let upstream = serve_upstream()?;
+    let upstream = free_address(0)?;
     let weir = |subcommand| {
         let mut weir = workspace.command(build::cli_path(workspace, Profile::Dev));
         weir.arg(subcommand);
         weir
     };
 
-    let mut services = Vec::new();
+    let mut services = vec![start_upstream(workspace, upstream)?];
     let ledger = fleet.then(|| free_address(9903)).transpose()?;
     if let Some(address) = ledger {
         let records = workspace.target.join("demo-ledger.redb");
@@ -106,7 +107,7 @@ pub fn run(workspace: &Workspace, fleet: bool) -> Result<()> {
     Ok(())
 }
 
-/// A `weir` process that is asked to stop, and awaited, when dropped.
+/// A process that is asked to stop, and awaited, when dropped.
 struct Service {
     name: &'static str,
     address: SocketAddr,
@@ -115,7 +116,11 @@ struct Service {
 
 impl Service {
     fn start(name: &'static str, command: &mut Command, address: SocketAddr) -> Result<Self> {
-        let child = command.arg(format!("--listen={address}")).spawn();
+        Self::spawn(name, command.arg(format!("--listen={address}")), address)
+    }
+
+    fn spawn(name: &'static str, command: &mut Command, address: SocketAddr) -> Result<Self> {
+        let child = command.spawn();
         let child = child.with_context(|| format!("cannot start {name}"))?;
         Ok(Self {
             name,
@@ -139,20 +144,33 @@ impl Drop for Service {
     }
 }
 
-fn serve_upstream() -> Result<SocketAddr> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let address = listener.local_addr()?;
-    let server =
-        tiny_http::Server::from_listener(listener, None).map_err(|error| anyhow!(error))?;
-    thread::spawn(move || {
-        for request in server.incoming_requests() {
-            // A caller who left needs no answer.
-            let _ = request.respond(tiny_http::Response::from_string(
-                "Hello from the upstream.\n",
-            ));
-        }
+/// Another Envoy, which answers every request itself.
+fn start_upstream(workspace: &Workspace, address: SocketAddr) -> Result<Service> {
+    let filters = "type.googleapis.com/envoy.extensions.filters";
+    let reply = json!({ "status": 200, "body": { "inline_string": "Hello from the upstream.\n" } });
+    let route = json!({ "match": { "prefix": "/" }, "direct_response": reply });
+    let router = json!({ "@type": format!("{filters}.http.router.v3.Router") });
+    let http = json!({
+        "@type": format!("{filters}.network.http_connection_manager.v3.HttpConnectionManager"),
+        "stat_prefix": "upstream",
+        "route_config": { "virtual_hosts": [{ "name": "all", "domains": ["*"], "routes": [route] }] },
+        "http_filters": [{ "name": "router", "typed_config": router }],
     });
-    Ok(address)
+    let listener = json!({
+        "address": { "socket_address": { "address": address.ip(), "port_value": address.port() } },
+        "filter_chains": [{ "filters": [{ "name": "http", "typed_config": http }] }],
+    });
+    let config = json!({ "static_resources": { "listeners": [listener] } });
+    let mut envoy = workspace.command(workspace.tool("envoy"));
+    envoy.args([
+        "--disable-hot-restart",
+        "--concurrency",
+        "1",
+        "--log-level",
+        "error",
+    ]);
+    envoy.args(["--config-yaml", &config.to_string()]);
+    Service::spawn("the upstream", &mut envoy, address)
 }
 
 /// The preferred port if it is free, else any.

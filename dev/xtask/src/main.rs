@@ -2,6 +2,7 @@
 
 mod bench;
 mod build;
+mod cycles;
 mod demo;
 mod dist;
 mod exports;

@@ -9,12 +9,13 @@ use clap::ValueEnum;
 use serde_json::json;
 
 use crate::build::{self, Part, Profile};
+use crate::cycles;
 use crate::setup::{self, EnvoyVersion, Tool};
 use crate::workspace::{Run, WASM_TARGET, Workspace};
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Stage {
-    /// rustfmt, Clippy, the page's linter, tsc, and the mesh exports against their schemas
+    /// rustfmt, Clippy, import cycles, the page's linter, tsc, and the mesh exports against their schemas
     Lint,
     /// The tests of every crate that runs natively, but for those of the `envoy` stage
     Native,
@@ -130,6 +131,7 @@ fn lint(workspace: &Workspace) -> Result<()> {
         .into_iter()
         .chain(page)
         .filter_map(|mut command| command.run().err())
+        .chain(cycles::check(&workspace.root.join("crates")).err())
         .map(|error| format!("{error:#}"))
         .collect();
     ensure!(failures.is_empty(), failures.join("; "));

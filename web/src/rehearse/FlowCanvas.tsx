@@ -40,10 +40,10 @@ export function FlowCanvas({ side }: { side: Side }) {
       context.canvas.width = Math.round(width * devicePixelRatio);
       context.canvas.height = Math.round(Flow.height() * devicePixelRatio);
       context.scale(devicePixelRatio, devicePixelRatio);
-      const staged = flow.value;
-      if (!staged) return;
-      staged.set_stage({ width, ...scales.value, palette: palette.value });
-      return effect(() => staged.draw(context, time.value, side.pickedIndex.value, number));
+      const shown = flow.value;
+      if (!shown) return;
+      shown.set_view({ width, ...scales.value, palette: palette.value });
+      return effect(() => shown.draw(context, time.value, side.pickedIndex.value, number));
     });
   }, [side, flow, width]);
 

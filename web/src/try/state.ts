@@ -1,7 +1,7 @@
 /** A live limiter on the page's own clock. */
 
 import { batch, signal } from "@preact/signals";
-import { type Budget, Desk, type Exchange } from "../../pkg/weir_web";
+import { type Budget, type Exchange, LiveProxy } from "../../pkg/weir_web";
 import { ownPolicy, ownProblems } from "../app/ownPolicy";
 import { draft } from "./form";
 
@@ -27,7 +27,7 @@ export const streamRate = signal(3);
 export const streaming = signal(false);
 export const hasLimiter = signal(false);
 
-let desk: Desk | undefined;
+let proxy: LiveProxy | undefined;
 let epoch = 0;
 let lastStreamed = 0;
 
@@ -36,18 +36,22 @@ const now = () => (performance.now() - epoch) / 1000;
 /** Called in an effect. As in Envoy, an edit keeps usage, and a broken one keeps the old policy. */
 export function followPolicy() {
   if (ownProblems.value.length > 0) return;
-  if (desk) {
-    desk.reload(ownPolicy.value);
+  if (proxy) {
+    proxy.reload(ownPolicy.value);
     return;
   }
   epoch = performance.now();
-  desk = new Desk(ownPolicy.value, Date.now() / 1000, crypto.getRandomValues(new Uint8Array(16)));
+  proxy = new LiveProxy(
+    ownPolicy.value,
+    Date.now() / 1000,
+    crypto.getRandomValues(new Uint8Array(16)),
+  );
   hasLimiter.value = true;
 }
 
 export function reset() {
-  desk?.free();
-  desk = undefined;
+  proxy?.free();
+  proxy = undefined;
   batch(() => {
     hasLimiter.value = false;
     streaming.value = false;
@@ -62,7 +66,7 @@ export function reset() {
 export function send(count: number) {
   const { call } = draft.value;
   const at = now();
-  for (let sent = 0; call && sent < count; sent++) desk?.send(at, call);
+  for (let sent = 0; call && sent < count; sent++) proxy?.send(at, call);
   beat();
 }
 
@@ -72,7 +76,7 @@ export function toggleStream() {
 }
 
 function beat() {
-  if (!desk) return;
+  if (!proxy) return;
   const at = now();
   const { call } = draft.value;
   const gap = 1 / streamRate.value;
@@ -80,10 +84,10 @@ function beat() {
   lastStreamed = Math.max(lastStreamed, at - 1 - gap);
   while (streaming.value && lastStreamed + gap <= at) {
     lastStreamed += gap;
-    if (call) desk.send(lastStreamed, call);
+    if (call) proxy.send(lastStreamed, call);
   }
-  const { changed, admitted, refused } = desk.advance(at);
-  const standing = call ? desk.budgets(call) : [];
+  const { changed, admitted, refused } = proxy.advance(at);
+  const standing = call ? proxy.budgets(call) : [];
   batch(() => {
     if (changed.length > 0) {
       const byId = new Map([...exchanges.value, ...changed].map((entry) => [entry.id, entry]));

@@ -144,7 +144,7 @@ fn deploy(source: &Source, options: Options) -> Result<Deployment> {
     Ok(deployment)
 }
 
-/// Envoy would share a port with another Envoy in silence, and each would grant the whole limit.
+/// Envoy would silently share a port with another Envoy, and each would grant the whole limit.
 fn choose_addresses(args: &ProxyArgs, options: &mut Options) -> Result<()> {
     let probe = |address: SocketAddr| TcpListener::bind(address);
     let taken = |flag, address| format!("cannot listen on {address} (--{flag})");

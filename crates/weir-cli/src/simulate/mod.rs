@@ -11,7 +11,7 @@ use crate::input::{self, Source};
 use crate::progress::Progress;
 use crate::{output, table};
 
-/// Events between looks at the clock.
+/// Events between updates of the progress bar.
 const SLICE: u32 = 100_000;
 
 #[derive(clap::Args)]

@@ -12,7 +12,7 @@ const LONGEST_NAME: usize = 36;
 const MOST_CALLERS: usize = 64;
 const COLUMNS: [&str; 7] = ["Limit", "Use", "Offered", "Refused", "Cost", "Each", "Load"];
 
-/// Shows totals, or rates if there is an earlier report. Callers give way until it fits in `rows`.
+/// Shows totals, or rates if there is an earlier report. Callers are left out until it fits in `rows`.
 pub fn frame(report: &Report, earlier: Option<&Report>, rows: usize) -> String {
     let earlier = earlier.filter(|earlier| earlier.clock_ms < report.clock_ms);
     let spare = rows.saturating_sub(with_callers(report, earlier, 0).lines().count());
@@ -25,7 +25,7 @@ pub fn frame(report: &Report, earlier: Option<&Report>, rows: usize) -> String {
     };
     let places = (0..=MOST_CALLERS).rfind(fits).unwrap_or_default();
     let frame = with_callers(report, earlier, places);
-    // The text came over the network.
+    // The text came over the network, so it may hold control characters.
     frame.replace(
         |character: char| character.is_control() && character != '\n',
         "?",

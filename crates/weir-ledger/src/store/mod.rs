@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use self::file::File;
 use self::valkey::Valkey;
 use crate::batch::Batch;
-use crate::metrics::Counter;
+use prometheus::IntCounter;
 
 pub struct StoreOptions {
     /// A file's path, or a URL.
@@ -55,7 +55,7 @@ impl Store {
     }
 
     /// Gives the batch back with its answers. After an error, any part of it may be committed.
-    pub async fn commit(&mut self, mut batch: Batch, conflicts: &Counter) -> Result<Batch> {
+    pub async fn commit(&mut self, mut batch: Batch, conflicts: &IntCounter) -> Result<Batch> {
         match self {
             Self::File(file) => file.commit(batch).await,
             Self::Valkey(valkey) => valkey.commit(&mut batch, conflicts).await.map(|()| batch),
@@ -63,7 +63,7 @@ impl Store {
     }
 
     /// Upkeep while idle. Fails if a commit would.
-    pub async fn tend(&mut self) -> Result<()> {
+    pub async fn maintain(&mut self) -> Result<()> {
         match self {
             Self::File(file) => file.commit(Batch::default()).await.map(drop),
             Self::Valkey(valkey) => valkey.probe().await,

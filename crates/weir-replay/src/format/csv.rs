@@ -2,9 +2,8 @@
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 
-use super::row::MOST_FIELDS;
-use super::{Parsed, Row, Unreadable};
-use crate::read::LONGEST_LINE;
+use super::row::MAX_FIELDS;
+use super::{LONGEST_LINE, Parsed, Row, Unreadable};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
@@ -24,7 +23,7 @@ impl Csv {
             delimiter,
             reader: ReaderBuilder::new().delimiter(delimiter).build(),
             text: vec![0; longest + 1],
-            ends: vec![0; MOST_FIELDS],
+            ends: vec![0; MAX_FIELDS],
             used: (0, 0),
             inside_row: false,
         }

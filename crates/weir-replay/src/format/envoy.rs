@@ -39,7 +39,7 @@ const ROUTE: usize = 17;
 const VERDICT: usize = 18;
 
 /// Istio puts details of the outcome after the flags; their number depends on its version.
-const MOST_DETAILS: usize = 6;
+const MAX_DETAILS: usize = 6;
 
 pub fn parse(line: &[u8], row: &mut Row) -> Result<(), Unreadable> {
     let malformed = || Unreadable::from("not in Envoy's format");
@@ -51,7 +51,7 @@ pub fn parse(line: &[u8], row: &mut Row) -> Result<(), Unreadable> {
         return Err(malformed());
     };
     let (method, path) = request_line(request).ok_or(NOT_HTTP)?;
-    let sizes_on = (0..=MOST_DETAILS).find_map(|_| {
+    let sizes_on = (0..=MAX_DETAILS).find_map(|_| {
         let mut ahead = words.clone();
         words.next();
         Some((common_fields(&mut ahead)?, ahead))

@@ -8,10 +8,12 @@ mod row;
 mod words;
 
 pub use envoy::{DIGEST_PREFIX, KEY_PREFIX};
-pub use row::{MOST_FIELDS, Row, same_name};
+pub use row::{MAX_FIELDS, Row, same_name};
 pub use words::request_line;
 
 use crate::Format;
+
+pub const LONGEST_LINE: usize = 1 << 20;
 
 /// Why a line cannot be read.
 pub type Unreadable = std::borrow::Cow<'static, str>;

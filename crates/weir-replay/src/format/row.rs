@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 /// A log whose names never repeat would otherwise fill memory.
-pub const MOST_FIELDS: usize = 2_000;
+pub const MAX_FIELDS: usize = 2_000;
 /// Checked before a name is hashed: in JSON, one long name may stand before many members.
 const LONGEST_NAME: usize = 256;
 
@@ -60,7 +60,7 @@ impl Row {
         }
         match self.columns.get(name) {
             Some(&column) => self.set(column, value),
-            None if self.names.len() < MOST_FIELDS => {
+            None if self.names.len() < MAX_FIELDS => {
                 let column = self.add(name);
                 self.set(column, value);
             }

@@ -54,7 +54,7 @@ impl Caller {
     }
 }
 
-/// Digests are hashes already.
+/// A hasher that passes digests through, since they are hashes already.
 #[derive(Default)]
 struct Unhashed(u64);
 
@@ -82,12 +82,12 @@ struct Distinct {
 }
 
 impl Distinct {
-    fn add(&mut self, digest: u64, room: usize) {
+    fn add(&mut self, digest: u64, capacity: usize) {
         // Middle bits, since the table uses those at both ends.
         let is_sampled = |digest: u64, halvings| (digest >> 28).trailing_zeros() >= halvings;
         if is_sampled(digest, self.halvings)
             && self.sample.insert(digest)
-            && self.sample.len() > room
+            && self.sample.len() > capacity
         {
             self.halvings += 1;
             self.sample = self
@@ -108,17 +108,17 @@ impl Distinct {
 pub struct Callers {
     rows: Vec<(u64, Caller)>,
     index: HashMap<u64, u32, BuildHasherDefault<Unhashed>>,
-    room: usize,
+    capacity: usize,
     all: Distinct,
     refused: Distinct,
-    /// Whether light callers were dropped to make room.
+    /// Whether light callers were dropped to make capacity.
     pub forgot: bool,
 }
 
 impl Callers {
-    pub fn with_room(room: usize) -> Self {
+    pub fn with_capacity(capacity: usize) -> Self {
         Self {
-            room,
+            capacity,
             ..Self::default()
         }
     }
@@ -139,7 +139,7 @@ impl Callers {
         if let Some(at) = refused_at {
             if caller.refused == 0 {
                 caller.first_refused = at;
-                self.refused.add(digest, self.room);
+                self.refused.add(digest, self.capacity);
             }
             caller.refused += 1;
             caller.last_refused = at;
@@ -148,10 +148,10 @@ impl Callers {
     }
 
     fn add(&mut self, digest: u64, label: String) -> usize {
-        if self.rows.len() == self.room {
+        if self.rows.len() == self.capacity {
             self.forget_lightest();
         }
-        self.all.add(digest, self.room);
+        self.all.add(digest, self.capacity);
         let label = if label.is_empty() {
             "all".into()
         } else {
@@ -170,9 +170,9 @@ impl Callers {
 
     /// Keeps the most refused quarter, and the heaviest quarter of the rest.
     fn forget_lightest(&mut self) {
-        let quarter = self.room / 4;
+        let quarter = self.capacity / 4;
         for (start, by_refusals) in [(0, true), (quarter, false)] {
-            // The bits of a float that is not negative are in its order.
+            // Floats that are not negative sort as their bits do.
             let rank = |caller: &Caller| {
                 (
                     caller.refused * u64::from(by_refusals),
@@ -244,12 +244,12 @@ mod tests {
 
     #[test]
     fn a_flood_of_callers_keeps_the_notable_ones_and_a_fair_count() {
-        let (mut callers, mut dice) = (Callers::with_room(2_000), weir_sim::Dice::new(1));
+        let (mut callers, mut rng) = (Callers::with_capacity(2_000), weir_sim::Rng::new(1));
         callers.count(1, Some(Span::SECOND), || "refused".into());
         callers.count(2, None, || "heavy".into()).charge(9.0);
         for _ in 0..100_000 {
             callers
-                .count(dice.bits(), None, || "light".into())
+                .count(rng.bits(), None, || "light".into())
                 .charge(1.0);
         }
         assert!(callers.forgot && callers.rows.len() <= 2_000);

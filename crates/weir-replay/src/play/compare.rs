@@ -1,4 +1,4 @@
-//! Pairs each request's fates under two policies.
+//! Pairs each request's verdicts under two policies.
 
 use std::collections::HashMap;
 
@@ -7,32 +7,32 @@ use super::engine::Engine;
 use crate::report::ChangedCaller;
 
 const SHOWN: usize = 50;
-const MOST_CALLERS: usize = 100_000;
+const MAX_CALLERS: usize = 100_000;
 
 #[derive(Default)]
 pub struct Changes {
     /// Requests that only one policy has decided so far, and whom it refused.
-    half_known: HashMap<u64, Option<(usize, u64)>>,
+    half_decided: HashMap<u64, Option<(usize, u64)>>,
     callers: HashMap<String, [u64; 2]>,
     /// Requests that only the first, and only the second, policy refused.
     pub totals: [u64; 2],
 }
 
 impl Changes {
-    pub fn take_fates(&mut self, engines: [&mut Engine; 2]) {
+    pub fn take_verdicts(&mut self, engines: [&mut Engine; 2]) {
         for side in 0..2 {
-            while let Some(fate) = engines[side].fates.pop() {
-                let Some(other) = self.half_known.remove(&fate.id) else {
-                    self.half_known.insert(fate.id, fate.refused_by);
+            while let Some(verdict) = engines[side].verdicts.pop() {
+                let Some(other) = self.half_decided.remove(&verdict.id) else {
+                    self.half_decided.insert(verdict.id, verdict.refused_by);
                     continue;
                 };
-                let (refuser, (limit, digest)) = match (fate.refused_by, other) {
+                let (refuser, (limit, digest)) = match (verdict.refused_by, other) {
                     (Some(by), None) => (side, by),
                     (None, Some(by)) => (1 - side, by),
                     _ => continue,
                 };
                 self.totals[refuser] += 1;
-                if let Some(caller) = engines[refuser].tally.limits[limit].callers.get(digest) {
+                if let Some(caller) = engines[refuser].counters.limits[limit].callers.get(digest) {
                     self.count(&caller.label, refuser);
                 }
             }
@@ -40,7 +40,7 @@ impl Changes {
     }
 
     fn count(&mut self, caller: &str, refuser: usize) {
-        if self.callers.len() < MOST_CALLERS && !self.callers.contains_key(caller) {
+        if self.callers.len() < MAX_CALLERS && !self.callers.contains_key(caller) {
             self.callers.insert(caller.to_owned(), [0; 2]);
         }
         if let Some(counts) = self.callers.get_mut(caller) {

@@ -1,23 +1,21 @@
-//! Hosts one limiter in the log's time: requests arrive, wait, end, and come back if asked to.
+//! Runs one proxy in the log's time: requests arrive, wait, end, and come back if asked to.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 
-use weir_core::{
-    Action, Admission, Decision, End, Instant, Limiter, MemoryCells, Now, Refusal, Setup,
-};
+use weir_core::host::{Clock, EventQueue, NEVER, Proxy, ProxyEvent, WorkerId};
+use weir_core::{Admission, Decision, End, Refusal, Setup};
 use weir_policy::{Policy, Span};
-use weir_sim::retry::{Cause, Retrier, Retry, Setback};
-use weir_sim::{Agenda, Dice, NEVER};
+use weir_sim::Rng;
+use weir_sim::retry::{Cause, Failure, Retrier, Retry};
 
-use super::tally::Tally;
+use super::counters::Counters;
 use crate::entry::{Entry, Layout};
 use crate::{Error, Result};
 
-const MOST_UNFINISHED: usize = 2_000_000;
+const MAX_UNFINISHED: usize = 2_000_000;
 
 /// How a request of the log came out in the end.
-pub struct Fate {
+pub struct FinalVerdict {
     pub id: u64,
     /// The limit and the caller's digest under it.
     pub refused_by: Option<(usize, u64)>,
@@ -37,23 +35,24 @@ enum Event {
 }
 
 pub struct Engine {
-    limiter: Limiter,
+    /// Keeps a held request's entry.
+    proxy: Proxy<(Attempt, Vec<u8>)>,
+    worker: WorkerId,
     layout: Rc<Layout>,
     now: Span,
-    agenda: Agenda<Event>,
-    held: HashMap<u64, (Attempt, Vec<u8>)>,
+    events: EventQueue<Event>,
     retrier: Option<Retrier>,
-    dice: Dice,
-    pub tally: Tally,
-    /// Since they were last taken.
-    pub fates: Vec<Fate>,
+    rng: Rng,
+    pub counters: Counters,
+    /// The verdicts reached since they were last taken.
+    pub verdicts: Vec<FinalVerdict>,
 }
 
 impl Engine {
     pub fn new(
         policy: Policy,
         layout: Rc<Layout>,
-        tally: Tally,
+        counters: Counters,
         retry: Option<Retry>,
         digest_key: Option<&[u8]>,
     ) -> Self {
@@ -62,16 +61,17 @@ impl Engine {
             digest_key,
             ..Setup::default()
         };
+        let mut proxy = Proxy::new(Clock::default(), Span::ZERO);
         Self {
-            limiter: Limiter::new(policy.on_one_proxy(), setup, MemoryCells::default()),
+            worker: proxy.start_worker(Span::ZERO, policy.on_one_proxy(), setup),
+            proxy,
             layout,
             now: Span::ZERO,
-            agenda: Agenda::default(),
-            held: HashMap::new(),
+            events: EventQueue::default(),
             retrier: retry.map(Retrier::new),
-            dice: Dice::new(0),
-            tally,
-            fates: Vec::new(),
+            rng: Rng::new(0),
+            counters,
+            verdicts: Vec::new(),
         }
     }
 
@@ -86,9 +86,9 @@ impl Engine {
             },
             entry,
         );
-        if self.agenda.pending() > MOST_UNFINISHED {
+        if self.events.pending() > MAX_UNFINISHED {
             return Err(Error(format!(
-                "more than {MOST_UNFINISHED} requests are in flight or waiting to retry at once"
+                "more than {MAX_UNFINISHED} requests are in flight or waiting to retry at once"
             )));
         }
         Ok(())
@@ -96,61 +96,49 @@ impl Engine {
 
     pub fn run_until(&mut self, end: Span) {
         loop {
-            self.act();
-            let event = self.agenda.next_at();
-            let tick = self.limiter.next_tick().map_or(NEVER, |tick| Span(tick.0));
-            let next = event.min(tick);
+            self.handle_proxy_events();
+            let event = self.events.next_at();
+            let next = event.min(self.proxy.next_tick());
             if next > end || next == NEVER {
                 return;
             }
             self.now = self.now.max(next);
-            match (event == next).then(|| self.agenda.pop()).flatten() {
+            match (event == next).then(|| self.events.pop()).flatten() {
                 Some(Event::End(admission, entry)) => self.end(*admission, &entry),
                 Some(Event::Retry(attempt, entry)) => self.send(attempt, &entry),
-                None => self.limiter.handle_tick(self.clock()),
+                None => self.proxy.handle_tick(self.now),
             }
         }
     }
 
-    fn clock(&self) -> Now {
-        Now {
-            monotonic: Instant(self.now.0),
-            wall: self.now,
-        }
-    }
-
-    fn act(&mut self) {
-        while let Some(action) = self.limiter.poll_action() {
-            match action {
-                Action::Release { id, admission } => {
-                    if let Some((attempt, entry)) = self.held.remove(&id) {
-                        self.admit(attempt, admission, &entry);
-                    }
+    fn handle_proxy_events(&mut self) {
+        while let Some(event) = self.proxy.poll_event(self.now) {
+            match event {
+                ProxyEvent::Released((attempt, entry), admission) => {
+                    self.admit(attempt, admission, &entry)
                 }
-                Action::Refuse { id, refusal } => {
-                    if let Some((attempt, entry)) = self.held.remove(&id) {
-                        self.refuse(attempt, &refusal, &entry);
-                    }
+                ProxyEvent::Refused((attempt, entry), refusal) => {
+                    self.refuse(attempt, &refusal, &entry)
                 }
-                Action::Wake { line, .. } => self.limiter.handle_wake(self.clock(), line),
-                Action::Listen { .. } | Action::Call { .. } => {}
+                ProxyEvent::LedgerCall { .. } => unreachable!("one proxy has no ledger"),
             }
         }
     }
 
     fn send(&mut self, attempt: Attempt, bytes: &[u8]) {
-        self.tally.sent(self.now, attempt.number == 1);
+        self.counters.sent(self.now, attempt.number == 1);
         let request = Entry {
             layout: &self.layout,
             bytes,
         };
+        let keep = || (attempt, bytes.to_vec());
         match self
-            .limiter
-            .handle_request(self.clock(), attempt.id, &request)
+            .proxy
+            .handle_request(self.now, self.worker, attempt.id, &request, keep)
         {
             Decision::Admit(admission) => self.admit(attempt, admission, bytes),
             Decision::Refuse(refusal) => self.refuse(attempt, &refusal, bytes),
-            Decision::Hold => _ = self.held.insert(attempt.id, (attempt, bytes.to_vec())),
+            Decision::Hold => {}
         }
     }
 
@@ -159,35 +147,33 @@ impl Engine {
             layout: &self.layout,
             bytes,
         };
-        self.tally.admitted(self.now, &admission, |limit| {
-            self.limiter.caller(limit, &entry)
+        self.counters.admitted(self.now, &admission, |limit| {
+            self.proxy.limiter(self.worker).caller(limit, &entry)
         });
-        self.fates.push(Fate {
+        self.verdicts.push(FinalVerdict {
             id: attempt.id,
             refused_by: None,
         });
         match entry.duration() {
             Span::ZERO => self.end(admission, bytes),
-            duration => self.plan(duration, Event::End(Box::new(admission), bytes.to_vec())),
+            duration => self.schedule(duration, Event::End(Box::new(admission), bytes.to_vec())),
         }
     }
 
     fn end(&mut self, mut admission: Admission, bytes: &[u8]) {
-        let (now, response) = (
-            self.clock(),
-            Entry {
-                layout: &self.layout,
-                bytes,
-            },
-        );
+        let (now, worker, layout) = (self.now, self.worker, &self.layout);
+        let response = Entry { layout, bytes };
         let end = if response.was_answered() {
-            self.limiter.handle_response(now, &mut admission, &response);
+            self.proxy
+                .handle_response(now, worker, &mut admission, (&response, &[]), None);
             End::Complete
         } else {
             End::HungUp
         };
-        self.tally
-            .settled(self.now, &self.limiter.handle_end(now, admission, end));
+        self.proxy
+            .handle_end(now, worker, admission, end, |settled| {
+                self.counters.settled(now, &settled)
+            });
     }
 
     fn refuse(&mut self, attempt: Attempt, refusal: &Refusal, bytes: &[u8]) {
@@ -195,38 +181,38 @@ impl Engine {
             layout: &self.layout,
             bytes,
         };
-        self.tally.refused(self.now, refusal, |limit| {
-            self.limiter.caller(limit, &entry)
+        self.counters.refused(self.now, refusal, |limit| {
+            self.proxy.limiter(self.worker).caller(limit, &entry)
         });
-        let setback = Setback {
+        let failure = Failure {
             cause: Cause::Refused,
-            told: Some(refusal.retry),
+            retry_after: Some(refusal.retry),
         };
         let elapsed = self.now - attempt.first_sent;
         let wait = (self.retrier.as_mut()).and_then(|retrier| {
-            retrier.handle_setback(self.now, attempt.number, elapsed, setback, &mut self.dice)
+            retrier.handle_failure(self.now, attempt.number, elapsed, failure, &mut self.rng)
         });
         if let Some(wait) = wait {
             let retry = Attempt {
                 number: attempt.number + 1,
                 ..attempt
             };
-            return self.plan(wait, Event::Retry(retry, bytes.to_vec()));
+            return self.schedule(wait, Event::Retry(retry, bytes.to_vec()));
         }
         let deciding = refusal
             .limits()
-            .find(|standing| Some(standing.limit) == refusal.limit);
+            .find(|status| Some(status.limit) == refusal.limit);
         let refused_by = deciding
-            .map(|standing| (standing.limit, standing.caller))
+            .map(|status| (status.limit, status.caller))
             .unwrap_or_default();
-        self.tally.gave_up += 1;
-        self.fates.push(Fate {
+        self.counters.gave_up += 1;
+        self.verdicts.push(FinalVerdict {
             id: attempt.id,
             refused_by: Some(refused_by),
         });
     }
 
-    fn plan(&mut self, after: Span, event: Event) {
-        self.agenda.push(self.now + after, event);
+    fn schedule(&mut self, after: Span, event: Event) {
+        self.events.push(self.now + after, event);
     }
 }

@@ -2,23 +2,23 @@
 
 pub mod callers;
 mod compare;
+mod counters;
 mod engine;
 mod notes;
 mod plan;
-mod tally;
 
 use std::rc::Rc;
 
+use weir_core::host::NEVER;
 use weir_policy::Policy;
-use weir_sim::NEVER;
 use weir_sim::retry::{CLIENTS, Retry};
 use weir_yaml::quote;
 
 use self::callers::Callers;
 use self::compare::Changes;
+use self::counters::{Counters, Steps};
 use self::engine::Engine;
 use self::plan::Plan;
-use self::tally::{Steps, Tally};
 use crate::entry::Layout;
 use crate::read::time;
 use crate::report::{Comparison, ReplayedLimit, Report};
@@ -27,7 +27,7 @@ use crate::{Error, Log, Result};
 
 /// How many callers are followed, over all the limits of a policy.
 const CALLERS: usize = 200_000;
-const FEWEST_CALLERS_A_LIMIT: usize = 2_000;
+const MIN_CALLERS_PER_LIMIT: usize = 2_000;
 
 #[derive(Clone, Copy, Default)]
 pub struct Options<'a> {
@@ -85,16 +85,16 @@ impl Replay {
                 .iter()
                 .filter(|limit| !limit.per.is_empty())
                 .count();
-            let room = (callers / split.max(1)).max(FEWEST_CALLERS_A_LIMIT);
-            let tally = Tally::new(
+            let capacity = (callers / split.max(1)).max(MIN_CALLERS_PER_LIMIT);
+            let counters = Counters::new(
                 &plan.policy,
                 Steps::over(log.0.summary.first, log.0.summary.last),
-                room,
+                capacity,
             );
             let engine = Engine::new(
                 plan.policy.clone(),
                 Rc::clone(&layout),
-                tally,
+                counters,
                 retry,
                 options.digest_key,
             );
@@ -121,17 +121,17 @@ impl Replay {
             for side in [&mut self.first].into_iter().chain(&mut self.second) {
                 side.engine.arrive(time, self.played, &self.entry)?;
             }
-            self.take_fates();
+            self.take_verdicts();
         }
         Ok(self.played as f64 / self.log.requests() as f64)
     }
 
-    fn take_fates(&mut self) {
+    fn take_verdicts(&mut self) {
         match &mut self.second {
             Some(second) => self
                 .changes
-                .take_fates([&mut self.first.engine, &mut second.engine]),
-            None => self.first.engine.fates.clear(),
+                .take_verdicts([&mut self.first.engine, &mut second.engine]),
+            None => self.first.engine.verdicts.clear(),
         }
     }
 
@@ -140,14 +140,14 @@ impl Replay {
         for side in [&mut self.first].into_iter().chain(&mut self.second) {
             side.engine.run_until(NEVER);
         }
-        self.take_fates();
-        let (summary, tally) = (&self.log.0.summary, &self.first.engine.tally);
+        self.take_verdicts();
+        let (summary, counters) = (&self.log.0.summary, &self.first.engine.counters);
         let mut notes = notes::on_log(&self.log.0, &self.first.plan.policy);
-        let timeline = tally.timeline();
+        let timeline = counters.timeline();
         Report {
             requests: self.played,
-            admitted: self.played - tally.gave_up,
-            refused: tally.gave_up,
+            admitted: self.played - counters.gave_up,
+            refused: counters.gave_up,
             skipped: summary.skipped,
             attempts: timeline.attempts.iter().sum(),
             start: time::show(summary.first),
@@ -163,8 +163,8 @@ impl Replay {
             timeline,
             limits: self.first.limits(&mut notes),
             comparison: self.second.as_ref().map(|second| Comparison {
-                admitted: self.played - second.engine.tally.gave_up,
-                refused: second.engine.tally.gave_up,
+                admitted: self.played - second.engine.counters.gave_up,
+                refused: second.engine.counters.gave_up,
                 newly_admitted: self.changes.totals[0],
                 newly_refused: self.changes.totals[1],
                 callers: self.changes.most_changed(),
@@ -178,7 +178,7 @@ impl Replay {
     pub(crate) fn callers(&self) -> impl Iterator<Item = &Callers> {
         self.first
             .engine
-            .tally
+            .counters
             .limits
             .iter()
             .map(|limit| &limit.callers)
@@ -187,18 +187,18 @@ impl Replay {
 
 impl Side {
     fn limits(&self, notes: &mut Vec<String>) -> Vec<ReplayedLimit> {
-        let (mut limits, tally) = (self.plan.limits.clone(), &self.engine.tally);
+        let (mut limits, counters) = (self.plan.limits.clone(), &self.engine.counters);
         notes.extend_from_slice(&self.plan.notes);
         for (index, limit) in limits
             .iter_mut()
             .filter(|limit| limit.lacks.is_empty())
             .enumerate()
         {
-            tally.report(index, limit);
+            counters.report(index, limit);
             notes.extend(notes::on_callers(
                 &self.plan.policy,
                 index,
-                &tally.limits[index].callers,
+                &counters.limits[index].callers,
             ));
         }
         limits

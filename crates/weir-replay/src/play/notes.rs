@@ -1,4 +1,4 @@
-//! Says where a replay had less to go on than a proxy would have.
+//! Notes on what the log lacks that a proxy would have known.
 
 use weir_policy::Policy;
 

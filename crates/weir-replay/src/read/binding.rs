@@ -72,7 +72,7 @@ impl Binding {
     }
 
     /// Whether a column of this name could change the slot's binding.
-    pub fn heeds(slot: &Slot, name: &str) -> bool {
+    pub fn reads_column(slot: &Slot, name: &str) -> bool {
         slot.fields.iter().any(|field| {
             let without_unit = field.rsplit_once(':').map(|(field, _)| field);
             let mut wanted = field.split('+').chain([&**field]).chain(without_unit);

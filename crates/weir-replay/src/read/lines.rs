@@ -1,8 +1,7 @@
 //! Cuts chunks of bytes into lines, whichever way they end.
 
 use crate::Result;
-
-pub const LONGEST_LINE: usize = 1 << 20;
+use crate::format::LONGEST_LINE;
 
 #[derive(Default)]
 pub struct Lines {

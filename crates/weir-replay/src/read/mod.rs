@@ -9,7 +9,6 @@ use std::rc::Rc;
 
 use weir_policy::Policy;
 
-pub use self::lines::LONGEST_LINE;
 use self::lines::Lines;
 use self::requests::LineReader;
 use crate::sort::{Sorter, Spill};

@@ -2,11 +2,10 @@
 
 use weir_policy::Span;
 
-use super::LONGEST_LINE;
 use super::binding::Binding;
 use super::time::Clock;
 use crate::error::quote;
-use crate::format::{MOST_FIELDS, Parsed, Parser, Row, Unreadable, same_name};
+use crate::format::{LONGEST_LINE, MAX_FIELDS, Parsed, Parser, Row, Unreadable, same_name};
 use crate::log::{Contents, Summary};
 use crate::report::UnreadableLine;
 use crate::slots::Slot;
@@ -70,7 +69,7 @@ impl LineReader {
             self.skip("a quote is never closed".into());
         }
         for name in self.file.row.names() {
-            if self.summary.fields.len() < MOST_FIELDS && !self.summary.fields.contains(name) {
+            if self.summary.fields.len() < MAX_FIELDS && !self.summary.fields.contains(name) {
                 self.summary.fields.push(name.clone());
             }
         }
@@ -182,7 +181,10 @@ impl LineReader {
         let bindings = self.slots.iter().zip(&mut self.file.bindings);
         for ((slot, binding), seen) in bindings.zip(&mut self.summary.slots) {
             // JSON may bring a new name on every line.
-            if !new_names.iter().any(|name| Binding::heeds(slot, name)) {
+            if !new_names
+                .iter()
+                .any(|name| Binding::reads_column(slot, name))
+            {
                 continue;
             }
             *binding = Binding::new(slot, names);

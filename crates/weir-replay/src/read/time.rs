@@ -20,7 +20,7 @@ const PATTERNS: [&str; 4] = [
     "%a, %d %b %Y %H:%M:%S %z",
 ];
 
-/// The years 1990 to 2100, in microseconds. Only one unit puts a number among them.
+/// The years 1990 to 2100, in microseconds. A timestamp falls in this range in only one unit.
 const PLAUSIBLE: std::ops::Range<f64> = 6.3e14..4.1e15;
 
 pub struct Clock {

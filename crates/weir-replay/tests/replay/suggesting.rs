@@ -1,6 +1,6 @@
 //! A suggested policy keeps its promise.
 
-use weir_replay::{Suggester, Wish};
+use weir_replay::{SuggestOptions, Suggester};
 
 use crate::*;
 
@@ -10,8 +10,8 @@ fn callers() -> String {
     table("ip,who,size", (1..=50).flat_map(sends))
 }
 
-fn suggest(wish: Wish, flags: &str, log: &str) -> Result<String> {
-    let suggester = Suggester::new(wish, &mapping(flags))?;
+fn suggest(options: SuggestOptions, flags: &str, log: &str) -> Result<String> {
+    let suggester = Suggester::new(options, &mapping(flags))?;
     let log = read(&mapping(flags), &[&suggester.probe()?], &[log.as_bytes()])?;
     Ok(suggester.suggest(&log, &mut |_| {})?.policy)
 }
@@ -25,9 +25,9 @@ fn replaying_a_suggestion_leaves_the_promised_share_untouched() {
     ] {
         for (untouched, spared) in [(0.5, 25), (0.9, 45), (1.0, 50)] {
             let text = suggest(
-                Wish {
+                SuggestOptions {
                     untouched,
-                    ..Wish::default()
+                    ..SuggestOptions::default()
                 },
                 flags,
                 &callers(),
@@ -47,9 +47,9 @@ fn replaying_a_suggestion_leaves_the_promised_share_untouched() {
 #[test]
 fn a_suggestion_names_whom_it_would_stop() {
     let text = suggest(
-        Wish {
+        SuggestOptions {
             untouched: 0.96,
-            ..Wish::default()
+            ..SuggestOptions::default()
         },
         "{}",
         &callers(),
@@ -68,15 +68,15 @@ fn a_suggestion_names_whom_it_would_stop() {
 #[test]
 fn a_log_without_callers_gets_one_budget_unless_a_key_was_asked_for() {
     let log = callers().replace("time,ip,", "time,other,");
-    let text = suggest(Wish::default(), "{}", &log).unwrap();
+    let text = suggest(SuggestOptions::default(), "{}", &log).unwrap();
     assert!(
         text.contains("names no callers") && text.contains("limit: 1300,"),
         "{text}"
     );
     let error = suggest(
-        Wish {
+        SuggestOptions {
             per: Some("ip".into()),
-            ..Wish::default()
+            ..SuggestOptions::default()
         },
         "{}",
         &log,

@@ -2,15 +2,15 @@
 
 use weir_policy::{Amount, Rate, Span};
 
-use crate::Dice;
-use crate::agenda::NEVER;
 use crate::distribution::{Distribution, micros};
+use crate::rng::Rng;
 use crate::scenario::{Arrivals, Group};
-use crate::template::Blanks;
+use crate::template::Placeholders;
+use weir_core::host::NEVER;
 
-/// Something that a caller wants done.
+/// A request, which may take several attempts.
 #[derive(Clone, Copy, Debug)]
-pub struct Ask {
+pub struct RequestInfo {
     /// An index into the scenario's groups.
     pub group: usize,
     /// Its place among the group's requests, from 0.
@@ -18,13 +18,13 @@ pub struct Ask {
     /// From 1.
     pub caller: u32,
     pub cost: Amount,
-    /// Decides all its later luck, and whether it is among the sampled journeys.
+    /// Seeds all its later random draws, and decides whether it is among the sampled journeys.
     pub seed: u64,
 }
 
-impl Ask {
-    pub(crate) fn blanks(&self) -> Blanks {
-        Blanks {
+impl RequestInfo {
+    pub(crate) fn placeholders(&self) -> Placeholders {
+        Placeholders {
             caller: self.caller,
             request: self.number,
             cost: self.cost,
@@ -33,8 +33,8 @@ impl Ask {
 }
 
 pub(super) struct Demand {
-    timing: Dice,
-    content: Dice,
+    timing: Rng,
+    content: Rng,
     made: u64,
     scheduled: u64,
     /// Where a Poisson process of rate 1 has got to. Each pattern stretches it into time.
@@ -47,8 +47,8 @@ pub(super) struct Demand {
 
 impl Demand {
     pub fn new(seed: u64, group: &Group) -> Self {
-        let mut dice = Dice::named(seed, &group.name);
-        let (timing, content) = (dice.fork(), dice.fork());
+        let mut rng = Rng::named(seed, &group.name);
+        let (timing, content) = (rng.fork(), rng.fork());
         Self {
             timing,
             content,
@@ -97,16 +97,21 @@ impl Demand {
     }
 
     /// `caller` is known only in a closed loop.
-    pub fn ask(&mut self, index: usize, group: &Group, caller: Option<u32>) -> Ask {
+    pub fn next_request(
+        &mut self,
+        index: usize,
+        group: &Group,
+        caller: Option<u32>,
+    ) -> RequestInfo {
         // One draw for each request, so that changing its cost does not change the next one.
-        let mut dice = self.content.fork();
-        let seed = dice.bits();
-        let chosen = self.choose_caller(group, &mut dice);
+        let mut rng = self.content.fork();
+        let seed = rng.bits();
+        let chosen = self.choose_caller(group, &mut rng);
         let cost = self
             .constant_cost
-            .unwrap_or_else(|| amount(group.cost.draw(&mut dice)));
+            .unwrap_or_else(|| amount(group.cost.draw(&mut rng)));
         self.made += 1;
-        Ask {
+        RequestInfo {
             group: index,
             number: self.made - 1,
             caller: caller.unwrap_or(chosen),
@@ -115,11 +120,11 @@ impl Demand {
         }
     }
 
-    fn choose_caller(&mut self, group: &Group, dice: &mut Dice) -> u32 {
+    fn choose_caller(&mut self, group: &Group, rng: &mut Rng) -> u32 {
         match (group.skew, &group.arrivals) {
-            (Some(skew), _) => power_law(dice.unit(), skew, group.count),
+            (Some(skew), _) => power_law(rng.unit(), skew, group.count),
             (None, Arrivals::Poisson(_) | Arrivals::Ramp { poisson: true, .. }) => {
-                dice.below(group.count) + 1
+                rng.below(group.count) + 1
             }
             (None, _) => {
                 self.in_turn = if self.in_turn == group.count {

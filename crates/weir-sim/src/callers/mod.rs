@@ -6,33 +6,33 @@ mod demand;
 use slotmap::{DefaultKey, SlotMap};
 use weir_policy::Span;
 
-use crate::Dice;
-use crate::agenda::Agenda;
 use crate::outcome::CallerView;
-use crate::retry::{Cause, Retrier, Setback};
+use crate::retry::{Cause, Failure, Retrier};
+use crate::rng::Rng;
 use crate::scenario::{Arrivals, Group, Scenario};
 use crate::statistics::Timings;
-pub use demand::Ask;
 use demand::Demand;
+pub use demand::RequestInfo;
+use weir_core::host::EventQueue;
 
 /// The least time between a reply and its caller's next attempt.
 const TURNAROUND: Span = Span::millis(1);
 
 /// One attempt at a request. Hand it back to [`Callers::handle_end`].
-#[derive(Debug)]
-pub struct Try {
-    pub ask: Ask,
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub info: RequestInfo,
     /// From 1.
-    pub attempt: u32,
+    pub number: u32,
     /// The caller chose not to send it.
     pub throttled: bool,
-    pub dice: Dice,
+    pub rng: Rng,
     request: DefaultKey,
 }
 
 /// What the end of an attempt meant for its request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum Conclusion {
     Served,
     /// Another attempt had already been served.
     ServedAgain,
@@ -40,18 +40,18 @@ pub enum Fate {
     Unchanged,
 }
 
-struct Request {
-    ask: Ask,
+struct OpenRequest {
+    info: RequestInfo,
     made_at: Span,
     /// Attempts that are under way or waiting for their time.
     open: u32,
     served: bool,
 }
 
-struct Comeback {
+struct DueAttempt {
     request: DefaultKey,
     attempt: u32,
-    dice: Dice,
+    rng: Rng,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -64,7 +64,7 @@ pub(crate) struct Counts {
     pub throttled: u64,
 }
 
-struct Crowd {
+struct GroupState {
     group: Group,
     demand: Demand,
     retrier: Retrier,
@@ -73,18 +73,18 @@ struct Crowd {
 }
 
 pub struct Callers {
-    crowds: Vec<Crowd>,
-    requests: SlotMap<DefaultKey, Request>,
-    /// A group, and in a closed loop one of its callers.
-    arrivals: Agenda<(usize, Option<u32>)>,
-    comebacks: Agenda<Comeback>,
-    /// Of requests served since the time series last took it.
+    groups: Vec<GroupState>,
+    requests: SlotMap<DefaultKey, OpenRequest>,
+    /// The group whose request is due and, in a closed loop, the caller.
+    arrivals: EventQueue<(usize, Option<u32>)>,
+    retries: EventQueue<DueAttempt>,
+    /// The latencies of requests served in the current step of the time series.
     pub(crate) recent_latency: Timings,
 }
 
 impl Callers {
     pub fn new(scenario: &Scenario) -> Self {
-        let crowds = scenario.groups.iter().map(|group| Crowd {
+        let groups = scenario.groups.iter().map(|group| GroupState {
             demand: Demand::new(scenario.seed, group),
             retrier: Retrier::new(group.retry),
             group: group.clone(),
@@ -92,10 +92,10 @@ impl Callers {
             latency: Timings::default(),
         });
         let mut callers = Self {
-            crowds: crowds.collect(),
+            groups: groups.collect(),
             requests: SlotMap::new(),
-            arrivals: Agenda::default(),
-            comebacks: Agenda::default(),
+            arrivals: EventQueue::default(),
+            retries: EventQueue::default(),
             recent_latency: Timings::default(),
         };
         for (index, group) in scenario.groups.iter().enumerate() {
@@ -110,102 +110,107 @@ impl Callers {
 
     /// When the next attempt is due; later than any run if there is none.
     pub fn next_at(&self) -> Span {
-        self.arrivals.next_at().min(self.comebacks.next_at())
+        self.arrivals.next_at().min(self.retries.next_at())
     }
 
     /// Makes the attempt that is due next.
-    pub fn take(&mut self, now: Span) -> Option<Try> {
-        let Comeback {
+    pub fn take(&mut self, now: Span) -> Option<Attempt> {
+        let DueAttempt {
             request,
             attempt,
-            mut dice,
-        } = if self.comebacks.next_at() <= self.arrivals.next_at() {
-            self.comebacks.pop()?
+            mut rng,
+        } = if self.retries.next_at() <= self.arrivals.next_at() {
+            self.retries.pop()?
         } else {
             self.make_request(now)?
         };
-        let ask = self.requests[request].ask;
-        let crowd = &mut self.crowds[ask.group];
-        let throttled = !crowd.retrier.sends(now, attempt, &mut dice);
-        crowd.counts.throttled += u64::from(throttled);
-        crowd.counts.attempts += u64::from(!throttled);
-        Some(Try {
-            ask,
-            attempt,
+        let info = self.requests[request].info;
+        let state = &mut self.groups[info.group];
+        let throttled = !state.retrier.sends(now, attempt, &mut rng);
+        state.counts.throttled += u64::from(throttled);
+        state.counts.attempts += u64::from(!throttled);
+        Some(Attempt {
+            info,
+            number: attempt,
             throttled,
-            dice,
+            rng,
             request,
         })
     }
 
-    /// The result of an attempt that was throttled is not looked at.
-    pub fn handle_end(&mut self, now: Span, mut ended: Try, result: Result<(), Setback>) -> Fate {
+    /// `result` is ignored if the attempt was throttled.
+    pub fn handle_end(
+        &mut self,
+        now: Span,
+        mut ended: Attempt,
+        result: Result<(), Failure>,
+    ) -> Conclusion {
         let request = &mut self.requests[ended.request];
-        let crowd = &mut self.crowds[request.ask.group];
+        let state = &mut self.groups[request.info.group];
         let elapsed = now - request.made_at;
-        let mut fate = Fate::Unchanged;
+        let mut conclusion = Conclusion::Unchanged;
         match result {
             _ if ended.throttled => {}
             Ok(()) => {
-                crowd.retrier.handle_success(now);
-                fate = if request.served {
-                    Fate::ServedAgain
+                state.retrier.handle_success(now);
+                conclusion = if request.served {
+                    Conclusion::ServedAgain
                 } else {
-                    Fate::Served
+                    Conclusion::Served
                 };
                 request.served = true;
             }
-            Err(setback) => {
-                crowd.counts.timed_out += u64::from(setback.cause == Cause::TimedOut);
-                for _ in 0..crowd.group.retry.fan_out {
-                    let (attempt, mut dice) = (ended.attempt, ended.dice.fork());
-                    let wait = crowd
+            Err(failure) => {
+                state.counts.timed_out += u64::from(failure.cause == Cause::TimedOut);
+                for _ in 0..state.group.retry.fan_out {
+                    let (attempt, mut rng) = (ended.number, ended.rng.fork());
+                    let wait = state
                         .retrier
-                        .handle_setback(now, attempt, elapsed, setback, &mut dice);
+                        .handle_failure(now, attempt, elapsed, failure, &mut rng);
                     let Some(wait) = wait else { continue };
-                    let comeback = Comeback {
+                    let retry = DueAttempt {
                         request: ended.request,
                         attempt: attempt + 1,
-                        dice,
+                        rng,
                     };
-                    self.comebacks.push(now + wait.max(TURNAROUND), comeback);
+                    self.retries.push(now + wait.max(TURNAROUND), retry);
                     request.open += 1;
                 }
             }
         }
-        if fate == Fate::Served {
-            crowd.counts.served += 1;
-            crowd.latency.record(elapsed);
+        if conclusion == Conclusion::Served {
+            state.counts.served += 1;
+            state.latency.record(elapsed);
             self.recent_latency.record(elapsed);
         }
         request.open -= 1;
         if request.open == 0 {
             if !request.served {
-                crowd.counts.gave_up += 1;
-                fate = Fate::GaveUp;
+                state.counts.gave_up += 1;
+                conclusion = Conclusion::GaveUp;
             }
             self.requests.remove(ended.request);
-            if let Arrivals::ClosedLoop { .. } = crowd.group.arrivals {
-                let free_at = if fate == Fate::Served && elapsed > Span::ZERO {
+            if let Arrivals::ClosedLoop { .. } = state.group.arrivals {
+                let free_at = if conclusion == Conclusion::Served && elapsed > Span::ZERO {
                     now
                 } else {
                     now + TURNAROUND
                 };
-                self.schedule(ended.ask.group, Some(ended.ask.caller), free_at);
+                self.schedule(ended.info.group, Some(ended.info.caller), free_at);
             }
         }
-        fate
+        conclusion
     }
 
     /// Retries that are waiting for their time.
     pub fn backing_off(&self) -> usize {
-        self.comebacks.pending()
+        self.retries.pending()
     }
 
-    /// What some of the groups have lived through so far.
-    pub fn view(&self, groups: std::ops::Range<usize>) -> CallerView {
-        let crowds = &self.crowds[groups];
-        let sum = |count: fn(&Counts) -> u64| crowds.iter().map(|crowd| count(&crowd.counts)).sum();
+    /// The totals so far of a range of groups.
+    pub fn view(&self, range: std::ops::Range<usize>) -> CallerView {
+        let groups = &self.groups[range];
+        let sum = |count: fn(&Counts) -> u64| groups.iter().map(|state| count(&state.counts)).sum();
         let (requests, attempts): (u64, u64) = (sum(|c| c.requests), sum(|c| c.attempts));
         let (served, gave_up) = (sum(|c| c.served), sum(|c| c.gave_up));
         CallerView {
@@ -221,42 +226,42 @@ impl Callers {
             unfinished: requests - served - gave_up,
             timed_out: sum(|c| c.timed_out),
             throttled: sum(|c| c.throttled),
-            latency: crowds
+            latency: groups
                 .iter()
-                .map(|crowd| &crowd.latency)
+                .map(|state| &state.latency)
                 .sum::<Timings>()
                 .latency(),
         }
     }
 
     pub(crate) fn counts(&self, group: usize) -> Counts {
-        self.crowds[group].counts
+        self.groups[group].counts
     }
 
-    fn make_request(&mut self, now: Span) -> Option<Comeback> {
+    fn make_request(&mut self, now: Span) -> Option<DueAttempt> {
         let (group, caller) = self.arrivals.pop()?;
         if caller.is_none() {
             self.schedule(group, None, now);
         }
-        let crowd = &mut self.crowds[group];
-        crowd.counts.requests += 1;
-        let ask = crowd.demand.ask(group, &crowd.group, caller);
-        let request = self.requests.insert(Request {
-            ask,
+        let state = &mut self.groups[group];
+        state.counts.requests += 1;
+        let info = state.demand.next_request(group, &state.group, caller);
+        let request = self.requests.insert(OpenRequest {
+            info,
             made_at: now,
             open: 1,
             served: false,
         });
-        Some(Comeback {
+        Some(DueAttempt {
             request,
             attempt: 1,
-            dice: Dice::new(ask.seed),
+            rng: Rng::new(info.seed),
         })
     }
 
     fn schedule(&mut self, group: usize, caller: Option<u32>, now: Span) {
-        let crowd = &mut self.crowds[group];
-        if let Some(at) = crowd.demand.next_time(&crowd.group, now) {
+        let state = &mut self.groups[group];
+        if let Some(at) = state.demand.next_time(&state.group, now) {
             self.arrivals.push(at, (group, caller));
         }
     }

@@ -1,20 +1,18 @@
 //! A verdict, in terms that a person can read.
 
-use weir_core::{
-    Admission, Control, HeaderEdit, Headers, LimitStatus, Limiter, Reason, Refusal, Verdict,
-};
+use weir_core::{Admission, Control, LimitStatus, Reason, Refusal, Verdict};
 use weir_policy::{Policy, Span};
 
 use super::{Check, Reply};
 
 impl From<LimitStatus> for Check {
-    fn from(standing: LimitStatus) -> Self {
+    fn from(status: LimitStatus) -> Self {
         Self {
-            limit: standing.limit,
-            cost: standing.cost.as_f64(),
-            capacity: standing.capacity.as_f64(),
-            remaining: standing.remaining.as_f64(),
-            allowed: matches!(standing.verdict, Verdict::Fits | Verdict::Waits),
+            limit: status.limit,
+            cost: status.cost.as_f64(),
+            capacity: status.capacity.as_f64(),
+            remaining: status.remaining.as_f64(),
+            allowed: matches!(status.verdict, Verdict::Fits | Verdict::Waits),
         }
     }
 }
@@ -39,27 +37,10 @@ impl From<weir_core::Reply> for Reply {
     }
 }
 
-impl Reply {
-    /// Turns the upstream's `response`, which this copies, into what its caller receives.
-    pub fn add_quotas(
-        &mut self,
-        limiter: &Limiter,
-        admission: &Admission,
-        response: &impl Headers,
-    ) {
-        limiter.response_headers(admission, response, |name, value, edit| {
-            if edit == HeaderEdit::Replace {
-                self.headers.retain(|(other, _)| other != name);
-            }
-            self.headers.push((name.to_owned(), value.to_owned()));
-        });
-    }
-}
-
 pub fn why_admitted(policy: &Policy, admission: &Admission) -> String {
     match admission
         .limits()
-        .find(|standing| standing.verdict == Verdict::WouldRefuse)
+        .find(|status| status.verdict == Verdict::WouldRefuse)
     {
         Some(shadow) => {
             let name = &policy.limits[shadow.limit].name;
@@ -73,13 +54,10 @@ pub fn why_admitted(policy: &Policy, admission: &Admission) -> String {
 
 pub fn why_refused(policy: &Policy, refusal: &Refusal) -> String {
     let name = refusal.limit.map_or("", |limit| &policy.limits[limit].name);
-    let standing = refusal
+    let status = refusal
         .limits()
-        .find(|standing| Some(standing.limit) == refusal.limit);
-    match (
-        refusal.reason,
-        standing.and_then(|standing| standing.control),
-    ) {
+        .find(|status| Some(status.limit) == refusal.limit);
+    match (refusal.reason, status.and_then(|status| status.control)) {
         (Reason::OverLimit, Some(Control::Breaker(circuit))) => {
             format!("The breaker “{name}” is {circuit}.")
         }

@@ -1,4 +1,4 @@
-//! The story of one request.
+//! What happened to one request.
 
 use serde::{Deserialize, Serialize};
 

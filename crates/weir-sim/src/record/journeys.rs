@@ -1,4 +1,4 @@
-//! Keeps the stories of the requests with the lowest seeds. Seeds are random and owe nothing to the
+//! Records the journeys of the requests with the lowest seeds. Seeds are random and independent of the
 //! policy, so the sample is uniform, and the same under every policy.
 
 use std::collections::BinaryHeap;
@@ -7,16 +7,16 @@ use rustc_hash::FxHashMap;
 use weir_core::{Admission, LimitStatus, Limiter, Refusal};
 use weir_policy::{Policy, Span};
 
-use crate::callers::{Fate, Try};
+use crate::callers::{self, Conclusion};
 use crate::message::Message;
 use crate::outcome::{Attempt, Check, Ending, Journey, Reply, Verdict, why_admitted, why_refused};
 use crate::retry::Cause;
 
-const MOST_ATTEMPTS: usize = 12;
+const MAX_ATTEMPTS: usize = 12;
 
 /// Where an attempt is recorded.
 #[derive(Clone, Copy, Debug)]
-pub struct Note {
+pub struct JourneyRef {
     seed: u64,
     index: u8,
 }
@@ -45,29 +45,29 @@ impl Journeys {
     pub fn begin(
         &mut self,
         now: Span,
-        attempt: &Try,
+        attempt: &callers::Attempt,
         proxy: u32,
         message: &Message,
-    ) -> Option<Note> {
-        let (ask, seed) = (&attempt.ask, attempt.ask.seed);
+    ) -> Option<JourneyRef> {
+        let (info, seed) = (&attempt.info, attempt.info.seed);
         if seed >= self.cut_off {
             return None;
         }
-        if attempt.attempt == 1 {
+        if attempt.number == 1 {
             self.keep(
                 seed,
                 Journey {
-                    group: ask.group,
-                    number: ask.number,
-                    caller: ask.caller,
+                    group: info.group,
+                    number: info.number,
+                    caller: info.caller,
                     request: message.line(),
-                    cost: ask.cost.as_f64(),
+                    cost: info.cost.as_f64(),
                     ..Journey::default()
                 },
             );
         }
         let journey = self.kept.get_mut(&seed)?;
-        if journey.attempts.len() == MOST_ATTEMPTS {
+        if journey.attempts.len() == MAX_ATTEMPTS {
             journey.omitted += 1;
             return None;
         }
@@ -76,29 +76,35 @@ impl Journeys {
             proxy,
             ..Attempt::default()
         });
-        Some(Note {
+        Some(JourneyRef {
             seed,
             index: journey.attempts.len() as u8 - 1,
         })
     }
 
-    pub fn hold(&mut self, note: Option<Note>) {
-        if let Some(attempt) = self.find(note) {
+    pub fn hold(&mut self, at: Option<JourneyRef>) {
+        if let Some(attempt) = self.find(at) {
             attempt.held = true;
             attempt.why = "It is waiting in a queue.".to_owned();
         }
     }
 
-    pub fn admit(&mut self, note: Option<Note>, now: Span, admission: &Admission, policy: &Policy) {
-        let Some(attempt) = self.find(note) else {
+    pub fn admit(
+        &mut self,
+        at: Option<JourneyRef>,
+        now: Span,
+        admission: &Admission,
+        policy: &Policy,
+    ) {
+        let Some(attempt) = self.find(at) else {
             return;
         };
         decide(attempt, now, Verdict::Admitted, admission.limits());
         attempt.why = why_admitted(policy, admission);
     }
 
-    pub fn refuse(&mut self, note: Note, now: Span, refusal: &Refusal, limiter: &Limiter) {
-        let Some(attempt) = self.find(Some(note)) else {
+    pub fn refuse(&mut self, at: JourneyRef, now: Span, refusal: &Refusal, limiter: &Limiter) {
+        let Some(attempt) = self.find(Some(at)) else {
             return;
         };
         decide(attempt, now, Verdict::Refused, refusal.limits());
@@ -107,20 +113,26 @@ impl Journeys {
         attempt.reply = Some(limiter.reply(refusal).into());
     }
 
-    pub fn start(&mut self, note: Option<Note>, started_at: Option<Span>) {
-        if let Some(attempt) = self.find(note) {
+    pub fn start(&mut self, at: Option<JourneyRef>, started_at: Option<Span>) {
+        if let Some(attempt) = self.find(at) {
             attempt.started_at = started_at.map(Span::as_secs_f64);
         }
     }
 
-    pub fn reply(&mut self, note: Note, reply: Reply) {
-        if let Some(attempt) = self.find(Some(note)) {
+    pub fn reply(&mut self, at: JourneyRef, reply: Reply) {
+        if let Some(attempt) = self.find(Some(at)) {
             attempt.reply = Some(reply);
         }
     }
 
-    pub fn end(&mut self, note: Option<Note>, now: Span, cause: Option<Cause>, throttled: bool) {
-        let Some(attempt) = self.find(note) else {
+    pub fn end(
+        &mut self,
+        at: Option<JourneyRef>,
+        now: Span,
+        cause: Option<Cause>,
+        throttled: bool,
+    ) {
+        let Some(attempt) = self.find(at) else {
             return;
         };
         let (ending, unjudged) = match cause {
@@ -140,14 +152,14 @@ impl Journeys {
         (attempt.ended_at, attempt.ending) = (Some(now.as_secs_f64()), Some(ending));
     }
 
-    pub fn conclude(&mut self, seed: u64, now: Span, fate: Fate) {
+    pub fn conclude(&mut self, seed: u64, now: Span, conclusion: Conclusion) {
         if seed < self.cut_off
             && let Some(journey) = self.kept.get_mut(&seed)
         {
-            match fate {
-                Fate::Served => journey.served_at = Some(now.as_secs_f64()),
-                Fate::GaveUp => journey.gave_up_at = Some(now.as_secs_f64()),
-                Fate::ServedAgain | Fate::Unchanged => {}
+            match conclusion {
+                Conclusion::Served => journey.served_at = Some(now.as_secs_f64()),
+                Conclusion::GaveUp => journey.gave_up_at = Some(now.as_secs_f64()),
+                Conclusion::ServedAgain | Conclusion::Unchanged => {}
             }
         }
     }
@@ -174,8 +186,8 @@ impl Journeys {
         }
     }
 
-    fn find(&mut self, note: Option<Note>) -> Option<&mut Attempt> {
-        let Note { seed, index } = note?;
+    fn find(&mut self, at: Option<JourneyRef>) -> Option<&mut Attempt> {
+        let JourneyRef { seed, index } = at?;
         self.kept
             .get_mut(&seed)?
             .attempts
@@ -187,8 +199,8 @@ fn decide(
     attempt: &mut Attempt,
     now: Span,
     verdict: Verdict,
-    standings: impl Iterator<Item = LimitStatus>,
+    statuses: impl Iterator<Item = LimitStatus>,
 ) {
-    attempt.checks = standings.map(Check::from).collect();
+    attempt.checks = statuses.map(Check::from).collect();
     (attempt.decided_at, attempt.verdict) = (Some(now.as_secs_f64()), Some(verdict));
 }

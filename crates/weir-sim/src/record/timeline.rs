@@ -141,19 +141,17 @@ impl Timeline {
         self.step_end = (now + self.step).min(self.duration);
     }
 
-    /// A budget that is not among the standings, as on a proxy that is down, reads as zero.
-    pub fn read_gauges(&mut self, now: Span, group: usize, standings: &[LimitStatus]) {
+    /// A budget that is not among the statuses, as on a proxy that is down, reads as zero.
+    pub fn read_gauges(&mut self, now: Span, group: usize, statuses: &[LimitStatus]) {
         let gauges = self.series.gauges.iter_mut().enumerate();
         for (index, gauge) in gauges.filter(|(index, _)| self.probes[*index] == group) {
-            let found = standings
-                .iter()
-                .find(|standing| standing.limit == gauge.limit);
-            let standing = found.copied().unwrap_or_default();
-            gauge.capacity.push(standing.capacity.as_f64());
-            gauge.remaining.push(standing.remaining.as_f64());
+            let found = statuses.iter().find(|status| status.limit == gauge.limit);
+            let status = found.copied().unwrap_or_default();
+            gauge.capacity.push(status.capacity.as_f64());
+            gauge.remaining.push(status.remaining.as_f64());
 
             if let Some(last) = &mut self.states[index]
-                && let Some((state, why)) = describe(&standing)
+                && let Some((state, why)) = describe(&status)
                 && *last != state
             {
                 last.clone_from(&state);
@@ -169,9 +167,9 @@ impl Timeline {
     }
 }
 
-fn describe(standing: &LimitStatus) -> Option<(String, String)> {
-    Some(match standing.control? {
-        Control::Adaptive(why) => (standing.capacity.whole_units().to_string(), why.to_string()),
+fn describe(status: &LimitStatus) -> Option<(String, String)> {
+    Some(match status.control? {
+        Control::Adaptive(why) => (status.capacity.whole_units().to_string(), why.to_string()),
         Control::Breaker(circuit) => {
             let state = match circuit {
                 Circuit::Probing => "probing",

@@ -4,14 +4,14 @@ use weir_core::{Attribute, Headers, Request};
 use weir_policy::{CostSource, KeySource, Limit, Policy};
 use weir_yaml::quote;
 
-use super::Tally;
+use super::Counters;
 use crate::message::{Message, Response};
 
 pub fn warnings(
     policy: &Policy,
     messages: &[Message],
     responses: &[Response],
-    tally: &Tally,
+    counters: &Counters,
 ) -> Vec<String> {
     let mut warnings = Vec::new();
     for key in policy.keys_used().into_iter().map(|id| &policy.keys[id.0]) {
@@ -51,7 +51,7 @@ pub fn warnings(
             ));
         }
     }
-    let unmatched = tally.limits.iter().filter(|limit| !limit.has_matched);
+    let unmatched = counters.limits.iter().filter(|limit| !limit.has_matched);
     warnings.extend(unmatched.map(|limit| {
         format!(
             "No attempt fell under the limit {}.",

@@ -5,9 +5,9 @@ mod clients;
 
 use weir_policy::Span;
 
-use crate::Dice;
 use crate::distribution::micros;
-use crate::recent::Recent;
+use crate::rng::Rng;
+use crate::rolling_sum::RollingSum;
 pub use clients::CLIENTS;
 
 const BUDGET_WINDOW: Span = Span::secs(10);
@@ -21,10 +21,10 @@ pub struct Retry {
     pub backoff: Span,
     pub multiplier: f64,
     pub max_backoff: Span,
-    /// The largest share of a back-off that chance takes away.
+    /// The largest share of a back-off that is taken off at random.
     pub jitter: f64,
     pub obey: Obey,
-    /// How many retries follow each setback.
+    /// How many retries follow each failure.
     pub fan_out: u32,
     /// Retries as a share of requests.
     pub budget: Option<f64>,
@@ -97,15 +97,18 @@ impl Causes {
 
 /// An attempt that went wrong.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Setback {
+pub struct Failure {
     pub cause: Cause,
-    /// What the reply said about coming back.
-    pub told: Option<weir_core::Retry>,
+    /// The retry time that the reply stated.
+    pub retry_after: Option<weir_core::Retry>,
 }
 
-impl From<Cause> for Setback {
+impl From<Cause> for Failure {
     fn from(cause: Cause) -> Self {
-        Self { cause, told: None }
+        Self {
+            cause,
+            retry_after: None,
+        }
     }
 }
 
@@ -119,11 +122,11 @@ impl Retry {
     }
 
     /// How long to wait after the `attempt`th try, counted from 1; `None` to give up.
-    fn wait(&self, attempt: u32, setback: Setback, dice: &mut Dice) -> Option<Span> {
-        if attempt >= self.attempts || !self.when.has(setback.cause) {
+    fn wait(&self, attempt: u32, failure: Failure, rng: &mut Rng) -> Option<Span> {
+        if attempt >= self.attempts || !self.when.has(failure.cause) {
             return None;
         }
-        let stated = match (self.obey, setback.told) {
+        let stated = match (self.obey, failure.retry_after) {
             (Obey::No, _) | (_, None) => None,
             (_, Some(weir_core::Retry::Never)) => self.quirks.ignores_never.then_some(None)?,
             (Obey::Seconds, Some(weir_core::Retry::After(wait))) => {
@@ -136,18 +139,18 @@ impl Retry {
         match stated {
             Some(wait) if self.quirks.quits_above.is_some_and(|most| wait > most) => None,
             Some(wait) => Some(self.quirks.cuts_wait_to.map_or(wait, |most| wait.min(most))),
-            None if self.quirks.needs_time && setback.cause != Cause::TimedOut => None,
-            None => Some(self.backoff_after(attempt, dice)),
+            None if self.quirks.needs_time && failure.cause != Cause::TimedOut => None,
+            None => Some(self.backoff_after(attempt, rng)),
         }
     }
 
-    fn backoff_after(&self, attempt: u32, dice: &mut Dice) -> Span {
+    fn backoff_after(&self, attempt: u32, rng: &mut Rng) -> Span {
         let most = self.max_backoff.0 as f64;
         let mut wait = self.backoff.0 as f64;
         for _ in 1..attempt {
             wait = (wait * self.multiplier).min(most);
         }
-        micros(wait.min(most) * (1.0 - self.jitter * dice.unit()))
+        micros(wait.min(most) * (1.0 - self.jitter * rng.unit()))
     }
 }
 
@@ -156,23 +159,23 @@ impl Retry {
 pub struct Retrier {
     retry: Retry,
     /// Each request earns a share of a retry, and each retry spends one.
-    allowance: Recent,
-    attempts: Recent,
-    accepts: Recent,
+    allowance: RollingSum,
+    attempts: RollingSum,
+    accepts: RollingSum,
 }
 
 impl Retrier {
     pub fn new(retry: Retry) -> Self {
         Self {
             retry,
-            allowance: Recent::over(BUDGET_WINDOW),
-            attempts: Recent::over(THROTTLE_WINDOW),
-            accepts: Recent::over(THROTTLE_WINDOW),
+            allowance: RollingSum::over(BUDGET_WINDOW),
+            attempts: RollingSum::over(THROTTLE_WINDOW),
+            accepts: RollingSum::over(THROTTLE_WINDOW),
         }
     }
 
     /// Call it before every attempt. A self-throttling caller may say no, and gives up.
-    pub fn sends(&mut self, now: Span, attempt: u32, dice: &mut Dice) -> bool {
+    pub fn sends(&mut self, now: Span, attempt: u32, rng: &mut Rng) -> bool {
         if let (Some(share), 1) = (self.retry.budget, attempt) {
             self.allowance.add(now, share);
         }
@@ -180,8 +183,8 @@ impl Retrier {
             return true;
         };
         let attempts = self.attempts.total(now);
-        let drops = dice.chance((attempts - factor * self.accepts.total(now)) / (attempts + 1.0));
-        // One that is sent counts when it ends; until then it would look like a refusal.
+        let drops = rng.chance((attempts - factor * self.accepts.total(now)) / (attempts + 1.0));
+        // An attempt that is sent is counted when it ends. Counted now, it would look like a refusal.
         self.attempts.add(now, f64::from(drops));
         !drops
     }
@@ -195,18 +198,18 @@ impl Retrier {
 
     /// How long to wait before a retry; `None` to give up. `attempt` counts from 1, and `elapsed`
     /// is the time since the first try. A caller who fans out asks once for each retry.
-    pub fn handle_setback(
+    pub fn handle_failure(
         &mut self,
         now: Span,
         attempt: u32,
         elapsed: Span,
-        setback: Setback,
-        dice: &mut Dice,
+        failure: Failure,
+        rng: &mut Rng,
     ) -> Option<Span> {
         if self.retry.throttle.is_some() {
             self.attempts.add(now, 1.0 / f64::from(self.retry.fan_out));
         }
-        let wait = self.retry.wait(attempt, setback, dice)?;
+        let wait = self.retry.wait(attempt, failure, rng)?;
         if self
             .retry
             .give_up_after

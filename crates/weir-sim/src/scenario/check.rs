@@ -2,8 +2,9 @@
 //! stand-in here.
 
 use weir_policy::{Amount, Kind, Span, Window};
-use weir_yaml::{Errors, Field, Ratio, quote};
+use weir_yaml::{Errors, Field, quote};
 
+use super::fields::{nonzero, period, ratio};
 use super::{
     Effect, Fault, Health, Link, Proxies, Scenario, Upstream, UpstreamLimit, check_callers,
     check_retry, syntax,
@@ -16,7 +17,7 @@ const MAX_FAULTS: usize = 1000;
 const MAX_WORKERS: u32 = 4000;
 
 pub fn scenario(written: syntax::Scenario, errors: &mut Errors) -> Scenario {
-    let duration = lasting(&written.duration, errors).unwrap_or(LONGEST_RUN);
+    let duration = nonzero(&written.duration, errors).unwrap_or(LONGEST_RUN);
     if let Some(given) = written
         .duration
         .value
@@ -59,7 +60,7 @@ pub fn scenario(written: syntax::Scenario, errors: &mut Errors) -> Scenario {
         seed: written.seed.get().map_or(1, |seed| seed.0.into()),
         duration,
         step: written.step.or(Span::ZERO),
-        peak_over: lasting(&written.peak_over, errors),
+        peak_over: nonzero(&written.peak_over, errors),
         groups: check_callers::groups(groups, &context, errors),
         ledger: link(written.ledger.get()),
         upstream: upstream(written.upstream.get(), errors),
@@ -77,47 +78,6 @@ fn at_most<'a, T>(most: usize, list: &'a Field<Vec<T>>, errors: &mut Errors) -> 
         errors.at(place, format!("`{name}` has at most {most} entries"));
     }
     &items[..items.len().min(most)]
-}
-
-/// A duration that must not be zero.
-pub fn lasting(field: &Field<Span>, errors: &mut Errors) -> Option<Span> {
-    let given = field.value.as_ref()?;
-    if given.value == Span::ZERO {
-        errors.at(
-            given.place,
-            format!("`{}` must be longer than zero", field.name),
-        );
-        return None;
-    }
-    Some(given.value)
-}
-
-/// The part of the run between two fields, which default to its start and its end.
-pub fn period(
-    from: &Field<Span>,
-    until: &Field<Span>,
-    duration: Span,
-    errors: &mut Errors,
-) -> (Span, Span) {
-    let start = from.or(Span::ZERO);
-    if let Some(given) = from.value.as_ref().filter(|_| start >= duration) {
-        let error = errors.at(
-            given.place,
-            format!("the run has ended by this `{}`", from.name),
-        );
-        error.help("make it earlier, or raise `duration`");
-    }
-    if let Some(given) = until.value.as_ref().filter(|given| given.value <= start) {
-        errors.at(
-            given.place,
-            format!("`{}` must be later than `{}`", until.name, from.name),
-        );
-    }
-    (start, until.or(duration))
-}
-
-pub fn ratio(field: &Field<Ratio>) -> Option<f64> {
-    field.get().map(|ratio| ratio.0)
 }
 
 fn proxies(written: Option<&syntax::Proxies>, errors: &mut Errors) -> Proxies {
@@ -140,7 +100,7 @@ fn proxies(written: Option<&syntax::Proxies>, errors: &mut Errors) -> Proxies {
     Proxies {
         count,
         workers,
-        timeout: lasting(&written.timeout, errors),
+        timeout: nonzero(&written.timeout, errors),
         clock_skew: written.clock_skew.or(Span::ZERO),
     }
 }

@@ -6,8 +6,8 @@ use ipnet::IpNet;
 use weir_policy::Span;
 use weir_yaml::{Errors, Field, Named, quote};
 
-use super::check::{lasting, period};
 use super::check_retry::chosen_retry;
+use super::fields::{nonzero, period};
 use super::{Arrivals, Group, RequestForm, ResponseForm, syntax};
 use crate::distribution::Distribution;
 use crate::retry::Retry;
@@ -92,7 +92,7 @@ fn group(
             .cost
             .get()
             .map_or(Distribution::Constant(1.0), |cost| cost.0.clone()),
-        timeout: lasting(&written.timeout, errors),
+        timeout: nonzero(&written.timeout, errors),
         retry: chosen_retry(&written.retry, context.retries, errors).unwrap_or(Retry::NONE),
         balance: balance(written, context.proxies, errors),
     }
@@ -129,7 +129,7 @@ fn arrivals(written: &syntax::Arrivals, errors: &mut Errors) -> Option<Arrivals>
         });
     }
     if let Some(burst) = burst.get() {
-        let (over, every) = (burst.over.or(Span::ZERO), lasting(&burst.every, errors));
+        let (over, every) = (burst.over.or(Span::ZERO), nonzero(&burst.every, errors));
         if let Some(place) = burst
             .over
             .key

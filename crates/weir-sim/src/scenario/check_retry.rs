@@ -3,8 +3,8 @@
 use weir_policy::Span;
 use weir_yaml::{Errors, Field};
 
-use super::check::ratio;
-use super::values::RetryChoice;
+use super::fields::ratio;
+use super::syntax::RetryChoice;
 use super::{known_retries, syntax};
 use crate::retry::{Causes, Retry};
 

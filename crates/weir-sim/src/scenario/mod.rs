@@ -3,6 +3,7 @@
 mod check;
 mod check_callers;
 mod check_retry;
+mod fields;
 mod syntax;
 mod values;
 

@@ -1,9 +1,12 @@
 //! A scenario as it is written. These doc comments are the descriptions in the JSON Schema.
 
 use weir_policy::{Amount, Rate, Span};
-use weir_yaml::{Name, Named, OneOrMany, Positive, Ratio, Spanned, Whole, record};
+use weir_yaml::{
+    Errors, FromYaml, Name, Named, Node, OneOrMany, Positive, Ratio, Shape, Spanned, Value, Whole,
+    record,
+};
 
-use super::values::{Client, Network, RetryChoice, Varying};
+use super::values::{Client, Network, Varying};
 use crate::retry::{Cause, Obey};
 
 type Count = Whole<1, 1_000_000_000>;
@@ -72,7 +75,7 @@ record! {
         optional poisson: Rate,
         /// At a rate that changes in a straight line from `start` to `stop`.
         optional ramp: Ramp,
-        /// A crowd.
+        /// A state.
         optional burst: Burst,
         /// Each caller makes one request at a time.
         optional closed_loop: ClosedLoop,
@@ -88,7 +91,7 @@ record! {
         optional poisson: bool,
     }
 
-    /// A crowd of requests.
+    /// A state of requests.
     pub struct Burst {
         /// How many requests.
         required size: Count,
@@ -154,7 +157,7 @@ record! {
         optional jitter: Ratio,
         /// Which stated time replaces the back-off. Default `nothing`.
         optional obey: Obey,
-        /// How many retries follow each setback, a retry's too. Default 1.
+        /// How many retries follow each failure, a retry's too. Default 1.
         optional fan_out: Whole<1, 100>,
         /// Holds the group's retries to this share of its requests.
         optional budget: Ratio,
@@ -246,5 +249,23 @@ record! {
         optional cut_off: ProxyNumbers,
         /// The network to the ledger is like this; `loss: 1` is an outage.
         optional ledger: Link,
+    }
+}
+
+pub enum RetryChoice {
+    Named(String),
+    Block(Box<Retry>),
+}
+
+impl FromYaml for RetryChoice {
+    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
+        match node.value {
+            Value::Map(_) => Retry::read(node, errors).map(Box::new).map(Self::Block),
+            _ => String::read(node, errors).map(Self::Named),
+        }
+    }
+
+    fn shape() -> Shape {
+        Shape::AnyOf(vec![Client::shape(), Retry::shape()])
     }
 }

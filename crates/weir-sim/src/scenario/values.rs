@@ -7,7 +7,6 @@ use ipnet::IpNet;
 use weir_policy::{Amount, Span};
 use weir_yaml::{Errors, FieldShape, Fields, FromYaml, Node, OneOrMany, Shape, Value, choice};
 
-use super::syntax;
 use crate::distribution::Distribution;
 use crate::retry::{CLIENTS, Cause, Obey, Retry};
 
@@ -17,7 +16,7 @@ choice!(Obey, "header to obey", {
     "retry-after-ms" => Obey::Milliseconds, "It waits as `retry-after-ms` says, else as `Retry-After` does.";
 });
 
-choice!(Cause, "setback", {
+choice!(Cause, "failure", {
     "refused" => Cause::Refused, "Weir refused it.";
     "limited" => Cause::Limited, "The upstream answered 429.";
     "failed" => Cause::Failed, "A 5xx, or a broken connection.";
@@ -54,26 +53,6 @@ impl FromYaml for Client {
     }
 }
 
-pub enum RetryChoice {
-    Named(String),
-    Block(Box<syntax::Retry>),
-}
-
-impl FromYaml for RetryChoice {
-    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
-        match node.value {
-            Value::Map(_) => syntax::Retry::read(node, errors)
-                .map(Box::new)
-                .map(Self::Block),
-            _ => String::read(node, errors).map(Self::Named),
-        }
-    }
-
-    fn shape() -> Shape {
-        Shape::AnyOf(vec![Client::shape(), syntax::Retry::shape()])
-    }
-}
-
 pub struct Network(pub IpNet);
 
 impl FromYaml for Network {
@@ -96,7 +75,7 @@ impl FromYaml for Network {
     }
 }
 
-/// What a [`Distribution`] can be of.
+/// The unit of a [`Distribution`]: a cost or a duration.
 pub trait Quantity: FromYaml {
     const RECORD: &str;
 

@@ -3,74 +3,72 @@
 use weir_core::{Admission, Decision, End, Refusal, Retry};
 use weir_policy::Span;
 
-use super::{Event, Flight, Simulation};
-use crate::agenda::NEVER;
-use crate::callers::{Fate, Try};
+use super::{Event, SentAttempt, Simulation};
+use crate::callers::{Attempt, Conclusion};
 use crate::message::Response;
-use crate::retry::{Cause, Setback};
+use crate::proxies::WorkerAddress;
+use crate::retry::{Cause, Failure};
 use crate::upstream::{Answer, JobKey};
+use weir_core::host::NEVER;
 
 impl Simulation {
-    pub(super) fn send(&mut self, mut attempt: Try) {
-        let group = attempt.ask.group;
+    pub(super) fn send(&mut self, mut attempt: Attempt) {
+        let group = attempt.info.group;
         let worker = self
             .proxies
-            .choose(&self.scenario.groups[group].balance, attempt.dice.fork());
+            .choose(&self.scenario.groups[group].balance, attempt.rng.fork());
         let message = &mut self.messages[group];
-        message.fill(&attempt.ask, attempt.attempt);
+        message.fill(&attempt.info, attempt.number);
         let id = worker.unwrap_or_default();
-        let note = self.journeys.begin(self.now, &attempt, id.proxy, message);
-        let flight = Flight {
+        let journey = self.journeys.begin(self.now, &attempt, id.proxy, message);
+        let sent = SentAttempt {
             attempt,
             worker: id,
             sent_at: self.now,
-            note,
+            journey,
         };
-        let reached = self
-            .proxies
-            .limiter(id, self.now)
-            .filter(|_| !flight.attempt.throttled);
-        self.sent += u64::from(!flight.attempt.throttled);
-        let Some((limiter, now)) = reached else {
-            return self.end(flight, Err(Cause::Failed.into()));
+        let proxy = self.proxies.get(id.proxy);
+        self.sent += u64::from(!sent.attempt.throttled);
+        let Some(proxy) = proxy.filter(|_| !sent.attempt.throttled) else {
+            return self.end(sent, Err(Cause::Failed.into()));
         };
-        match limiter.handle_request(now, self.sent, message) {
-            Decision::Admit(admission) => self.admit(flight, admission),
-            Decision::Refuse(refusal) => self.refuse(flight, &refusal),
-            Decision::Hold => self.hold(flight),
+        let (worker, keep) = (id.worker as usize, || sent.clone());
+        match proxy.handle_request(self.now, worker, self.sent, message, keep) {
+            Decision::Admit(admission) => self.admit(sent, admission),
+            Decision::Refuse(refusal) => self.refuse(sent, &refusal),
+            Decision::Hold => self.start_wait(&sent),
         }
-        self.attend(id);
+        self.poll_proxy(id.proxy);
     }
 
-    fn hold(&mut self, flight: Flight) {
-        let deadline = self.deadline(&flight);
+    fn start_wait(&mut self, sent: &SentAttempt) {
+        let deadline = self.deadline(sent);
         if deadline < NEVER {
-            self.set_timer(deadline, Event::LeaveQueue(self.sent));
+            self.set_timer(deadline, Event::LeaveQueue(sent.worker.proxy, self.sent));
         }
-        self.journeys.hold(flight.note);
-        self.held.insert(self.sent, flight);
-        self.tally.hold(self.held.len());
+        self.journeys.hold(sent.journey);
+        self.held += 1;
+        self.counters.hold(self.held);
     }
 
-    pub(super) fn take_held(&mut self, id: u64) -> Option<Flight> {
-        let flight = self.held.remove(&id)?;
-        self.tally.waits.record(self.now - flight.sent_at);
-        Some(flight)
+    pub(super) fn end_wait(&mut self, sent: &SentAttempt) {
+        self.held -= 1;
+        self.counters.waits.record(self.now - sent.sent_at);
     }
 
-    pub(super) fn admit(&mut self, mut flight: Flight, admission: Admission) {
-        let (ask, dice) = (flight.attempt.ask, flight.attempt.dice.fork());
-        self.tally.admit(self.now, ask.group, &admission);
+    pub(super) fn admit(&mut self, mut sent: SentAttempt, admission: Admission) {
+        let (info, rng) = (sent.attempt.info, sent.attempt.rng.fork());
+        self.counters.admit(self.now, info.group, &admission);
         self.journeys
-            .admit(flight.note, self.now, &admission, &self.proxies.policy);
-        let caller_leaves = self.deadline(&flight);
+            .admit(sent.journey, self.now, &admission, &self.proxies.policy);
+        let caller_leaves = self.deadline(&sent);
         let proxy_quits = self
             .scenario
             .proxies
             .timeout
             .map_or(NEVER, |timeout| self.now + timeout);
-        let job = self.upstream.receive(self.now, &ask, dice);
-        self.flights.insert(job, flight);
+        let job = self.upstream.receive(self.now, &info, rng);
+        self.at_upstream.insert(job, sent);
         self.admissions.insert(job, admission);
         // Most answers are known to come in time, and need no timer.
         let limit = caller_leaves.min(proxy_quits);
@@ -84,19 +82,19 @@ impl Simulation {
         }
     }
 
-    pub(super) fn refuse(&mut self, flight: Flight, refusal: &Refusal) {
-        self.tally.refuse(flight.attempt.ask.group, refusal);
-        if let Some(note) = flight.note
-            && let Some(worker) = self.proxies.worker(flight.worker)
+    pub(super) fn refuse(&mut self, sent: SentAttempt, refusal: &Refusal) {
+        self.counters.refuse(sent.attempt.info.group, refusal);
+        if let Some(journey) = sent.journey
+            && let Some(proxy) = self.proxies.get(sent.worker.proxy)
         {
-            self.journeys
-                .refuse(note, self.now, refusal, &worker.limiter);
+            let limiter = proxy.limiter(sent.worker.worker as usize);
+            self.journeys.refuse(journey, self.now, refusal, limiter);
         }
         self.end(
-            flight,
-            Err(Setback {
+            sent,
+            Err(Failure {
                 cause: Cause::Refused,
-                told: Some(refusal.retry),
+                retry_after: Some(refusal.retry),
             }),
         );
     }
@@ -105,10 +103,10 @@ impl Simulation {
         let Some((key, job)) = self.upstream.complete(self.now) else {
             return;
         };
-        match self.flights.remove(key) {
-            Some(flight) => {
-                self.journeys.start(flight.note, job.started_at);
-                self.respond(key, flight, job.answer);
+        match self.at_upstream.remove(key) {
+            Some(sent) => {
+                self.journeys.start(sent.journey, job.started_at);
+                self.respond(key, sent, job.answer);
             }
             None => {
                 self.upstream.counts.wasted += u64::from(matches!(job.answer, Answer::Good { .. }))
@@ -116,108 +114,119 @@ impl Simulation {
         }
     }
 
-    fn respond(&mut self, job: JobKey, flight: Flight, answer: Answer) {
-        let ask = &flight.attempt.ask;
+    fn respond(&mut self, job: JobKey, sent: SentAttempt, answer: Answer) {
+        let info = &sent.attempt.info;
         let (response, result) = match answer {
             Answer::Good { cost } => {
-                let response = &mut self.responses[ask.group];
-                response.fill(crate::callers::Ask { cost, ..*ask }.blanks());
+                let response = &mut self.responses[info.group];
+                response.fill(crate::callers::RequestInfo { cost, ..*info }.placeholders());
                 (&*response, Ok(()))
             }
             Answer::Limited {
                 retry_after_seconds,
             } => {
-                let told = retry_after_seconds.map(|seconds| Retry::After(Span::secs(seconds)));
-                let setback = Setback {
+                let retry_after =
+                    retry_after_seconds.map(|seconds| Retry::After(Span::secs(seconds)));
+                let failure = Failure {
                     cause: Cause::Limited,
-                    told,
+                    retry_after,
                 };
-                (&Response::bare(429, retry_after_seconds), Err(setback))
+                (&Response::bare(429, retry_after_seconds), Err(failure))
             }
             Answer::Error { status } => (&Response::bare(status, None), Err(Cause::Failed.into())),
         };
+        let WorkerAddress {
+            proxy: index,
+            worker,
+        } = sent.worker;
         if let Some(mut admission) = self.admissions.remove(job)
-            && let Some((limiter, now)) = self.proxies.limiter(flight.worker, self.now)
+            && let Some(proxy) = self.proxies.get(index)
         {
-            limiter.handle_response(now, &mut admission, response);
-            if let Some(note) = flight.note {
-                let mut reply = response.to_reply();
-                reply.add_quotas(limiter, &admission, response);
-                self.journeys.reply(note, reply);
+            let mut reply = sent.journey.map(|_| response.to_reply());
+            let sent_on = reply.as_mut().map(|reply| &mut reply.headers);
+            let response = (response, response.body().as_bytes());
+            proxy.handle_response(self.now, worker as usize, &mut admission, response, sent_on);
+            proxy.handle_end(self.now, worker as usize, admission, End::Complete, |_| ());
+            if let (Some(journey), Some(reply)) = (sent.journey, reply) {
+                self.journeys.reply(journey, reply);
             }
-            admission.handle_body(response.body().as_bytes());
-            limiter.handle_end(now, admission, End::Complete);
         }
-        let worker = flight.worker;
-        self.end(flight, result);
-        self.attend(worker);
+        self.end(sent, result);
+        self.poll_proxy(index);
     }
 
-    pub(super) fn leave_queue(&mut self, id: u64) {
-        let Some(flight) = self.take_held(id) else {
-            return;
-        };
-        let worker = flight.worker;
-        if let Some((limiter, now)) = self.proxies.limiter(worker, self.now) {
-            limiter.handle_cancel(now, id);
+    pub(super) fn leave_queue(&mut self, index: u32, id: u64) {
+        let proxy = self.proxies.get(index);
+        if let Some(sent) = proxy.and_then(|proxy| proxy.cancel(self.now, id)) {
+            self.end_wait(&sent);
+            self.end(sent, Err(Cause::TimedOut.into()));
+            self.poll_proxy(index);
         }
-        self.end(flight, Err(Cause::TimedOut.into()));
-        self.attend(worker);
     }
 
     /// The proxy frees what the attempt held, though the upstream may go on working.
     pub(super) fn leave_upstream(&mut self, job: JobKey) {
-        let Some(flight) = self.abandon(job) else {
+        let Some(sent) = self.abandon(job) else {
             return;
         };
-        let worker = flight.worker;
+        let WorkerAddress {
+            proxy: index,
+            worker,
+        } = sent.worker;
         if let Some(admission) = self.admissions.remove(job)
-            && let Some((limiter, now)) = self.proxies.limiter(worker, self.now)
+            && let Some(proxy) = self.proxies.get(index)
         {
-            limiter.handle_end(now, admission, End::HungUp);
+            proxy.handle_end(self.now, worker as usize, admission, End::HungUp, |_| ());
         }
-        self.end(flight, Err(Cause::TimedOut.into()));
-        self.attend(worker);
+        self.end(sent, Err(Cause::TimedOut.into()));
+        self.poll_proxy(index);
     }
 
     pub(super) fn time_out_upstream(&mut self, job: JobKey) {
-        if let Some(flight) = self.abandon(job) {
-            self.respond(job, flight, Answer::Error { status: 504 });
+        if let Some(sent) = self.abandon(job) {
+            self.respond(job, sent, Answer::Error { status: 504 });
         }
     }
 
-    pub(super) fn abandon(&mut self, job: JobKey) -> Option<Flight> {
-        let flight = self.flights.remove(job)?;
+    pub(super) fn abandon(&mut self, job: JobKey) -> Option<SentAttempt> {
+        let sent = self.at_upstream.remove(job)?;
         self.journeys
-            .start(flight.note, self.upstream.started_at(job));
+            .start(sent.journey, self.upstream.started_at(job));
         self.upstream.abandon(self.now, job);
-        Some(flight)
+        Some(sent)
     }
 
-    pub(super) fn end(&mut self, flight: Flight, result: Result<(), Setback>) {
-        let Flight { attempt, note, .. } = flight;
-        let (seed, throttled) = (attempt.ask.seed, attempt.throttled);
-        let fate = self.callers.handle_end(self.now, attempt, result);
-        let cause = result.err().map(|setback| setback.cause);
-        self.tally.failed +=
+    pub(super) fn end(&mut self, sent: SentAttempt, result: Result<(), Failure>) {
+        let SentAttempt {
+            attempt, journey, ..
+        } = sent;
+        let (seed, throttled) = (attempt.info.seed, attempt.throttled);
+        let conclusion = self.callers.handle_end(self.now, attempt, result);
+        let cause = result.err().map(|failure| failure.cause);
+        self.counters.failed +=
             u64::from(!throttled && cause.is_some_and(|cause| cause != Cause::Refused));
-        self.upstream.counts.wasted += u64::from(fate == Fate::ServedAgain);
-        self.journeys.end(note, self.now, cause, throttled);
-        self.journeys.conclude(seed, self.now, fate);
+        self.upstream.counts.wasted += u64::from(conclusion == Conclusion::ServedAgain);
+        self.journeys.end(journey, self.now, cause, throttled);
+        self.journeys.conclude(seed, self.now, conclusion);
     }
 
     /// Most timers outlive their attempts, and a long timeout would pile them up.
     fn set_timer(&mut self, at: Span, event: Event) {
         self.events.prune(|event| match event {
-            Event::LeaveQueue(id) => self.held.contains_key(id),
-            Event::LeaveUpstream(job) | Event::ProxyTimeout(job) => self.flights.contains_key(*job),
-            Event::Tick(_) | Event::Wake(..) | Event::FaultsChange => true,
+            Event::LeaveQueue(index, id) => {
+                let proxy = self.proxies.all[*index as usize].proxy.as_ref();
+                proxy.is_some_and(|proxy| proxy.is_held(*id))
+            }
+            Event::LeaveUpstream(job) | Event::ProxyTimeout(job) => {
+                self.at_upstream.contains_key(*job)
+            }
+            Event::Tick(_) | Event::FaultsChange => true,
         });
         self.events.push(at, event);
     }
 
-    fn deadline(&self, flight: &Flight) -> Span {
-        let timeout = self.scenario.groups[flight.attempt.ask.group].timeout;
-        timeout.map_or(NEVER, |timeout| flight.sent_at + timeout)
+    fn deadline(&self, sent: &SentAttempt) -> Span {
+        let timeout = self.scenario.groups[sent.attempt.info.group].timeout;
+        timeout.map_or(NEVER, |timeout| sent.sent_at + timeout)
     }
 }

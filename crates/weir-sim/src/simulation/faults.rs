@@ -1,6 +1,6 @@
 //! Faults on the timeline.
 
-use super::{Event, Flight, Simulation};
+use super::{Event, Simulation};
 use crate::network::Network;
 use crate::retry::Cause;
 use crate::scenario::Effect;
@@ -17,7 +17,7 @@ impl Simulation {
         }
     }
 
-    /// Works out the state of the world afresh, from the faults that now hold.
+    /// Recomputes the upstream, the network and the proxies from the faults that are active now.
     pub(super) fn apply_faults(&mut self) {
         let mut health = self.scenario.upstream.health;
         let Network {
@@ -54,27 +54,19 @@ impl Simulation {
         }
     }
 
-    /// Its connections break, and its limiters get no word of it.
+    /// Its connections break, and its limiters are not told.
     fn crash(&mut self, proxy: u32) {
-        self.proxies.crash(proxy);
-        let is_lost = |flight: &Flight| flight.worker.proxy == proxy;
-        let held = self.held.iter().filter(|(_, flight)| is_lost(flight));
-        let mut held: Vec<_> = held.map(|(id, _)| *id).collect();
-        // A hash table's order differs between platforms.
-        held.sort_unstable();
-        let jobs = self.flights.iter().filter(|(_, flight)| is_lost(flight));
+        let mut lost = self.proxies.crash(proxy);
+        lost.iter().for_each(|sent| self.end_wait(sent));
+        let jobs = self.at_upstream.iter();
+        let jobs = jobs.filter(|(_, sent)| sent.worker.proxy == proxy);
         let jobs: Vec<_> = jobs.map(|(job, _)| job).collect();
-
-        let mut lost: Vec<_> = held
-            .into_iter()
-            .filter_map(|id| self.take_held(id))
-            .collect();
         for job in jobs {
             self.admissions.remove(job);
             lost.extend(self.abandon(job));
         }
-        for flight in lost {
-            self.end(flight, Err(Cause::Failed.into()));
+        for sent in lost {
+            self.end(sent, Err(Cause::Failed.into()));
         }
     }
 }

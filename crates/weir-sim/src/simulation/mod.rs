@@ -3,28 +3,27 @@
 
 mod attempts;
 mod faults;
+mod proxy_events;
 mod results;
-mod workers;
 
 use std::fmt;
 
-use rustc_hash::FxHashMap;
 use slotmap::SecondaryMap;
 use weir_core::Admission;
 use weir_policy::{Policy, Span};
 
-use crate::agenda::Agenda;
-use crate::callers::{Callers, Try};
+use crate::callers::{Attempt, Callers};
 use crate::message::{Message, Response};
 use crate::network::Network;
 use crate::outcome::Outcome;
-use crate::proxies::{Proxies, WorkerId};
-use crate::record::{Journeys, Note, Tally, Timeline};
+use crate::proxies::{Proxies, WorkerAddress};
+use crate::record::{Counters, JourneyRef, Journeys, Timeline};
 use crate::scenario::Scenario;
 use crate::upstream::{JobKey, Upstream};
+use weir_core::host::EventQueue;
 
-/// Keeps a storm that grows without bound from taking all the memory there is.
-const MOST_ALIVE: usize = 1_000_000;
+/// Stops an unbounded retry storm before it takes all the memory.
+const MAX_ALIVE: usize = 1_000_000;
 
 /// How much of a run to keep, beyond its totals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +61,7 @@ impl fmt::Display for Overrun {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "stopped at {:.1} s, with over {MOST_ALIVE} attempts in flight, queued or waiting to \
+            "stopped at {:.1} s, with over {MAX_ALIVE} attempts in sent, queued or waiting to \
              retry; shorten the run, or bound the retries or the upstream's queue",
             self.at.as_secs_f64()
         )
@@ -71,18 +70,19 @@ impl fmt::Display for Overrun {
 
 impl std::error::Error for Overrun {}
 
-/// An attempt that has been sent.
-struct Flight {
-    attempt: Try,
-    worker: WorkerId,
+#[derive(Clone)]
+struct SentAttempt {
+    attempt: Attempt,
+    worker: WorkerAddress,
     sent_at: Span,
-    note: Option<Note>,
+    journey: Option<JourneyRef>,
 }
 
 enum Event {
-    Tick(WorkerId),
-    Wake(WorkerId, u64),
-    LeaveQueue(u64),
+    /// A proxy's timer is due.
+    Tick(u32),
+    /// The caller of a held attempt times out: its proxy, and its id.
+    LeaveQueue(u32, u64),
     LeaveUpstream(JobKey),
     ProxyTimeout(JobKey),
     FaultsChange,
@@ -92,20 +92,21 @@ pub struct Simulation {
     scenario: Scenario,
     now: Span,
     callers: Callers,
-    proxies: Proxies,
+    proxies: Proxies<SentAttempt>,
     network: Network,
     upstream: Upstream,
-    /// The attempts that wait for the upstream. Kept apart, each is small enough to move quickly.
-    flights: SecondaryMap<JobKey, Flight>,
+    /// The attempts that wait for the upstream. Their admissions are kept apart, to keep moves small.
+    at_upstream: SecondaryMap<JobKey, SentAttempt>,
     admissions: SecondaryMap<JobKey, Admission>,
-    events: Agenda<Event>,
-    held: FxHashMap<u64, Flight>,
-    /// Attempts sent so far, which also names the latest.
+    events: EventQueue<Event>,
+    /// How many attempts the proxies hold.
+    held: usize,
+    /// How many attempts have been sent, which is also the id of the latest.
     sent: u64,
     /// By group.
     messages: Vec<Message>,
     responses: Vec<Response>,
-    tally: Tally,
+    counters: Counters,
     timeline: Timeline,
     journeys: Journeys,
 }
@@ -119,10 +120,10 @@ impl Simulation {
             proxies: Proxies::new(policy, scenario),
             network: Network::new(scenario),
             upstream: Upstream::new(scenario),
-            flights: SecondaryMap::new(),
+            at_upstream: SecondaryMap::new(),
             admissions: SecondaryMap::new(),
-            events: Agenda::default(),
-            held: FxHashMap::default(),
+            events: EventQueue::default(),
+            held: 0,
             sent: 0,
             messages: scenario.groups.iter().map(Message::new).collect(),
             responses: scenario
@@ -130,7 +131,7 @@ impl Simulation {
                 .iter()
                 .map(|group| Response::new(&group.response))
                 .collect(),
-            tally: Tally::new(policy, scenario),
+            counters: Counters::new(policy, scenario),
             timeline: Timeline::new(scenario, detail.points),
             journeys: Journeys::new(detail.journeys),
         };
@@ -146,9 +147,8 @@ impl Simulation {
             if self.now == self.scenario.duration {
                 break;
             }
-            let alive =
-                self.callers.backing_off() + self.held.len() + self.upstream.in_flight as usize;
-            if alive > MOST_ALIVE {
+            let alive = self.callers.backing_off() + self.held + self.upstream.in_flight as usize;
+            if alive > MAX_ALIVE {
                 return Err(Overrun { at: self.now });
             }
             self.step();
@@ -160,7 +160,7 @@ impl Simulation {
         })
     }
 
-    /// At the same instant, work ends before any begins, so a slot that is just freed is free.
+    /// At the same instant, responses come before arrivals, so that an arrival can use a slot just freed.
     fn step(&mut self) {
         let (answer, event) = (self.upstream.next_at(), self.events.next_at());
         let packet = self.network.next_at();
@@ -183,9 +183,8 @@ impl Simulation {
 
     fn handle_event(&mut self) {
         match self.events.pop() {
-            Some(Event::Tick(worker)) => self.tick(worker),
-            Some(Event::Wake(worker, line)) => self.wake(worker, line),
-            Some(Event::LeaveQueue(id)) => self.leave_queue(id),
+            Some(Event::Tick(proxy)) => self.tick(proxy),
+            Some(Event::LeaveQueue(proxy, id)) => self.leave_queue(proxy, id),
             Some(Event::LeaveUpstream(job)) => self.leave_upstream(job),
             Some(Event::ProxyTimeout(job)) => self.time_out_upstream(job),
             Some(Event::FaultsChange) => self.apply_faults(),

@@ -5,10 +5,9 @@ use weir_policy::Span;
 
 use super::Simulation;
 use crate::outcome::{FaultSpan, GroupSummary, LimiterView, Outcome, Summary};
-use crate::proxies::WorkerId;
 use crate::record::{Flows, GroupFlows, Levels, warnings};
 
-const MOST_GAUGES: usize = 64;
+const MAX_GAUGES: usize = 64;
 
 impl Simulation {
     /// What has run so far.
@@ -16,9 +15,9 @@ impl Simulation {
         if self.now > self.timeline.step_start {
             self.close_step();
         }
-        for (job, flight) in &self.flights {
+        for (job, sent) in &self.at_upstream {
             self.journeys
-                .start(flight.note, self.upstream.started_at(job));
+                .start(sent.journey, self.upstream.started_at(job));
         }
         let faults = self
             .scenario
@@ -37,7 +36,7 @@ impl Simulation {
                 &self.proxies.policy,
                 &self.messages,
                 &self.responses,
-                &self.tally,
+                &self.counters,
             ),
             summary: self.summary(),
             series: self.timeline.series,
@@ -54,8 +53,8 @@ impl Simulation {
             .map(|(index, group)| GroupSummary {
                 name: group.name.clone(),
                 callers: self.callers.view(index..index + 1),
-                admitted: self.tally.groups[index].admitted,
-                refused: self.tally.groups[index].refused,
+                admitted: self.counters.groups[index].admitted,
+                refused: self.counters.groups[index].refused,
                 cost: self.upstream.costs[index].total,
                 cost_per_request: self.upstream.costs[index].spread(),
             });
@@ -65,15 +64,15 @@ impl Simulation {
             limiter: LimiterView {
                 admitted: groups.iter().map(|group| group.admitted).sum(),
                 refused: groups.iter().map(|group| group.refused).sum(),
-                held: self.tally.held,
-                peak_queued: self.tally.peak_queued,
-                wait: self.tally.waits.latency(),
-                peak_in_span: self.tally.peak.as_ref().map(|(peak, _)| *peak),
+                held: self.counters.held,
+                peak_queued: self.counters.peak_queued,
+                wait: self.counters.waits.latency(),
+                peak_in_span: self.counters.peak.as_ref().map(|(peak, _)| *peak),
             },
             service: self.upstream.view(self.now),
             groups,
             limits: self
-                .tally
+                .counters
                 .limits
                 .iter()
                 .map(|limit| limit.summary.clone())
@@ -90,10 +89,10 @@ impl Simulation {
     /// A gauge for each budget that some group's first caller falls under.
     pub(super) fn choose_gauges(&mut self) {
         for group in 0..self.scenario.groups.len() {
-            for standing in self.peek(group, Span::ZERO) {
-                let is_split = !self.proxies.policy.limits[standing.limit].per.is_empty();
-                if self.timeline.series.gauges.len() < MOST_GAUGES {
-                    self.timeline.watch(standing.limit, group, is_split);
+            for status in self.peek(group, Span::ZERO) {
+                let is_split = !self.proxies.policy.limits[status.limit].per.is_empty();
+                if self.timeline.series.gauges.len() < MAX_GAUGES {
+                    self.timeline.watch(status.limit, group, is_split);
                 }
             }
         }
@@ -101,7 +100,7 @@ impl Simulation {
 
     pub(super) fn close_step(&mut self) {
         let groups = (0..self.scenario.groups.len()).map(|group| {
-            let (counts, verdicts) = (self.callers.counts(group), self.tally.groups[group]);
+            let (counts, verdicts) = (self.callers.counts(group), self.counters.groups[group]);
             GroupFlows {
                 demand: counts.requests as f64,
                 offered: counts.attempts as f64,
@@ -114,7 +113,7 @@ impl Simulation {
         });
         let flows = Flows {
             groups: groups.collect(),
-            failed: self.tally.failed as f64,
+            failed: self.counters.failed as f64,
             wasted: self.upstream.counts.wasted as f64,
         };
         let (in_flight, upstream_queued) = self.upstream.take_peaks();
@@ -123,23 +122,23 @@ impl Simulation {
             in_flight,
             upstream_queued,
             pool: self.upstream.pool(),
-            queued: std::mem::replace(&mut self.tally.step_queued, self.held.len() as u64),
+            queued: std::mem::replace(&mut self.counters.step_queued, self.held as u64),
             backing_off: self.callers.backing_off() as u64,
         };
         self.timeline.close_step(self.now, flows, levels);
-        // Just before the edge, so that a window that ends with the step shows what it used.
+        // Read just before the step ends, so that a window that ends with the step shows what it used.
         for group in self.timeline.watched_groups() {
-            let standings = self.peek(group, self.now - Span(1));
-            self.timeline.read_gauges(self.now, group, &standings);
+            let statuses = self.peek(group, self.now - Span(1));
+            self.timeline.read_gauges(self.now, group, &statuses);
         }
     }
 
     fn peek(&mut self, group: usize, time: Span) -> Vec<LimitStatus> {
         let message = &mut self.messages[group];
         message.fill_as_first();
-        let limiter = self.proxies.limiter(WorkerId::default(), time);
-        limiter
-            .map(|(limiter, now)| limiter.peek(now, message))
+        let proxy = self.proxies.get(0);
+        proxy
+            .map(|proxy| proxy.peek(time, 0, message))
             .unwrap_or_default()
     }
 }

@@ -15,16 +15,17 @@ fn one_seed_gives_the_recorded_outcome() {
     let outcome = golden::run();
     if std::env::var_os("WEIR_BLESS").is_some() {
         std::fs::write(
-            concat!(env!("CARGO_MANIFEST_DIR"), "/golden/outcome.txt"),
+            concat!(env!("CARGO_MANIFEST_DIR"), "/golden/outcome.json"),
             &outcome,
         )
         .unwrap();
         return;
     }
-    assert_eq!(
-        outcome,
-        golden::EXPECTED,
-        "if the change is meant, run this test with WEIR_BLESS=1"
+    let mut lines = outcome.lines().zip(golden::EXPECTED.lines()).zip(1..);
+    let first_difference = lines.find(|((found, recorded), _)| found != recorded);
+    assert!(
+        outcome == golden::EXPECTED,
+        "{first_difference:?}; if the change is meant, run this test with WEIR_BLESS=1"
     );
 }
 

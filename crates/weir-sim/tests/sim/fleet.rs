@@ -1,7 +1,7 @@
 //! Many proxies that share limits through the ledger, over a bad network.
 
 use weir_sim::outcome::Outcome;
-use weir_sim::{Detail, Dice, Scenario};
+use weir_sim::{Detail, Rng, Scenario};
 
 use crate::{assert_near, mean, simulate};
 
@@ -18,20 +18,20 @@ fn policy(limit: &str) -> String {
 
 /// Up to 100 proxies under overload, with every kind of fault.
 fn turmoil(seed: u32) -> Scenario {
-    let mut dice = Dice::new(seed.into());
+    let mut rng = Rng::new(seed.into());
     let proxies = [100, 2, 30, 7][seed as usize % 4];
     let mut faults = String::new();
     for _ in 0..10 {
-        let (at, length) = (dice.below(SECONDS * 1000), 1 + dice.below(4000));
-        let effect = match dice.below(6) {
-            0..3 => format!("crash: {}", 1 + dice.below(proxies)),
-            3 => format!("cut_off: {}", 1 + dice.below(proxies)),
+        let (at, length) = (rng.below(SECONDS * 1000), 1 + rng.below(4000));
+        let effect = match rng.below(6) {
+            0..3 => format!("crash: {}", 1 + rng.below(proxies)),
+            3 => format!("cut_off: {}", 1 + rng.below(proxies)),
             4 => "ledger: { delay: { median: 50ms, p99: 2s } }".to_owned(),
             _ => "ledger: { loss: 0.5, repeat: 0.5 }".to_owned(),
         };
         faults += &format!("\n  - {{ at: {at}ms, until: {}ms, {effect} }}", at + length);
     }
-    let (balance, workers) = (0.9 * dice.unit(), 1 + dice.below(3));
+    let (balance, workers) = (0.9 * rng.unit(), 1 + rng.below(3));
     let text = format!(
         "seed: {seed}
 duration: {SECONDS}s

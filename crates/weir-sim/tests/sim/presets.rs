@@ -264,11 +264,16 @@ fn five_proxies_grant_five_limits_and_a_fleet_one() {
             .map(|(from, until)| mean(&outcome, &outcome.series.admitted, from, until))
     };
     assert_near(admitted("per-proxy")[0], 500.0, 0.04);
-    for (variant, in_outage) in [("share", 100.0), ("open", 600.0), ("closed", 0.0)] {
+    // A fleet that failed open has overspent, and admits a little less for a while.
+    for (variant, in_outage, afterwards) in [
+        ("share", 100.0, 100.0),
+        ("open", 600.0, 95.0),
+        ("closed", 0.0, 100.0),
+    ] {
         let [before, during, after] = admitted(variant);
         assert_near(before, 100.0, 0.02);
         assert_near(during, in_outage, 0.05);
-        assert_near(after, 100.0, 0.05);
+        assert_near(after, afterwards, 0.02);
     }
 }
 

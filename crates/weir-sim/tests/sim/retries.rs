@@ -2,19 +2,18 @@
 
 use weir_core::Retry::{After, Never};
 use weir_policy::Span;
-use weir_sim::retry::{Cause, Retrier, Retry, Setback};
-use weir_sim::{Detail, Dice, Scenario, Simulation};
+use weir_sim::retry::{Cause, Failure, Retrier, Retry};
+use weir_sim::{Detail, Rng, Scenario, Simulation};
 
 use crate::{assert_near, mean, simulate};
 
 const CLOSED: &str = "limits: [{ name: closed, concurrency: { limit: 0 } }]";
 
-/// The waits of a client that meets the same setback every time, in milliseconds.
-fn waits(client: &str, cause: Cause, told: Option<weir_core::Retry>) -> Vec<u64> {
-    let (mut retrier, mut dice) = (Retrier::new(Retry::named(client).unwrap()), Dice::new(1));
-    let setback = Setback { cause, told };
-    let wait =
-        |attempt| retrier.handle_setback(Span::ZERO, attempt, Span::ZERO, setback, &mut dice);
+/// The waits of a client that meets the same failure every time, in milliseconds.
+fn waits(client: &str, cause: Cause, retry_after: Option<weir_core::Retry>) -> Vec<u64> {
+    let (mut retrier, mut rng) = (Retrier::new(Retry::named(client).unwrap()), Rng::new(1));
+    let failure = Failure { cause, retry_after };
+    let wait = |attempt| retrier.handle_failure(Span::ZERO, attempt, Span::ZERO, failure, &mut rng);
     (1..).map_while(wait).map(Span::ceil_millis).collect()
 }
 

@@ -46,7 +46,7 @@ impl Rect {
         }
     }
 
-    /// The bottom `share` of the rectangle, like water in a tank.
+    /// The bottom `share` of the rectangle.
     pub fn filled_to(self, share: f64) -> Self {
         let height = self.height * share.clamp(0.0, 1.0);
         Self {
@@ -59,9 +59,9 @@ impl Rect {
 
 /// A cubic Bézier curve that requests travel along.
 #[derive(Clone, Copy, Debug)]
-pub struct Course([Point; 4]);
+pub struct Curve([Point; 4]);
 
-impl Course {
+impl Curve {
     fn level(from: f64, to: f64, y: f64) -> Self {
         Self([0.0, 1.0, 2.0, 3.0].map(|third| Point {
             x: from + (to - from) * third / 3.0,
@@ -69,8 +69,8 @@ impl Course {
         }))
     }
 
-    /// The point `progress` of the way along, and `aside` pixels off the centre line.
-    pub fn at(&self, progress: f64, aside: f64) -> Point {
+    /// The point `progress` of the way along, and `offset` pixels off the centre line.
+    pub fn at(&self, progress: f64, offset: f64) -> Point {
         let (t, u) = (progress, 1.0 - progress);
         let blend = |weights: [f64; 4]| {
             let parts = self.0.iter().zip(weights);
@@ -80,7 +80,7 @@ impl Course {
         };
         let (x, y) = blend([u * u * u, 3.0 * u * u * t, 3.0 * u * t * t, t * t * t]);
         let (dx, dy) = blend([-u * u, u * u - 2.0 * u * t, 2.0 * u * t - t * t, t * t]);
-        let scale = aside / dx.hypot(dy).max(f64::EPSILON);
+        let scale = offset / dx.hypot(dy).max(f64::EPSILON);
         Point {
             x: x - dy * scale,
             y: y + dx * scale,
@@ -91,11 +91,11 @@ impl Course {
 /// Callers on the left, Weir in the middle, the service on the right, and the way back beneath.
 pub struct Layout {
     pub lanes: usize,
-    pub river: Rect,
+    pub lanes_area: Rect,
     pub gate: Rect,
     pub service: Rect,
     /// Where refused callers wait to retry.
-    pub bank: Rect,
+    pub retry_area: Rect,
     pub budgets: Rect,
 }
 
@@ -104,10 +104,10 @@ impl Layout {
     pub const MAX_LANES: usize = 4;
     pub const NAME_HEIGHT: f64 = 14.0;
     /// The widest that the way back is drawn.
-    pub const SPILL_WIDTH: f64 = 34.0;
+    pub const RETURN_WIDTH: f64 = 34.0;
 
     pub fn new(width: f64, lanes: usize) -> Self {
-        let river = Rect {
+        let lanes_area = Rect {
             x: 14.0,
             y: 50.0,
             width: width - 28.0,
@@ -116,66 +116,70 @@ impl Layout {
         let gate = Rect {
             x: (width / 2.0 - 8.0).round(),
             width: 16.0,
-            ..river
+            ..lanes_area
         };
         let service_width = (width * 0.17).round();
-        let below = river.bottom() + 12.0;
+        let below = lanes_area.bottom() + 12.0;
         Self {
             lanes,
-            river,
+            lanes_area,
             gate,
             service: Rect {
-                x: river.right() - service_width,
+                x: lanes_area.right() - service_width,
                 width: service_width,
-                ..river
+                ..lanes_area
             },
-            bank: Rect {
+            retry_area: Rect {
                 y: below + 12.0,
                 width: service_width,
                 height: 38.0,
-                ..river
+                ..lanes_area
             },
             budgets: Rect {
                 x: gate.right() + 14.0,
                 y: below,
-                width: river.right() - gate.right() - 14.0,
+                width: lanes_area.right() - gate.right() - 14.0,
                 height: Self::HEIGHT - below - 8.0,
             },
         }
     }
 
-    /// Where there are several, each leaves room above itself for its name.
+    /// Where there are several, each leaves space above itself for its name.
     pub fn lane(&self, index: usize) -> Rect {
-        let pitch = self.river.height / self.lanes as f64;
+        let pitch = self.lanes_area.height / self.lanes as f64;
         let name = if self.lanes > 1 {
             Self::NAME_HEIGHT
         } else {
             0.0
         };
         Rect {
-            y: self.river.y + pitch * index as f64 + name,
+            y: self.lanes_area.y + pitch * index as f64 + name,
             height: pitch - name,
-            ..self.river
+            ..self.lanes_area
         }
     }
 
-    pub fn inbound(&self, lane: usize) -> Course {
-        Course::level(self.river.x, self.gate.x, self.lane(lane).at(0.0, 0.5).y)
+    pub fn inbound(&self, lane: usize) -> Curve {
+        Curve::level(
+            self.lanes_area.x,
+            self.gate.x,
+            self.lane(lane).at(0.0, 0.5).y,
+        )
     }
 
-    pub fn onward(&self, lane: usize) -> Course {
-        Course::level(
+    pub fn onward(&self, lane: usize) -> Curve {
+        Curve::level(
             self.gate.right(),
             self.service.x,
             self.lane(lane).at(0.0, 0.5).y,
         )
     }
 
-    /// From the foot of the gate back to the bank.
-    pub fn spill(&self) -> Course {
-        let (start, end) = (self.gate.at(0.5, 1.0), self.bank.at(1.0, 0.5));
+    /// From the foot of the gate back to the retry area.
+    pub fn return_path(&self) -> Curve {
+        let (start, end) = (self.gate.at(0.5, 1.0), self.retry_area.at(1.0, 0.5));
         let bend = |x| Point { x, y: end.y };
-        Course([
+        Curve([
             start,
             Point {
                 y: end.y + 6.0,

@@ -3,7 +3,7 @@
 use weir_sim::outcome::{Attempt, Ending, Journey, Verdict};
 
 use super::geometry::{Layout, Point};
-use super::river::River;
+use super::traffic::Traffic;
 
 const QUEUE_PITCH: f64 = 9.0;
 
@@ -27,7 +27,7 @@ pub struct Mark {
 
 /// One instant of a run, at one size.
 pub struct Frame<'a> {
-    pub river: &'a River,
+    pub traffic: &'a Traffic,
     pub layout: Layout,
     pub time: f64,
     /// The flow that fills a lane.
@@ -37,10 +37,10 @@ pub struct Frame<'a> {
 }
 
 impl Frame<'_> {
-    /// By the square root, so that a trickle stays visible beside a flood.
+    /// By the square root, so that a small flow stays visible beside a large one.
     fn width(&self, column: &[f64], time: f64, widest: f64) -> f64 {
         widest
-            * (self.river.flow(column, time) / self.full_flow)
+            * (self.traffic.flow(column, time) / self.full_flow)
                 .sqrt()
                 .min(1.0)
     }
@@ -49,24 +49,24 @@ impl Frame<'_> {
         self.width(column, time, self.layout.lane(0).height - 2.0)
     }
 
-    pub fn spill_width(&self, time: f64) -> f64 {
-        self.width(&self.river.refused, time, Layout::SPILL_WIDTH)
+    pub fn return_width(&self, time: f64) -> f64 {
+        self.width(&self.traffic.refused, time, Layout::RETURN_WIDTH)
     }
 
     pub fn marks(&self) -> Vec<Mark> {
         let mut marks = Vec::new();
         let mut queues = [0; Layout::MAX_LANES];
-        for (index, journey) in self.river.outcome.journeys.iter().enumerate() {
-            let lane = self.river.lane_of(journey.group);
+        for (index, journey) in self.traffic.outcome.journeys.iter().enumerate() {
+            let lane = self.traffic.lane_of(journey.group);
             for (nth, attempt) in journey.attempts.iter().enumerate() {
-                let traveller = Traveller {
+                let marker = AttemptMarker {
                     frame: self,
                     journey,
                     attempt,
                     nth,
                     lane,
                 };
-                if let Some((shape, at, opacity)) = traveller.place(&mut queues[lane]) {
+                if let Some((shape, at, opacity)) = marker.place(&mut queues[lane]) {
                     marks.push(Mark {
                         journey: index,
                         shape,
@@ -82,7 +82,7 @@ impl Frame<'_> {
 
 type Placed = Option<(Shape, Point, f64)>;
 
-struct Traveller<'a> {
+struct AttemptMarker<'a> {
     frame: &'a Frame<'a>,
     journey: &'a Journey,
     attempt: &'a Attempt,
@@ -90,7 +90,7 @@ struct Traveller<'a> {
     lane: usize,
 }
 
-impl Traveller<'_> {
+impl AttemptMarker<'_> {
     fn place(&self, queued: &mut usize) -> Placed {
         let Attempt {
             sent_at,
@@ -101,20 +101,20 @@ impl Traveller<'_> {
             ..
         } = *self.attempt;
         if ending == Some(Ending::Throttled) {
-            return self.on_bank(Shape::Failed, sent_at);
+            return self.in_retry_area(Shape::Failed, sent_at);
         }
         if self.frame.time < sent_at {
             return self.inbound();
         }
-        let left_gate = decided_at.or(ended_at).unwrap_or(f64::INFINITY);
-        if self.frame.time < left_gate {
+        let decided = decided_at.or(ended_at).unwrap_or(f64::INFINITY);
+        if self.frame.time < decided {
             *queued += 1;
             return self.in_queue(*queued - 1);
         }
         match verdict {
-            Some(Verdict::Admitted) => self.beyond_gate(left_gate),
-            Some(Verdict::Refused) => self.spilling(Shape::Refused, left_gate),
-            None => self.spilling(Shape::Failed, left_gate),
+            Some(Verdict::Admitted) => self.after_admission(decided),
+            Some(Verdict::Refused) => self.returning(Shape::Refused, decided),
+            None => self.returning(Shape::Failed, decided),
         }
     }
 
@@ -127,7 +127,7 @@ impl Traveller<'_> {
     }
 
     fn legs_since(&self, time: f64) -> f64 {
-        (self.frame.time - time) / self.frame.river.leg
+        (self.frame.time - time) / self.frame.traffic.leg
     }
 
     /// A fraction that looks random, but is fixed for this attempt and axis.
@@ -142,7 +142,7 @@ impl Traveller<'_> {
         (bits >> 32) as f64 / f64::from(u32::MAX)
     }
 
-    /// Each attempt has a pace of its own, so that a burst looks like a crowd and not a wall.
+    /// Each attempt has a pace of its own, so that the marks of a burst do not overlap.
     fn progress_since(&self, time: f64) -> f64 {
         self.legs_since(time) / self.pace()
     }
@@ -153,21 +153,23 @@ impl Traveller<'_> {
     }
 
     fn arrival(&self, set_out: f64) -> f64 {
-        set_out + self.pace() * self.frame.river.leg
+        set_out + self.pace() * self.frame.traffic.leg
     }
 
-    fn aside(&self, width: f64) -> f64 {
+    fn offset(&self, width: f64) -> f64 {
         (self.scatter(0) - 0.5) * (width - 6.0).max(0.0)
     }
 
     fn inbound(&self) -> Placed {
-        let Frame { river, layout, .. } = self.frame;
+        let Frame {
+            traffic, layout, ..
+        } = self.frame;
         let progress = 1.0 + self.progress_since(self.attempt.sent_at);
         (progress >= 0.0).then(|| {
             let width = self
                 .frame
-                .lane_width(&river.lanes[self.lane].offered, self.attempt.sent_at);
-            let at = layout.inbound(self.lane).at(progress, self.aside(width));
+                .lane_width(&traffic.lanes[self.lane].offered, self.attempt.sent_at);
+            let at = layout.inbound(self.lane).at(progress, self.offset(width));
             (self.shape(), at, (progress * 8.0).min(1.0))
         })
     }
@@ -183,57 +185,63 @@ impl Traveller<'_> {
         (at.x > lane.x).then_some((Shape::Held, at, 1.0))
     }
 
-    fn beyond_gate(&self, admitted_at: f64) -> Placed {
-        let Frame { river, layout, .. } = self.frame;
-        let aside = self.aside(
+    fn after_admission(&self, admitted_at: f64) -> Placed {
+        let Frame {
+            traffic, layout, ..
+        } = self.frame;
+        let offset = self.offset(
             self.frame
-                .lane_width(&river.lanes[self.lane].admitted, admitted_at),
+                .lane_width(&traffic.lanes[self.lane].admitted, admitted_at),
         );
         let progress = self.progress_since(admitted_at);
         if progress < 1.0 {
             return Some((
                 self.shape(),
-                layout.onward(self.lane).at(progress, aside),
+                layout.onward(self.lane).at(progress, offset),
                 1.0,
             ));
         }
         let inside = layout.service.inset(8.0);
-        let seat = inside.at(self.scatter(1), self.scatter(0));
+        let position = inside.at(self.scatter(1), self.scatter(0));
         let done_at = self.arrival(self.attempt.ended_at.unwrap_or(f64::INFINITY));
         let since = self.legs_since(done_at);
         if since < 0.0 {
-            Some((self.shape(), seat, 1.0))
+            Some((self.shape(), position, 1.0))
         } else if self.attempt.ending == Some(Ending::Served) {
-            (since < 0.6).then_some((Shape::Served, seat, 1.0 - (since / 0.6).powi(2)))
+            (since < 0.6).then_some((Shape::Served, position, 1.0 - (since / 0.6).powi(2)))
         } else {
             let sinking = Point {
-                y: seat.y + since * (inside.bottom() - seat.y),
-                ..seat
+                y: position.y + since * (inside.bottom() - position.y),
+                ..position
             };
             (since < 1.0).then_some((Shape::Failed, sinking, 1.0 - since * since))
         }
     }
 
-    fn spilling(&self, shape: Shape, from: f64) -> Placed {
+    fn returning(&self, shape: Shape, from: f64) -> Placed {
         let progress = self.progress_since(from);
         if progress >= 1.0 {
-            return self.on_bank(shape, self.arrival(from));
+            return self.in_retry_area(shape, self.arrival(from));
         }
-        let aside = self.aside(self.frame.spill_width(from));
-        Some((shape, self.frame.layout.spill().at(progress, aside), 1.0))
+        let offset = self.offset(self.frame.return_width(from));
+        Some((
+            shape,
+            self.frame.layout.return_path().at(progress, offset),
+            1.0,
+        ))
     }
 
     /// Waits for its next attempt to set out or, if there is none, fades away.
-    fn on_bank(&self, shape: Shape, from: f64) -> Placed {
+    fn in_retry_area(&self, shape: Shape, from: f64) -> Placed {
         let since = self.legs_since(from);
-        let bank = self.frame.layout.bank.inset(7.0);
-        let seat = bank.at(self.scatter(1), self.scatter(0));
+        let retry_area = self.frame.layout.retry_area.inset(7.0);
+        let position = retry_area.at(self.scatter(1), self.scatter(0));
         match self.journey.attempts.get(self.nth + 1) {
             _ if since < 0.0 => None,
             Some(next) => {
-                (self.legs_since(next.sent_at) < -1.0).then_some((Shape::Retry, seat, 1.0))
+                (self.legs_since(next.sent_at) < -1.0).then_some((Shape::Retry, position, 1.0))
             }
-            None => (since < 0.5).then_some((shape, seat, 1.0 - since / 0.5)),
+            None => (since < 0.5).then_some((shape, position, 1.0 - since / 0.5)),
         }
     }
 }

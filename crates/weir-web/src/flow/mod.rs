@@ -1,11 +1,11 @@
 //! The animated picture of a run: callers, the gate, the service, and the way back.
 
-mod brush;
-mod findings;
 mod geometry;
 mod marks;
-mod river;
+mod outcome;
+mod painter;
 mod scene;
+mod traffic;
 
 use js_sys::Function;
 use serde::Deserialize;
@@ -13,19 +13,19 @@ use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
 use web_sys::CanvasRenderingContext2d;
 
-pub use brush::Palette;
-use brush::{Brush, Painted};
 use geometry::{Layout, Point};
 use marks::Frame;
-use river::River;
+pub use painter::Palette;
+use painter::{DrawResult, Painter};
 use scene::Scene;
+use traffic::Traffic;
 
 /// How far from a request a click may land, in CSS pixels.
 const REACH: f64 = 18.0;
 
 /// How to show a run. Two runs that are compared get the same scales.
 #[derive(Deserialize, Tsify)]
-pub struct Stage {
+pub struct View {
     /// In CSS pixels.
     pub width: f64,
     /// The flow that fills a lane.
@@ -37,8 +37,8 @@ pub struct Stage {
 
 #[wasm_bindgen]
 pub struct Flow {
-    river: River,
-    stage: Option<Stage>,
+    traffic: Traffic,
+    view: Option<View>,
 }
 
 #[wasm_bindgen]
@@ -48,8 +48,8 @@ impl Flow {
     #[wasm_bindgen(constructor)]
     pub fn new(packed: &[u8], by_group: bool) -> Result<Self, JsError> {
         Ok(Self {
-            river: River::new(postcard::from_bytes(packed)?, by_group),
-            stage: None,
+            traffic: Traffic::new(postcard::from_bytes(packed)?, by_group),
+            view: None,
         })
     }
 
@@ -58,14 +58,14 @@ impl Flow {
         Layout::HEIGHT
     }
 
-    /// The greatest flow in any lane, for [`Stage::full_flow`].
+    /// The greatest flow in any lane, for [`View::full_flow`].
     pub fn peak_flow(&self) -> f64 {
-        self.river.peak_flow()
+        self.traffic.peak_flow()
     }
 
     /// Until this is called, nothing is drawn.
-    pub fn set_stage(&mut self, stage: Ts<Stage>) -> Result<(), JsError> {
-        self.stage = Some(stage.to_rust()?);
+    pub fn set_view(&mut self, view: Ts<View>) -> Result<(), JsError> {
+        self.view = Some(view.to_rust()?);
         Ok(())
     }
 
@@ -77,7 +77,7 @@ impl Flow {
         picked: Option<usize>,
         #[wasm_bindgen(unchecked_param_type = "(value: number) => string")] format: &Function,
     ) -> Result<(), JsValue> {
-        let Some(stage) = &self.stage else {
+        let Some(view) = &self.view else {
             return Ok(());
         };
         let format = |value: f64| {
@@ -86,16 +86,16 @@ impl Flow {
                 .and_then(|text| text.as_string())
                 .unwrap_or_default()
         };
-        let frame = self.frame(stage, time);
-        let brush = Brush {
+        let frame = self.frame(view, time);
+        let painter = Painter {
             canvas,
-            palette: &stage.palette,
+            palette: &view.palette,
         };
-        canvas.clear_rect(0.0, 0.0, stage.width, Layout::HEIGHT);
+        canvas.clear_rect(0.0, 0.0, view.width, Layout::HEIGHT);
         paint(
             &Scene {
                 frame: &frame,
-                brush: &brush,
+                painter: &painter,
                 format: &format,
             },
             picked,
@@ -104,7 +104,7 @@ impl Flow {
 
     /// The index of the journey that is drawn nearest to a point, if any is near.
     pub fn pick(&self, time: f64, x: f64, y: f64) -> Option<usize> {
-        let marks = self.frame(self.stage.as_ref()?, time).marks().into_iter();
+        let marks = self.frame(self.view.as_ref()?, time).marks().into_iter();
         marks
             .map(|mark| (mark.at.distance(Point { x, y }), mark.journey))
             .filter(|(distance, _)| *distance <= REACH)
@@ -112,26 +112,26 @@ impl Flow {
             .map(|(_, journey)| journey)
     }
 
-    fn frame(&self, stage: &Stage, time: f64) -> Frame<'_> {
+    fn frame(&self, view: &View, time: f64) -> Frame<'_> {
         Frame {
-            river: &self.river,
-            layout: Layout::new(stage.width, self.river.lanes.len()),
+            traffic: &self.traffic,
+            layout: Layout::new(view.width, self.traffic.lanes.len()),
             time,
-            full_flow: stage.full_flow.max(f64::EPSILON),
-            full_service: stage.full_service.max(1.0),
+            full_flow: view.full_flow.max(f64::EPSILON),
+            full_service: view.full_service.max(1.0),
         }
     }
 }
 
-fn paint(scene: &Scene, picked: Option<usize>) -> Painted {
+fn paint(scene: &Scene, picked: Option<usize>) -> DrawResult {
     scene.paint()?;
     let marks = scene.frame.marks();
     for mark in &marks {
-        scene.brush.mark(mark)?;
+        scene.painter.mark(mark)?;
     }
     for mark in marks.iter().filter(|mark| Some(mark.journey) == picked) {
-        scene.brush.halo(mark.at)?;
-        scene.brush.mark(mark)?;
+        scene.painter.halo(mark.at)?;
+        scene.painter.mark(mark)?;
     }
     Ok(())
 }

@@ -12,8 +12,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use weir_core::{Headers, Retry};
 use weir_e2e::{Call, Connection, Plan, Proxy, Reply, Script};
 use weir_policy::Span;
-use weir_sim::callers::{Callers, Try};
-use weir_sim::retry::{Cause, Obey, Setback};
+use weir_sim::callers::{Attempt, Callers};
+use weir_sim::retry::{Cause, Failure, Obey};
 use weir_sim::scenario::Effect;
 use weir_sim::{Detail, Message, Scenario, presets};
 
@@ -84,8 +84,8 @@ async fn play(policy: &str, scenario: &Scenario) -> [u64; 3] {
         while callers.next_at() <= clock()
             && let Some(mut attempt) = callers.take(clock())
         {
-            let message = &mut messages[attempt.ask.group];
-            message.fill(&attempt.ask, attempt.attempt);
+            let message = &mut messages[attempt.info.group];
+            message.fill(&attempt.info, attempt.number);
             let service = service_micros(scenario, &mut attempt, clock());
             let call = call(message).header(SERVICE_HEADER, service.to_string());
             let connection = workers.nth(attempts as usize);
@@ -95,7 +95,7 @@ async fn play(policy: &str, scenario: &Scenario) -> [u64; 3] {
         let next = began + Duration::from_micros(callers.next_at().min(scenario.duration).0);
         tokio::select! {
             Some((attempt, reply)) = under_way.next() => {
-                let result = read(&reply, scenario.groups[attempt.ask.group].retry.obey);
+                let result = read(&reply, scenario.groups[attempt.info.group].retry.obey);
                 refused += u64::from(result.is_err());
                 callers.handle_end(clock(), attempt, result);
             }
@@ -129,7 +129,7 @@ async fn warm_up(proxy: &Proxy, connection: &Connection) {
     proxy.upstream.take_seen();
 }
 
-fn service_micros(scenario: &Scenario, attempt: &mut Try, now: Span) -> u64 {
+fn service_micros(scenario: &Scenario, attempt: &mut Attempt, now: Span) -> u64 {
     let holding = scenario
         .faults
         .iter()
@@ -139,7 +139,7 @@ fn service_micros(scenario: &Scenario, attempt: &mut Try, now: Span) -> u64 {
         Some(other) => panic!("cannot play the fault: {other}"),
         None => 1.0,
     };
-    (scenario.upstream.service.draw(&mut attempt.dice) * slowdown) as u64
+    (scenario.upstream.service.draw(&mut attempt.rng) * slowdown) as u64
 }
 
 fn call(message: &Message) -> Call {
@@ -152,7 +152,7 @@ fn call(message: &Message) -> Call {
     fields.fold(bare, |call, (name, value)| call.header(text(name), value))
 }
 
-fn read(reply: &Reply, obey: Obey) -> Result<(), Setback> {
+fn read(reply: &Reply, obey: Obey) -> Result<(), Failure> {
     if reply.status == 200 {
         return Ok(());
     }
@@ -161,8 +161,8 @@ fn read(reply: &Reply, obey: Obey) -> Result<(), Setback> {
         Obey::Milliseconds => Span::millis(reply.number("retry-after-ms")),
         Obey::Seconds | Obey::No => Span::secs(reply.number("retry-after")),
     };
-    Err(Setback {
+    Err(Failure {
         cause: Cause::Refused,
-        told: Some(Retry::After(wait)),
+        retry_after: Some(Retry::After(wait)),
     })
 }

@@ -8,7 +8,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use weir_core::wire;
-use weir_e2e::lessee::{first_call, lease_call};
+use weir_e2e::ledger_client::{first_call, lease_call};
 use weir_e2e::{Call, Connection, Ledger, Valkey};
 
 use crate::policies::PLENTY;

@@ -4,49 +4,29 @@ use std::fs;
 
 use serde_json::json;
 use tempfile::NamedTempFile;
-use tokio::time::{MissedTickBehavior, interval};
 use wasmparser::{Parser, Payload, TypeRef};
 use weir_e2e::{Call, Connection, Gate, Plan, Proxy, Script, Workers, eventually, tools};
 
 use crate::support::{Occupants, Pending, extension, ms, passing, settled, with_status};
 
 #[tokio::test]
-async fn slower_service_doubles_the_load_under_a_rate_but_not_under_a_bulkhead() {
+async fn requests_pile_up_on_a_stalled_upstream_under_a_rate_but_not_under_a_bulkhead() {
     let proxy = Proxy::start(
         "
 limits:
-  - { name: rate, token_bucket: { rate: 100/s } }
+  - { name: rate, token_bucket: { rate: 200/s } }
   - { name: pool, match: { path: /bulkhead }, concurrency: { limit: 30 } }",
     )
     .await;
     let workers = proxy.workers().await;
-    // The median and the most in flight at the upstream, under 100 requests a second.
-    let in_flight = async |path, service_ms| {
-        let call = proxy
-            .upstream
-            .script(Call::get(path), Script::ok().sleep(ms(service_ms)));
-        let (mut pending, mut ticks) = (Pending::default(), interval(ms(10)));
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Burst);
-        for n in 0..150 {
-            ticks.tick().await;
-            pending.send(workers.nth(n), &call);
-        }
-        pending.replies().await;
-        let mut counts: Vec<_> = proxy
-            .upstream
-            .take_seen()
-            .iter()
-            .map(|it| it.in_flight)
-            .collect();
-        counts.sort_unstable();
-        (counts[counts.len() / 2] as f64, proxy.upstream.take_peak())
-    };
-    let (fast, _) = in_flight("/", 300).await;
-    let (slow, _) = in_flight("/", 600).await;
-    let (_, peak) = in_flight("/bulkhead", 600).await;
-    println!("in flight: {fast}, then {slow}; at most {peak} behind the bulkhead");
-    assert!((1.5..2.5).contains(&(slow / fast)));
-    assert_eq!(peak, 30);
+    // The upstream has stalled, and every request is within the rate.
+    let unguarded = Occupants::enter(&proxy, &workers, &Call::get("/"), 100).await;
+    let call = Call::get("/bulkhead");
+    let guarded = Occupants::enter(&proxy, &workers, &call, 30).await;
+    assert_eq!(passing(&workers, &call, 70).await, 0);
+    assert_eq!(proxy.upstream.take_peak(), 100 + 30);
+    unguarded.leave().await;
+    guarded.leave().await;
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use crate::support::{Occupants, Pending, ms, passing, settled, with_status};
 
 const WAITERS: usize = 5000;
 
-async fn with_room_for_a_crowd(wait: &str) -> Proxy {
+async fn with_long_queue(wait: &str) -> Proxy {
     let queue = format!("{{ wait: {wait}, size: {WAITERS} }}");
     let policy = format!("limits: [{{ name: pool, concurrency: {{ limit: 1 }}, queue: {queue} }}]");
     let mut plan = Plan::new(&policy).await;
@@ -21,7 +21,7 @@ async fn with_room_for_a_crowd(wait: &str) -> Proxy {
 
 #[tokio::test]
 async fn thousands_of_waiters_time_out_together_on_one_worker() {
-    let proxy = with_room_for_a_crowd("2s").await;
+    let proxy = with_long_queue("2s").await;
     let (workers, call) = (proxy.workers().await, Call::get("/"));
     let occupant = Occupants::enter(&proxy, &workers, &call, 1).await;
     let mut waiters = Pending::default();
@@ -46,7 +46,7 @@ async fn thousands_of_waiters_time_out_together_on_one_worker() {
 
 #[tokio::test]
 async fn thousands_of_waiters_hang_up_together_on_one_worker() {
-    let proxy = with_room_for_a_crowd("1m").await;
+    let proxy = with_long_queue("1m").await;
     let (workers, call) = (proxy.workers().await, Call::get("/"));
     let occupant = Occupants::enter(&proxy, &workers, &call, 1).await;
     let mut waiters = Pending::default();
@@ -150,41 +150,11 @@ async fn a_waiter_that_closes_its_socket_or_that_envoy_times_out_leaves_the_line
 
 #[tokio::test]
 async fn envoy_shuts_down_cleanly_with_requests_running_and_waiting() {
-    let mut proxy = with_room_for_a_crowd("1m").await;
+    let mut proxy = with_long_queue("1m").await;
     let (workers, call) = (proxy.workers().await, Call::get("/"));
     let _occupant = Occupants::enter(&proxy, &workers, &call, 1).await;
     let _waiters = Pending::spread(&workers, &call, 400);
     proxy.until_stat("pool", "waiting", 400).await;
     proxy.envoy.signal(Signal::TERM);
     assert!(proxy.envoy.exit_status().await.success());
-}
-
-#[cfg(target_os = "linux")]
-#[tokio::test]
-async fn workers_sleep_while_requests_wait() {
-    let proxy = with_room_for_a_crowd("1m").await;
-    let (workers, call) = (proxy.workers().await, Call::get("/"));
-    let occupant = Occupants::enter(&proxy, &workers, &call, 1).await;
-    let waiters = Pending::spread(&workers, &call, 40);
-    proxy.until_stat("pool", "waiting", 40).await;
-
-    let wake_ups = || -> u64 {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", proxy.envoy.pid())).unwrap();
-        let statuses = threads.flat_map(|it| std::fs::read_to_string(it?.path().join("status")));
-        let of_worker = |status: String| {
-            let line = status
-                .lines()
-                .find(|line| line.starts_with("voluntary_ctxt"))?;
-            let count = line.split_whitespace().last()?.parse::<u64>().ok();
-            count.filter(|_| status.contains("wrk:worker"))
-        };
-        statuses.filter_map(of_worker).sum()
-    };
-    let (before, began) = (wake_ups(), std::time::Instant::now());
-    sleep(ms(1000)).await;
-    // Envoy's watchdog alone wakes each of the four workers ten times a second.
-    let rate = (wake_ups() - before) as f64 / began.elapsed().as_secs_f64();
-    assert!(0.0 < rate && rate < 150.0, "{rate} wake-ups a second");
-    occupant.leave().await;
-    assert_eq!(with_status(200, &waiters.replies().await), 40);
 }

@@ -4,17 +4,18 @@ use futures_util::future::join_all;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use weir_core::wire::{MAX_BODY, PATH};
-use weir_e2e::lessee::{Lessee, first_call, lease_call, users};
+use weir_e2e::ledger_client::{LedgerClient, first_call, lease_call, users};
 use weir_e2e::{Call, Ledger, Valkey, eventually, patiently};
 
-/// What every store must do. Lessees take turns among the ledgers.
+/// What every store must do. Clients take turns among the ledgers.
 async fn keeps_exact_counts(ledgers: &mut [Ledger]) {
     let fleet = |ledgers: &[Ledger], limit, size: usize, seed: usize| {
-        let lessee = |n: usize| Lessee::new(&ledgers[n % ledgers.len()], limit, (seed + n) as u128);
-        Vec::from_iter((0..size).map(lessee))
+        let client =
+            |n: usize| LedgerClient::new(&ledgers[n % ledgers.len()], limit, (seed + n) as u128);
+        Vec::from_iter((0..size).map(client))
     };
-    let drain = async |mut fleet: Vec<Lessee>, users: &[String]| {
-        let totals = join_all(fleet.iter_mut().map(|lessee| lessee.drain(users))).await;
+    let drain = async |mut fleet: Vec<LedgerClient>, users: &[String]| {
+        let totals = join_all(fleet.iter_mut().map(|client| client.drain(users))).await;
         totals.into_iter().sum::<usize>()
     };
     // Many proxies on one record, and then more records than fit in one call.
@@ -85,15 +86,17 @@ async fn a_cluster_keeps_exact_counts_on_all_its_nodes() {
 
     let ledger = Ledger::start(&url).await;
     nodes[2].process.kill();
-    let passed = Lessee::new(&ledger, 5, 1).admits(&users("late", 300)).await;
+    let passed = LedgerClient::new(&ledger, 5, 1)
+        .admits(&users("late", 300))
+        .await;
     assert!(
         (150..250).contains(&passed),
         "{passed} passed on two nodes of three"
     );
     // A lone user's batch may hold nothing that a live node keeps. It must be answered all the same.
-    let (mut lessee, mut passed) = (Lessee::new(&ledger, 5, 2), 0);
+    let (mut client, mut passed) = (LedgerClient::new(&ledger, 5, 2), 0);
     for user in users("lone", 12) {
-        passed += lessee.admits(&[user]).await;
+        passed += client.admits(&[user]).await;
     }
     assert!((1..12).contains(&passed), "{passed}");
 }
@@ -113,18 +116,18 @@ async fn counts_survive_a_failover_with_sentinel() {
         sentinel.port
     ))
     .await;
-    let (mut lessee, user) = (Lessee::new(&ledger, 100, 1), users("ann", 1));
+    let (mut client, user) = (LedgerClient::new(&ledger, 100, 1), users("ann", 1));
     for _ in 0..40 {
-        assert_eq!(lessee.admits(&user).await, 1);
+        assert_eq!(client.admits(&user).await, 1);
     }
     primary
         .until("SET replicated yes\r\nWAIT 1 1000", ":1")
         .await;
 
     primary.process.kill();
-    let other = Lessee::new(&ledger, 100, 2).drain(&user).await;
+    let other = LedgerClient::new(&ledger, 100, 2).drain(&user).await;
     assert!(other > 0);
-    assert_eq!(other + lessee.drain(&user).await, 60);
+    assert_eq!(other + client.drain(&user).await, 60);
     assert!(replica.ask("ROLE").await.contains("master"));
     let log = ledger.process.log();
     assert!(
@@ -156,14 +159,24 @@ async fn a_stalled_or_dead_store_fails_requests_and_health_until_it_is_back() {
     until_health(false).await;
     store.restart().await;
     until_health(true).await;
-    assert_eq!(Lessee::new(&ledger, 5, 2).drain(&users("bob", 1)).await, 5);
+    assert_eq!(
+        LedgerClient::new(&ledger, 5, 2)
+            .drain(&users("bob", 1))
+            .await,
+        5
+    );
 }
 
 #[tokio::test]
 async fn a_record_of_a_later_version_is_left_alone() {
     let store = Valkey::start("").await;
     let ledger = Ledger::start(&store.url()).await;
-    assert_eq!(Lessee::new(&ledger, 5, 1).admits(&users("ann", 1)).await, 1);
+    assert_eq!(
+        LedgerClient::new(&ledger, 5, 1)
+            .admits(&users("ann", 1))
+            .await,
+        1
+    );
     let keys = store.ask("KEYS weir:*:*").await;
     let keys = Vec::from_iter(keys.lines().filter(|line| line.starts_with("weir:")));
     for key in &keys {

@@ -4,7 +4,7 @@ use std::fs;
 
 use rcgen::SanType;
 use tempfile::TempDir;
-use weir_e2e::lessee::{Lessee, users};
+use weir_e2e::ledger_client::{LedgerClient, users};
 use weir_e2e::{Ledger, Valkey};
 
 use crate::support::certificates::Authority;
@@ -62,7 +62,7 @@ impl Pems {
 
 async fn assert_counts(ledger: Result<Ledger, String>, prefix: &str) {
     let (ledger, users) = (ledger.unwrap(), users(prefix, 20));
-    assert_eq!(Lessee::new(&ledger, 2, 1).drain(&users).await, 40);
+    assert_eq!(LedgerClient::new(&ledger, 2, 1).drain(&users).await, 40);
     assert!(!ledger.process.log().contains("hunter"));
 }
 

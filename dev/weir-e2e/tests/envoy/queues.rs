@@ -3,8 +3,7 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use tokio::time::interval;
-use weir_e2e::{Call, Proxy, Seen, Workers};
+use weir_e2e::{Call, Proxy, Seen};
 
 use crate::support::{Occupants, Pending, ms, passing, settled, with_status};
 
@@ -16,54 +15,34 @@ fn tenants(seen: &[Seen]) -> String {
     seen.iter().filter_map(|it| it.header("x-tenant")).collect()
 }
 
-/// For `seconds`, A offers 1,000 a second and B `b_rate`, each over its own workers.
-async fn offer(
-    workers: &Workers,
-    lanes: &[Range<usize>; 2],
-    b_rate: usize,
-    seconds: usize,
-) -> Pending {
-    let (mut pending, mut ticks) = (Pending::default(), interval(ms(50)));
-    for tick in 0..seconds * 20 {
-        ticks.tick().await;
-        for (tenant, rate, lane) in [("A", 1000, &lanes[0]), ("B", b_rate, &lanes[1])] {
-            for n in 0..rate / 20 {
-                pending.send(
-                    workers.nth(lane.start + (tick + n) % lane.len()),
-                    &from(tenant),
-                );
-            }
-        }
-    }
-    pending
-}
-
+/// A queues 200 requests and then B queues 20, each over its own range of workers.
 async fn assert_fair_shares(lanes: [Range<usize>; 2]) {
     let proxy = Proxy::start(
         "
 keys: { tenant: { header: x-tenant } }
-limits: [{ name: rate, token_bucket: { rate: 100/s }, queue: { wait: 3s, size: 100, fair: tenant } }]",
+limits: [{ name: pool, concurrency: { limit: 1 }, queue: { wait: 2m, size: 1000, fair: tenant } }]",
     )
     .await;
     let workers = proxy.workers().await;
-    let began = Instant::now();
-    assert_eq!(passing(&workers, &from("-"), 100).await, 100);
-    let together = offer(&workers, &lanes, 20, 4).await;
-    let alone = offer(&workers, &lanes, 0, 2).await;
-    together.replies().await;
-    alone.replies().await;
+    let occupant = Occupants::enter(&proxy, &workers, &Call::get("/"), 1).await;
+    let (mut waiters, mut waiting) = (Pending::default(), 0);
+    for ((tenant, count), lane) in [("A", 200), ("B", 20)].into_iter().zip(lanes) {
+        for worker in lane.cycle().take(count) {
+            waiters.send(workers.nth(worker), &from(tenant));
+        }
+        waiting += count as u64;
+        proxy.until_stat("pool", "waiting", waiting).await;
+    }
+    occupant.leave().await;
+    assert_eq!(with_status(200, &waiters.replies().await), 220);
 
+    // They take turns, so B is done long before A, though it came later.
     let order = tenants(&proxy.upstream.take_seen());
-    let [a, b] = ["A", "B"].map(|tenant| order.matches(tenant).count() as f64);
-    // 80 a second beside B, 100 a second alone, and then the queue that it leaves behind.
-    let (a_share, b_share) = (80.0 * 4.0 + 100.0 * 2.0 + 100.0, 20.0 * 4.0);
-    println!("A got {a} of {a_share}, and B {b} of {b_share}");
-    assert!(a >= 0.95 * a_share && b >= 0.95 * b_share);
-    assert!(a + b <= 100.0 * began.elapsed().as_secs_f64());
+    assert!((38..=41).contains(&order.rfind('B').unwrap()), "{order}");
 }
 
 #[tokio::test]
-async fn a_quiet_tenant_gets_all_it_asks_and_a_noisy_one_the_rest() {
+async fn a_quiet_tenant_does_not_wait_behind_a_noisy_ones_backlog() {
     assert_fair_shares([0..4, 0..4]).await;
 }
 

@@ -1,72 +1,35 @@
 //! Callers who come back: spreading a crowd, real clients, and measuring the retries.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use tokio::process::Command;
-use tokio::time::{Instant, sleep_until};
-use weir_e2e::{Call, Proxy, Script, Workers};
+use weir_e2e::{Call, Proxy, Script};
 
 use crate::support::{ms, output, python_client, settled, with_status};
 
-/// Sends each call at its time, and returns the statuses. If the machine stalls, the rest of the
-/// schedule slips with it, since making up the time would bunch what was told apart.
-async fn play(workers: &Workers, mut schedule: Vec<(Instant, Call, bool)>) -> Vec<u16> {
-    schedule.sort_by_key(|entry| entry.0);
-    let (mut slip, mut statuses) = (Duration::ZERO, Vec::new());
-    for (n, (time, call, is_counted)) in schedule.into_iter().enumerate() {
-        sleep_until(time + slip).await;
-        let status = workers.nth(n).send(&call).await.status;
-        statuses.extend(is_counted.then_some(status));
-        slip += (time + slip + ms(100)).elapsed();
-    }
-    statuses
-}
-
-/// How many of 1,000 callers who come at once are served by their second attempt.
-async fn crowd(workers: &Workers, key: &str, others_per_second: u32) -> usize {
-    let call = |path: &str| Call::get(path).header("x-key", key);
-    let others = |from: Instant, until: Instant| {
-        let count = ((until - from).as_secs_f64() * f64::from(others_per_second)) as u32;
-        let time = move |n| from + ms(1000) * n / others_per_second;
-        (0..count).map(move |n| (time(n), call(&format!("/other/{n}")), false))
-    };
-    play(
-        workers,
-        others(Instant::now(), Instant::now() + ms(2000)).collect(),
-    )
-    .await;
-
-    let first_attempt = async |n: usize| {
-        let call = call(&format!("/crowd/{n}"));
-        let reply = workers.nth(n).send(&call).await;
-        let wait = || Duration::from_secs(reply.number("retry-after"));
-        (reply.status == 429).then(|| (Instant::now() + wait(), call, true))
-    };
-    let mut retries: Vec<_> = join_all((0..1000).map(first_attempt))
-        .await
-        .into_iter()
-        .flatten()
-        .collect();
-    let served_at_once = 1000 - retries.len();
-    let last = retries.iter().map(|retry| retry.0).max().unwrap();
-    retries.extend(others(Instant::now(), last));
-    let statuses = play(workers, retries).await;
-    served_at_once + statuses.iter().filter(|&&status| status == 200).count()
-}
-
+/// That such callers are then served is tested in the core, in virtual time.
 #[tokio::test]
-async fn a_crowd_that_waits_as_told_is_served_on_its_second_attempt() {
-    let proxy = Proxy::start(
-        "
-keys: { key: { header: x-key } }
-limits: [{ name: rate, per: [key], token_bucket: { rate: 100/s } }]",
-    )
-    .await;
-    let workers = proxy.workers().await;
-    let (alone, beside_others) = tokio::join!(crowd(&workers, "a", 0), crowd(&workers, "b", 50));
-    println!("served in two attempts: {alone} alone, {beside_others} beside other traffic");
-    assert!(alone >= 990 && beside_others >= 990);
+async fn callers_refused_together_are_told_times_that_the_rate_can_serve() {
+    let proxy =
+        Proxy::start("limits: [{ name: rate, token_bucket: { rate: 30/m, burst: 1 } }]").await;
+    let (workers, began) = (proxy.workers().await, Instant::now());
+    let send = async |n: usize| workers.nth(n).send(&Call::get(&format!("/{n}"))).await;
+    let replies = join_all((0..12).map(send)).await;
+    let took = began.elapsed();
+
+    let refused = replies.iter().filter(|reply| reply.status == 429);
+    let mut waits: Vec<Duration> = refused.map(|it| ms(it.number("retry-after-ms"))).collect();
+    waits.sort_unstable();
+    assert!(waits.len() as u64 >= 11u64.saturating_sub(took.as_secs() / 2));
+    // One token comes every 2 s, and no two callers are sent to the same one.
+    for (earlier, wait) in (0..).zip(&waits) {
+        assert!(*wait + took >= ms(2000) * earlier, "{earlier}: {waits:?}");
+        assert!(
+            *wait <= ms(2000) * (earlier + 2) + took,
+            "{earlier}: {waits:?}"
+        );
+    }
 }
 
 #[tokio::test]

@@ -40,7 +40,7 @@ impl Address {
                 let (primary, database) = path.split_once('/').unwrap_or((path, ""));
                 ensure!(
                     !primary.is_empty(),
-                    "name the primary that the sentinels watch: redis+sentinel://HOST:PORT/NAME"
+                    "name the primary that the sentinels track_health: redis+sentinel://HOST:PORT/NAME"
                 );
                 let primary = primary.to_owned();
                 (Topology::Sentinel { primary }, database, 26379)

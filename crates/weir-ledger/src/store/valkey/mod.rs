@@ -19,7 +19,7 @@ use self::advice::advise;
 use self::connect::{Connection, Connector};
 use super::StoreOptions;
 use crate::batch::{Batch, Change};
-use crate::metrics::Counter;
+use prometheus::IntCounter;
 
 const COMMIT_TIMEOUT: Duration = Duration::from_millis(1500);
 /// Long enough to pass over some sentinels or nodes that do not answer.
@@ -53,7 +53,7 @@ impl Valkey {
         Ok(valkey)
     }
 
-    pub async fn commit(&mut self, batch: &mut Batch, conflicts: &Counter) -> Result<()> {
+    pub async fn commit(&mut self, batch: &mut Batch, conflicts: &IntCounter) -> Result<()> {
         let mut pending: Vec<_> = batch.changes().map(Pending::new).collect();
         self.with_connection(async |connection| {
             // A call to a cluster may name keys of one slot only.
@@ -104,7 +104,7 @@ impl Valkey {
     }
 }
 
-/// Writes, since a replica or a full store answers a ping. A cluster works if any shard does.
+/// Checks health with a write, since a replica or a full store still answers a ping. A cluster works if any shard does.
 async fn probe(connection: Connection) -> Result<()> {
     let write = async |shard| {
         let key = format!("weir:probe:{{{shard}}}");
@@ -140,7 +140,7 @@ fn shard(record: RecordId) -> u8 {
 async fn commit(
     mut connection: Connection,
     group: &mut [Pending<'_>],
-    conflicts: &Counter,
+    conflicts: &IntCounter,
 ) -> Result<()> {
     let keys = group.iter().map(|pending| &pending.key[..]);
     let read = script(include_str!("read.lua"), keys);
@@ -165,7 +165,7 @@ async fn commit(
                 .arg(write.keep_for.ceil_millis().max(1));
         }
         (time, open) = connection.ask(&swap).await?;
-        conflicts.add(open.len());
+        conflicts.inc_by(open.len() as u64);
         for (place, _) in &mut open {
             *place = writes.get(*place).context("a reply names no key")?.0;
         }

@@ -9,19 +9,19 @@ use super::Flow;
 #[wasm_bindgen]
 impl Flow {
     pub fn outcome(&self) -> Result<Ts<Outcome>, JsError> {
-        Ok(self.river.outcome.into_ts()?)
+        Ok(self.traffic.outcome.into_ts()?)
     }
 
     pub fn outcome_without_journeys(&mut self) -> Result<Ts<Outcome>, JsError> {
-        let journeys = std::mem::take(&mut self.river.outcome.journeys);
+        let journeys = std::mem::take(&mut self.traffic.outcome.journeys);
         let outcome = self.outcome();
-        self.river.outcome.journeys = journeys;
+        self.traffic.outcome.journeys = journeys;
         outcome
     }
 
     pub fn journey(&self, index: usize) -> Result<Option<Ts<Journey>>, JsError> {
         Ok(self
-            .river
+            .traffic
             .outcome
             .journeys
             .get(index)
@@ -31,13 +31,13 @@ impl Flow {
 
     /// The index of the journey that has this place in this group, if it was sampled.
     pub fn find(&self, group: usize, number: f64) -> Option<usize> {
-        let mut journeys = self.river.outcome.journeys.iter();
+        let mut journeys = self.traffic.outcome.journeys.iter();
         journeys.position(|journey| (journey.group, journey.number) == (group, number as u64))
     }
 
     /// The index of a journey that began near `time`: one that met trouble, if any did.
     pub fn nearest(&self, time: f64) -> Option<usize> {
-        let journeys = self.river.outcome.journeys.iter().enumerate();
+        let journeys = self.traffic.outcome.journeys.iter().enumerate();
         let ranked = journeys.filter_map(|(index, journey)| {
             let first = journey.attempts.first()?;
             let is_smooth = first.ending.is_none_or(|ending| ending == Ending::Served);

@@ -40,15 +40,15 @@ impl Steps {
     }
 }
 
-pub struct Tally {
+pub struct Counters {
     steps: Steps,
     timeline: ReplayTimeline,
     pub gave_up: u64,
-    pub limits: Vec<LimitTally>,
+    pub limits: Vec<LimitCounters>,
 }
 
 #[derive(Default)]
-pub struct LimitTally {
+pub struct LimitCounters {
     pub callers: Callers,
     requests: u64,
     held: u64,
@@ -68,17 +68,17 @@ struct Peak {
     first: Option<(LimitStatus, Span, Box<str>)>,
 }
 
-impl Tally {
-    /// Each limit follows up to `room` callers.
-    pub fn new(policy: &Policy, steps: Steps, room: usize) -> Self {
-        let limits = policy.limits.iter().map(|limit| LimitTally {
-            callers: Callers::with_room(room),
+impl Counters {
+    /// Each limit tracks up to `capacity` callers.
+    pub fn new(policy: &Policy, steps: Steps, capacity: usize) -> Self {
+        let limits = policy.limits.iter().map(|limit| LimitCounters {
+            callers: Callers::with_capacity(capacity),
             queues: limit.queue.is_some() && !limit.shadow,
             peak: Peak {
                 has_budget: limit.kind.traits().has_capacity,
                 ..Peak::default()
             },
-            ..LimitTally::default()
+            ..LimitCounters::default()
         });
         let timeline = ReplayTimeline {
             start_ms: steps.start.ceil_millis(),
@@ -102,27 +102,27 @@ impl Tally {
 
     pub fn admitted(&mut self, at: Span, admission: &Admission, label: impl Fn(usize) -> String) {
         self.steps.count(at, &mut self.timeline.admitted);
-        for standing in admission.limits() {
-            let limit = &mut self.limits[standing.limit];
+        for status in admission.limits() {
+            let limit = &mut self.limits[status.limit];
             limit.held += u64::from(limit.queues && admission.waited() > Span::ZERO);
-            limit.count(self.steps, at, &standing, &label);
+            limit.count(self.steps, at, &status, &label);
         }
     }
 
     pub fn refused(&mut self, at: Span, refusal: &Refusal, label: impl Fn(usize) -> String) {
         self.steps.count(at, &mut self.timeline.refused);
-        for standing in refusal.limits() {
-            self.limits[standing.limit].count(self.steps, at, &standing, &label);
+        for status in refusal.limits() {
+            self.limits[status.limit].count(self.steps, at, &status, &label);
         }
     }
 
     pub fn settled(&mut self, at: Span, settled: &Settled) {
-        for standing in settled.limits() {
-            let limit = &mut self.limits[standing.limit];
-            limit.cost += u128::from(standing.cost.0);
-            if let Some(caller) = limit.callers.get(standing.caller) {
-                caller.charge(standing.cost.as_f64());
-                limit.peak.observe(at, &standing, caller);
+        for status in settled.limits() {
+            let limit = &mut self.limits[status.limit];
+            limit.cost += u128::from(status.cost.0);
+            if let Some(caller) = limit.callers.get(status.caller) {
+                caller.charge(status.cost.as_f64());
+                limit.peak.observe(at, &status, caller);
             }
         }
     }
@@ -161,9 +161,9 @@ impl Tally {
             .peak
             .first
             .as_ref()
-            .map(|(standing, at, caller)| PeakUse {
-                used: used(standing).as_f64(),
-                limit: standing.capacity.as_f64(),
+            .map(|(status, at, caller)| PeakUse {
+                used: used(status).as_f64(),
+                limit: status.capacity.as_f64(),
                 at: time::show(*at),
                 caller: caller.to_string(),
             });
@@ -174,41 +174,41 @@ impl Tally {
     }
 }
 
-fn used(standing: &LimitStatus) -> Amount {
-    standing.capacity - standing.remaining
+fn used(status: &LimitStatus) -> Amount {
+    status.capacity - status.remaining
 }
 
-impl LimitTally {
+impl LimitCounters {
     fn count(
         &mut self,
         steps: Steps,
         at: Span,
-        standing: &LimitStatus,
+        status: &LimitStatus,
         label: &impl Fn(usize) -> String,
     ) {
-        let is_refused = matches!(standing.verdict, Verdict::Refuses | Verdict::WouldRefuse);
+        let is_refused = matches!(status.verdict, Verdict::Refuses | Verdict::WouldRefuse);
         self.requests += 1;
         if is_refused {
             steps.count(at, &mut self.refused);
         }
         let caller = self
             .callers
-            .count(standing.caller, is_refused.then_some(at), || {
-                label(standing.limit)
+            .count(status.caller, is_refused.then_some(at), || {
+                label(status.limit)
             });
-        self.peak.observe(at, standing, caller);
+        self.peak.observe(at, status, caller);
     }
 }
 
 impl Peak {
-    fn observe(&mut self, at: Span, standing: &LimitStatus, caller: &mut Caller) {
+    fn observe(&mut self, at: Span, status: &LimitStatus, caller: &mut Caller) {
         if !self.has_budget {
             return;
         }
-        caller.peak = caller.peak.max(used(standing));
-        let fullness = used(standing).0 as f64 / standing.capacity.0.max(1) as f64;
+        caller.peak = caller.peak.max(used(status));
+        let fullness = used(status).0 as f64 / status.capacity.0.max(1) as f64;
         if fullness > self.fullness {
-            (self.fullness, self.first) = (fullness, Some((*standing, at, caller.label.clone())));
+            (self.fullness, self.first) = (fullness, Some((*status, at, caller.label.clone())));
         }
     }
 }

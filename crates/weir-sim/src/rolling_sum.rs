@@ -6,14 +6,14 @@ const SLOTS: u64 = 100;
 
 /// The past is forgotten a hundredth of the window at a time.
 #[derive(Clone, Debug)]
-pub(crate) struct Recent {
+pub(crate) struct RollingSum {
     slot_length: u64,
     newest: u64,
     slots: [f64; SLOTS as usize],
     total: f64,
 }
 
-impl Recent {
+impl RollingSum {
     pub fn over(window: Span) -> Self {
         let slot_length = (window.0 / SLOTS).max(1);
         Self {

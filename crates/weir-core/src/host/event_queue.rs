@@ -1,4 +1,4 @@
-//! Things to do, in order of time and then of scheduling.
+//! A priority queue of events in virtual time. Events at the same time come out in the order they went in.
 
 use std::cmp::Ordering;
 use std::collections::{BinaryHeap, VecDeque};
@@ -8,11 +8,11 @@ use weir_policy::Span;
 /// Later than any run ends.
 pub const NEVER: Span = Span(u64::MAX);
 
-/// So few entries are not worth pruning.
+/// A queue with fewer entries is not worth pruning.
 const FEW: usize = 1024;
 
-/// Constant delays schedule events in order already, so those skip the heap.
-pub struct Agenda<T> {
+/// Events that are pushed in order of time, as with a constant delay, skip the heap.
+pub struct EventQueue<T> {
     in_order: VecDeque<Entry<T>>,
     others: BinaryHeap<Entry<T>>,
     scheduled: u64,
@@ -22,11 +22,11 @@ pub struct Agenda<T> {
 
 struct Entry<T> {
     at: Span,
-    turn: u64,
+    sequence: u64,
     item: T,
 }
 
-impl<T> Default for Agenda<T> {
+impl<T> Default for EventQueue<T> {
     fn default() -> Self {
         Self {
             in_order: VecDeque::new(),
@@ -38,7 +38,7 @@ impl<T> Default for Agenda<T> {
     }
 }
 
-impl<T> Agenda<T> {
+impl<T> EventQueue<T> {
     pub fn pending(&self) -> usize {
         self.in_order.len() + self.others.len()
     }
@@ -53,7 +53,7 @@ impl<T> Agenda<T> {
         self.next_at = self.next_at.min(at);
         let entry = Entry {
             at,
-            turn: self.scheduled,
+            sequence: self.scheduled,
             item,
         };
         if self.in_order.back().is_none_or(|last| last.at <= at) {
@@ -73,7 +73,7 @@ impl<T> Agenda<T> {
         entry.map(|entry| entry.item)
     }
 
-    /// Drops what no longer matters, but only once the agenda has doubled, so it is cheap to call.
+    /// Drops the events that no longer matter. It does nothing until the queue has doubled, so it is cheap to call.
     pub fn prune(&mut self, matters: impl Fn(&T) -> bool) {
         if self.pending() > self.prune_above {
             self.in_order.retain(|entry| matters(&entry.item));
@@ -89,10 +89,10 @@ impl<T> Agenda<T> {
     }
 }
 
-/// The more urgent entry is the greater.
+/// The earlier entry is the greater, since `BinaryHeap` yields its greatest.
 impl<T> Ord for Entry<T> {
     fn cmp(&self, other: &Self) -> Ordering {
-        let key = |entry: &Self| u128::from(entry.at.0) << 64 | u128::from(entry.turn);
+        let key = |entry: &Self| u128::from(entry.at.0) << 64 | u128::from(entry.sequence);
         key(other).cmp(&key(self))
     }
 }
@@ -105,7 +105,7 @@ impl<T> PartialOrd for Entry<T> {
 
 impl<T> PartialEq for Entry<T> {
     fn eq(&self, other: &Self) -> bool {
-        self.turn == other.turn
+        self.sequence == other.sequence
     }
 }
 
@@ -119,18 +119,18 @@ mod tests {
 
     proptest! {
         #[test]
-        fn yields_by_time_and_then_by_turn(steps: Vec<Option<u8>>) {
-            let (mut agenda, mut model) = (Agenda::default(), Vec::new());
-            for (turn, step) in steps.into_iter().enumerate() {
+        fn yields_by_time_and_then_by_insertion(steps: Vec<Option<u8>>) {
+            let (mut queue, mut model) = (EventQueue::default(), Vec::new());
+            for (sequence, step) in steps.into_iter().enumerate() {
                 match step.map(|at| Span(u64::from(at % 8))) {
                     Some(at) => {
-                        agenda.push(at, turn);
-                        model.push((at, turn));
+                        queue.push(at, sequence);
+                        model.push((at, sequence));
                         model.sort_by(|a, b| b.cmp(a));
                     }
-                    None => prop_assert_eq!(agenda.pop(), model.pop().map(|(_, turn)| turn)),
+                    None => prop_assert_eq!(queue.pop(), model.pop().map(|(_, sequence)| sequence)),
                 }
-                prop_assert_eq!(agenda.next_at(), model.last().map_or(NEVER, |(at, _)| *at));
+                prop_assert_eq!(queue.next_at(), model.last().map_or(NEVER, |(at, _)| *at));
             }
         }
     }

@@ -4,7 +4,7 @@ use weir_core::{Admission, Refusal, Verdict};
 use weir_policy::{Policy, Span};
 
 use crate::outcome::{LimitSummary, PeakInSpan};
-use crate::recent::Recent;
+use crate::rolling_sum::RollingSum;
 use crate::scenario::Scenario;
 use crate::statistics::Timings;
 
@@ -14,28 +14,28 @@ pub struct Verdicts {
     pub refused: u64,
 }
 
-pub struct LimitTally {
+pub struct LimitCounters {
     pub summary: LimitSummary,
     pub has_matched: bool,
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct Counters {
     pub groups: Vec<Verdicts>,
-    pub limits: Vec<LimitTally>,
+    pub limits: Vec<LimitCounters>,
     pub held: u64,
     pub peak_queued: u64,
-    /// The same, within the present step.
+    /// The most held at once in the current step.
     pub step_queued: u64,
     pub waits: Timings,
-    pub peak: Option<(PeakInSpan, Recent)>,
+    pub peak: Option<(PeakInSpan, RollingSum)>,
     /// Attempts that went wrong other than by a refusal.
     pub failed: u64,
 }
 
-impl Tally {
+impl Counters {
     pub fn new(policy: &Policy, scenario: &Scenario) -> Self {
-        let limits = policy.limits.iter().map(|limit| LimitTally {
+        let limits = policy.limits.iter().map(|limit| LimitCounters {
             summary: LimitSummary {
                 name: limit.name.clone(),
                 kind: limit.kind.name().to_owned(),
@@ -54,7 +54,7 @@ impl Tally {
                         seconds: span.as_secs_f64(),
                         admitted: 0,
                     },
-                    Recent::over(span),
+                    RollingSum::over(span),
                 )
             }),
             ..Self::default()
@@ -67,10 +67,10 @@ impl Tally {
             peak.admitted = peak.admitted.max(recent.total(now) as u64);
         }
         self.groups[group].admitted += 1;
-        for standing in admission.limits() {
-            let limit = &mut self.limits[standing.limit];
+        for status in admission.limits() {
+            let limit = &mut self.limits[status.limit];
             limit.has_matched = true;
-            match standing.verdict {
+            match status.verdict {
                 Verdict::WouldRefuse => limit.summary.refused += 1,
                 _ => limit.summary.admitted += 1,
             }
@@ -79,10 +79,10 @@ impl Tally {
 
     pub fn refuse(&mut self, group: usize, refusal: &Refusal) {
         self.groups[group].refused += 1;
-        for standing in refusal.limits() {
-            let limit = &mut self.limits[standing.limit];
+        for status in refusal.limits() {
+            let limit = &mut self.limits[status.limit];
             limit.has_matched = true;
-            limit.summary.refused += u64::from(standing.verdict == Verdict::Refuses);
+            limit.summary.refused += u64::from(status.verdict == Verdict::Refuses);
         }
     }
 

@@ -1,15 +1,18 @@
 //! Random numbers that are the same on every platform.
 //!
-//! Each group has a stream of its own, and each request takes its dice from that stream before
+//! Each group has a stream of its own, and each request forks its generator from that stream before
 //! any limiter sees it. So no policy can change what callers ask for, or what it costs.
+//!
+//! Distributions use `libm`. `rand_distr` switches to the platform's maths when any crate in the
+//! build turns on `num-traits/std`, and a seed then differs between native code and Wasm.
 
 use rand_xoshiro::SplitMix64;
-use rand_xoshiro::rand_core::{Rng, SeedableRng};
+use rand_xoshiro::rand_core::{Rng as _, SeedableRng};
 
 #[derive(Clone, Debug)]
-pub struct Dice(SplitMix64);
+pub struct Rng(SplitMix64);
 
-impl Dice {
+impl Rng {
     pub fn new(seed: u64) -> Self {
         Self(SplitMix64::seed_from_u64(seed))
     }
@@ -44,7 +47,7 @@ impl Dice {
 
     /// With mean 1.
     pub fn exponential(&mut self) -> f64 {
-        crate::ziggurat::exponential(self)
+        -libm::log(1.0 - self.unit())
     }
 
     /// Standard normal, by the Box-Muller transform.

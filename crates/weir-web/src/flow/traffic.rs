@@ -1,7 +1,7 @@
-//! A run, read as things in motion.
+//! A run's time series, smoothed and interpolated for the animation.
 //!
-//! Requests take no time to travel in the simulation. The picture gives each leg a fixed share of
-//! the run, placed so that an attempt meets the gate at the instant it was really decided.
+//! Requests take no time to travel in the simulation. The picture gives each leg of the trip a fixed
+//! share of the run, placed so that an attempt meets the gate at the instant it was really decided.
 
 use weir_sim::outcome::Outcome;
 
@@ -9,13 +9,13 @@ use super::geometry::Layout;
 
 const LEGS_IN_A_RUN: f64 = 26.0;
 
-/// The flows of one lane, smoothed so that a ribbon does not flicker.
+/// The flows of one lane, smoothed so that a band does not flicker.
 pub struct Lane {
     pub offered: Vec<f64>,
     pub admitted: Vec<f64>,
 }
 
-pub struct River {
+pub struct Traffic {
     pub outcome: Outcome,
     /// One for each group, or one for all.
     pub lanes: Vec<Lane>,
@@ -26,7 +26,7 @@ pub struct River {
     pub leg: f64,
 }
 
-impl River {
+impl Traffic {
     pub fn new(outcome: Outcome, by_group: bool) -> Self {
         let series = &outcome.series;
         let leg = outcome.duration / LEGS_IN_A_RUN;

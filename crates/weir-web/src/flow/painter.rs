@@ -1,4 +1,4 @@
-//! The few strokes that the picture is made of.
+//! Drawing primitives on the canvas.
 
 use std::f64::consts::TAU;
 
@@ -7,7 +7,7 @@ use tsify::Tsify;
 use wasm_bindgen::JsValue;
 use web_sys::CanvasRenderingContext2d;
 
-use super::geometry::{Course, Point, Rect};
+use super::geometry::{Curve, Point, Rect};
 use super::marks::{Mark, Shape};
 
 /// CSS colours and a font family, from the page's stylesheet.
@@ -26,27 +26,34 @@ pub struct Palette {
     pub served: String,
 }
 
-pub type Painted = Result<(), JsValue>;
+pub type DrawResult = Result<(), JsValue>;
 
 #[derive(Clone, Copy)]
-pub enum Type {
+pub enum TextStyle {
     Caption,
     Label,
     Figure,
 }
 
-pub struct Brush<'a> {
+pub struct Painter<'a> {
     pub canvas: &'a CanvasRenderingContext2d,
     pub palette: &'a Palette,
 }
 
-impl Brush<'_> {
-    /// `align` is as in CSS. Text wider than `room` is cut short.
-    pub fn text(&self, text: &str, at: Point, kind: Type, align: &str, room: f64) -> Painted {
+impl Painter<'_> {
+    /// `align` is as in CSS. Text wider than `max_width` is cut short.
+    pub fn text(
+        &self,
+        text: &str,
+        at: Point,
+        kind: TextStyle,
+        align: &str,
+        max_width: f64,
+    ) -> DrawResult {
         let (font, colour) = match kind {
-            Type::Caption => ("450 11px", &self.palette.muted),
-            Type::Label => ("500 11px", &self.palette.ink),
-            Type::Figure => ("600 13px", &self.palette.ink),
+            TextStyle::Caption => ("450 11px", &self.palette.muted),
+            TextStyle::Label => ("500 11px", &self.palette.ink),
+            TextStyle::Figure => ("600 13px", &self.palette.ink),
         };
         self.canvas
             .set_font(&format!("{font} {}", self.palette.font));
@@ -54,10 +61,10 @@ impl Brush<'_> {
         self.canvas.set_text_align(align);
         self.canvas.set_text_baseline("middle");
         let width = self.canvas.measure_text(text)?.width();
-        if width <= room {
+        if width <= max_width {
             return self.canvas.fill_text(text, at.x, at.y);
         }
-        let fits = (text.chars().count() as f64 * room / width) as usize;
+        let fits = (text.chars().count() as f64 * max_width / width) as usize;
         let cut: String = text
             .chars()
             .take(fits.saturating_sub(1))
@@ -66,14 +73,14 @@ impl Brush<'_> {
         self.canvas.fill_text(&cut, at.x, at.y)
     }
 
-    fn trace_box(&self, rect: Rect) -> Painted {
+    fn trace_box(&self, rect: Rect) -> DrawResult {
         self.canvas.begin_path();
         self.canvas
             .round_rect_with_f64(rect.x, rect.y, rect.width, rect.height, 6.0)
     }
 
-    /// A rounded vessel with the part `contents` filled.
-    pub fn vessel(&self, rect: Rect, contents: Rect, colour: &str, opacity: f64) -> Painted {
+    /// A rounded box with the part `contents` filled.
+    pub fn filled_box(&self, rect: Rect, contents: Rect, colour: &str, opacity: f64) -> DrawResult {
         self.trace_box(rect)?;
         self.canvas.set_fill_style_str(&self.palette.surface);
         self.canvas.fill();
@@ -108,12 +115,12 @@ impl Brush<'_> {
         self.canvas.fill();
     }
 
-    /// A band along `course`, whose width is a function of the progress along it.
-    pub fn ribbon(&self, course: Course, colour: &str, width: impl Fn(f64) -> f64) {
+    /// A band along `curve`, whose width is a function of the progress along it.
+    pub fn band(&self, curve: Curve, colour: &str, width: impl Fn(f64) -> f64) {
         const PIECES: u32 = 36;
         let edge = |piece: u32, side: f64| {
             let progress = f64::from(piece) / f64::from(PIECES);
-            course.at(progress, side * width(progress).max(1.5) / 2.0)
+            curve.at(progress, side * width(progress).max(1.5) / 2.0)
         };
         let near = (0..=PIECES).map(|piece| edge(piece, 1.0));
         self.trace(near.chain((0..=PIECES).rev().map(|piece| edge(piece, -1.0))));
@@ -122,12 +129,12 @@ impl Brush<'_> {
         self.canvas.set_global_alpha(1.0);
     }
 
-    fn trace_circle(&self, centre: Point, radius: f64) -> Painted {
+    fn trace_circle(&self, centre: Point, radius: f64) -> DrawResult {
         self.canvas.begin_path();
         self.canvas.arc(centre.x, centre.y, radius, 0.0, TAU)
     }
 
-    pub fn halo(&self, centre: Point) -> Painted {
+    pub fn halo(&self, centre: Point) -> DrawResult {
         self.trace_circle(centre, 8.5)?;
         self.fill(&self.palette.surface);
         self.stroke(&self.palette.ink, 1.5);
@@ -135,7 +142,7 @@ impl Brush<'_> {
     }
 
     /// Each state has a shape of its own, so that colour is never the only sign.
-    pub fn mark(&self, mark: &Mark) -> Painted {
+    pub fn mark(&self, mark: &Mark) -> DrawResult {
         let Point { x, y } = mark.at;
         let outline = |corners: &[(f64, f64)]| {
             self.trace(corners.iter().map(|(dx, dy)| Point {

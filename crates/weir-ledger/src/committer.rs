@@ -11,15 +11,16 @@ use tokio::time::timeout;
 use weir_core::wire::{Answer, Item};
 
 use crate::batch::{Batch, Entry, Unanswered};
-use crate::http::DEADLINE;
-use crate::log;
+use crate::log::log;
 use crate::metrics::{Metrics, Rejection};
 use crate::store::Store;
 
+/// The longest `fleet.timeout`: no proxy waits for a later answer.
+pub const DEADLINE: Duration = Duration::from_secs(2);
 const MAX_WAITING_REQUESTS: usize = 4096;
 /// A batch takes no further request once it has this many items.
 const FULL_BATCH: usize = 2048;
-/// After this long without work, the store is tended.
+/// After this long without work, the store is checked and swept.
 const IDLE: Duration = Duration::from_secs(1);
 
 struct Job {
@@ -27,9 +28,9 @@ struct Job {
     reply: oneshot::Sender<Vec<Answer>>,
 }
 
-pub struct Inbox(mpsc::Sender<Job>);
+pub struct CommitQueue(mpsc::Sender<Job>);
 
-impl Inbox {
+impl CommitQueue {
     /// Returns once the items are committed.
     pub async fn submit(&self, items: Vec<Item>) -> Result<Vec<Answer>, Rejection> {
         let (reply, outcome) = oneshot::channel();
@@ -39,24 +40,24 @@ impl Inbox {
     }
 }
 
-/// The future ends when the inbox is dropped.
-pub fn hire(store: Store, metrics: Arc<Metrics>) -> (Inbox, impl Future<Output = ()>) {
-    let (inbox, jobs) = mpsc::channel(MAX_WAITING_REQUESTS);
-    (Inbox(inbox), Clerk { store, metrics }.work(jobs))
+/// The future ends when the queue is dropped.
+pub fn start(store: Store, metrics: Arc<Metrics>) -> (CommitQueue, impl Future<Output = ()>) {
+    let (queue, jobs) = mpsc::channel(MAX_WAITING_REQUESTS);
+    (CommitQueue(queue), Committer { store, metrics }.work(jobs))
 }
 
-struct Clerk {
+struct Committer {
     store: Store,
     metrics: Arc<Metrics>,
 }
 
-impl Clerk {
+impl Committer {
     async fn work(mut self, mut jobs: mpsc::Receiver<Job>) {
         loop {
             match timeout(IDLE, jobs.recv()).await {
                 Ok(Some(first)) => self.commit(first, &mut jobs).await,
                 Ok(None) => return,
-                Err(_) => drop(watch(self.store.tend(), &self.metrics).await),
+                Err(_) => drop(track_health(self.store.maintain(), &self.metrics).await),
             }
         }
     }
@@ -77,11 +78,11 @@ impl Clerk {
             return;
         }
         let commit = self.store.commit(batch, &self.metrics.conflicts);
-        let Some(batch) = watch(commit, &self.metrics).await else {
+        let Some(batch) = track_health(commit, &self.metrics).await else {
             return;
         };
-        self.metrics.commits.add(1);
-        self.metrics.items.add(batch.len());
+        self.metrics.commits.inc();
+        self.metrics.items.inc_by(batch.len() as u64);
         let mut entries = batch.into_entries();
         for (count, reply) in replies {
             let own = entries.by_ref().take(count);
@@ -91,24 +92,24 @@ impl Clerk {
 
     fn answer(&self, entry: Entry) -> Answer {
         let answer = entry.answer.unwrap_or_else(|why| {
-            self.metrics.note_rejection(match why {
+            self.metrics.record_rejection(match why {
                 Unanswered::Unreadable => Rejection::UnreadableRecord,
                 Unanswered::Uncommitted => Rejection::NodeFailed,
             });
             Answer::Unavailable
         });
         if let (Some(policy), Some(membership)) = (entry.item.policy(), answer.fleet()) {
-            self.metrics.note_fleet(policy, membership);
+            self.metrics.record_fleet(policy, membership);
         }
         answer
     }
 }
 
-/// Keeps the ledger's health up to date. A write to a disk that hangs cannot be given up, but
-/// proxies must still learn to go elsewhere.
-async fn watch<T>(work: impl Future<Output = Result<T>>, metrics: &Metrics) -> Option<T> {
+/// Keeps the ledger's health up to date. A write to a disk that hangs cannot be cancelled, but the
+/// health check must fail meanwhile, so that proxies use another ledger.
+async fn track_health<T>(work: impl Future<Output = Result<T>>, metrics: &Metrics) -> Option<T> {
     let note = |result: Result<T>| {
-        if metrics.note_store(result.is_ok()) {
+        if metrics.record_store_result(result.is_ok()) {
             match &result {
                 Ok(_) => log("The store works again."),
                 Err(error) => log(format_args!("error: the store failed: {error:#}")),

@@ -13,15 +13,15 @@ const START: Now = Now {
     wall: Span::ZERO,
 };
 
-pub struct Lessee {
+pub struct LedgerClient {
     limiter: Limiter,
     ledger: SocketAddr,
     now: Now,
     requests: u64,
 }
 
-impl Lessee {
-    /// Each user may make `limit` requests a day. Every lessee needs a seed of its own.
+impl LedgerClient {
+    /// Each user may make `limit` requests a day. Every client needs a seed of its own.
     pub fn new(ledger: &Ledger, limit: usize, seed: u128) -> Self {
         Self {
             limiter: limiter(limit, seed),
@@ -118,7 +118,7 @@ fn request(user: &str) -> PlainRequest {
     }
 }
 
-/// The body of the call that a new lessee makes once each of the users has sent a request.
+/// The body of the call that a new client makes once each of the users has sent a request.
 pub fn first_call(limit: usize, seed: u128, users: &[String]) -> Vec<u8> {
     let mut limiter = limiter(limit, seed);
     for (id, user) in (0..).zip(users) {

@@ -1,4 +1,4 @@
-//! What the page tells the desk, and what it is told back.
+//! The values that pass between the page and the live proxy.
 
 use serde::{Deserialize, Serialize};
 use tsify::{Ts, Tsify};
@@ -53,10 +53,10 @@ pub struct Exchange {
 }
 
 #[derive(Default, Serialize, Deserialize, Tsify)]
-pub struct News {
-    /// Each change to an exchange since the last news, in order.
+pub struct Updates {
+    /// Each change to an exchange since the last update, in order.
     pub changed: Vec<Exchange>,
-    /// Since the desk opened.
+    /// Since the proxy started.
     pub admitted: u32,
     pub refused: u32,
 }

@@ -1,0 +1,74 @@
+//! An HTTP/1 server on hyper, for the ledger and `weir play`.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use http_body_util::Full;
+use hyper::body::{Bytes, Incoming};
+use hyper::header::CONTENT_TYPE;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::log::log;
+
+pub use hyper::StatusCode;
+pub use hyper::header::HeaderValue;
+
+pub type Request = hyper::Request<Incoming>;
+pub type Response = hyper::Response<Full<Bytes>>;
+
+pub const TEXT: &str = "text/plain; charset=utf-8";
+/// A connection that sends no request for this long is closed.
+const IDLE_CONNECTION: Duration = Duration::from_secs(120);
+/// How long the requests in progress may take once the server stops.
+const SHUTDOWN: Duration = Duration::from_secs(2);
+const MAX_HEAD: usize = 64 * 1024;
+
+pub async fn serve<Answer: Future<Output = Response> + Send + 'static>(
+    listener: TcpListener,
+    stop: impl Future<Output = ()>,
+    answer: impl Fn(Request) -> Answer + Clone + Send + 'static,
+) {
+    let graceful = GracefulShutdown::new();
+    let mut server = http1::Builder::new();
+    server
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_CONNECTION)
+        .max_buf_size(MAX_HEAD);
+    let (mut stop, mut connections) = (pin!(stop), JoinSet::new());
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            Some(_) = connections.join_next() => continue,
+            () = &mut stop => break,
+        };
+        let Ok((stream, _)) = accepted.inspect_err(|error| {
+            log(format_args!("error: cannot accept a connection: {error}"));
+        }) else {
+            // Most likely out of file descriptors, which trying again at once would not cure.
+            sleep(Duration::from_secs(1)).await;
+            continue;
+        };
+        let _ = stream.set_nodelay(true);
+        let answer = answer.clone();
+        let service = service_fn(move |request| answer(request).map(Ok::<_, Infallible>));
+        connections.spawn(graceful.watch(server.serve_connection(TokioIo::new(stream), service)));
+    }
+    drop(listener);
+    let _ = timeout(SHUTDOWN, graceful.shutdown()).await;
+}
+
+pub fn reply(status: StatusCode, media_type: &'static str, body: impl Into<Bytes>) -> Response {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    let media_type = HeaderValue::from_static(media_type);
+    response.headers_mut().insert(CONTENT_TYPE, media_type);
+    response
+}
