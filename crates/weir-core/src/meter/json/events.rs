@@ -10,7 +10,7 @@ pub(super) struct Events {
     after_cr: bool,
     has_data: bool,
     /// How much of `[DONE]` the last event's data still lacks; `None` if it is something else.
-    farewell: Option<&'static [u8]>,
+    done_marker: Option<&'static [u8]>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -33,14 +33,14 @@ impl Default for Events {
             line: Line::Mark(MARK),
             after_cr: false,
             has_data: false,
-            farewell: None,
+            done_marker: None,
         }
     }
 }
 
 impl Events {
     pub(super) fn is_done(&self) -> bool {
-        matches!(self.farewell, Some([]))
+        matches!(self.done_marker, Some([]))
     }
 
     pub(super) fn feed(&mut self, mut bytes: &[u8], documents: &mut Documents) {
@@ -64,7 +64,7 @@ impl Events {
         loop {
             self.line = match (self.line, text) {
                 (Line::Field([]), _) => {
-                    self.farewell = (!self.has_data).then_some(DONE);
+                    self.done_marker = (!self.has_data).then_some(DONE);
                     if std::mem::replace(&mut self.has_data, true) {
                         documents.feed(b"\n");
                     }
@@ -72,8 +72,8 @@ impl Events {
                 }
                 (Line::Other, _) | (_, []) => return,
                 (Line::Data, _) => {
-                    self.farewell = self
-                        .farewell
+                    self.done_marker = self
+                        .done_marker
                         .and_then(|rest| rest.strip_prefix(text.trim_ascii()));
                     return documents.feed(text);
                 }
