@@ -279,3 +279,23 @@ fn pausing_the_whole_process_frees_no_permit() {
         open_all(&mut proxy, &get("/"), 2);
     }
 }
+
+#[test]
+fn a_shadow_changes_no_other_limits_evictions() {
+    let passes = |shadow: &str| {
+        let mut proxy = Proxy::new(&format!(
+            "
+max_keys: 100
+keys: {{ user: {{ header: x-user }} }}
+limits:
+  - {{ name: api, per: [user], sliding_window: {{ limit: 2, window: 1h }} }}
+{shadow}"
+        ));
+        let mut rng = fastrand::Rng::with_seed(1);
+        let passes = |_| proxy.send(&user(&rng.u32(..2000).to_string())).is_ok();
+        Vec::from_iter((0..6000).map(passes))
+    };
+    let shadow =
+        "  - { name: trial, per: [user], shadow: true, fixed_window: { limit: 1, window: 1h } }";
+    assert!(passes(shadow) == passes(""));
+}

@@ -88,7 +88,7 @@ record! {
         optional response_bytes: bool,
         /// Charge the seconds that the request took.
         optional duration: bool,
-        /// Charged when the reply holds no cost. Default: what was reserved.
+        /// Charged when the reply holds no cost. Default: the estimate, or the learned cost.
         optional missing: Amount,
     }
 
