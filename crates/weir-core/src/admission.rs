@@ -115,7 +115,7 @@ impl Admission {
 
     /// If false, the host need not report the request's body.
     pub fn times_upload(&self) -> bool {
-        self.has(|progress| progress.follows_health)
+        self.has(|progress| progress.follows_health && progress.replied.is_none())
     }
 
     /// The request's body is still to come. The caller's slowness in sending it is not the upstream's.

@@ -5,7 +5,7 @@ use weir_policy::{CostId, HeaderStyle, KeyId, KeySource, Limit, Override, Policy
 
 use crate::budget::{BudgetTerms, BudgetUsage};
 use crate::digest::{CALLER_BITS, DigestKey, hash_names};
-use crate::kind::{Algorithm, Follows, Traits};
+use crate::kind::{Algorithm, Follows, Traits, Wait};
 use crate::lease::Target;
 use crate::matching::{OverrideIndex, PathIndex};
 use crate::meter::MeterSource;
@@ -133,6 +133,11 @@ impl Rules {
         self.policy.limits.iter().any(|limit| limit.queue.is_some())
             || rules.any(|rule| rule.reserves || rule.holds_permit())
     }
+
+    pub fn follows_health(&self) -> bool {
+        let mut rules = self.limits.iter().flat_map(|limit| &limit.rules);
+        rules.any(Rule::follows_health)
+    }
 }
 
 impl Rule {
@@ -176,6 +181,12 @@ impl Rule {
     /// Whether it judges the upstream by its latency and failures.
     pub fn follows_health(&self) -> bool {
         matches!(self.traits.follows, Follows::FirstByte | Follows::Health)
+    }
+
+    /// Whether the wait is one caller's own, and so is no reason to hold back or delay others.
+    /// Nobody can tell when a permit will be free, so an exact time is a stopped caller's.
+    pub fn stops_caller(&self, wait: Wait) -> bool {
+        self.traits.follows == Follows::FirstByte && matches!(wait, Wait::Exact(_))
     }
 }
 

@@ -18,6 +18,8 @@ pub(crate) const HEARTBEAT: Span = Span::SECOND;
 const LIFETIME: Span = Span::secs(5);
 /// A longer silence from every worker is a pause.
 const LONGEST_GAP: Span = Span::millis(1500);
+/// A heartbeat that is later than this shows that its worker was kept from running.
+const STALL: Span = Span::millis(250);
 
 /// Never reused, so what a dead worker held stays freed.
 #[derive(
@@ -102,6 +104,8 @@ pub(crate) struct WorkerRegistry {
     /// False where a worker cannot die alone, and so registers once.
     has_heartbeats: bool,
     next_heartbeat: Instant,
+    /// When the last late heartbeat came.
+    resumed: Instant,
     last_read: RefCell<Slots>,
     mail: RefCell<VecDeque<Mail>>,
 }
@@ -119,6 +123,7 @@ impl WorkerRegistry {
             } else {
                 Instant::NEVER
             },
+            resumed: Instant(0),
             last_read: RefCell::default(),
             mail: RefCell::default(),
         }
@@ -158,7 +163,15 @@ impl WorkerRegistry {
             self.mail.get_mut().push_back(Mail::Listen { mailbox });
         }
         self.last_read = slots.into();
+        if now > self.next_heartbeat + STALL {
+            self.resumed = now;
+        }
         self.next_heartbeat = now + interval;
+    }
+
+    /// Holds only while a request is in flight, since an idle worker may skip its heartbeats.
+    pub fn has_stalled_since(&self, then: Instant, now: Instant) -> bool {
+        self.resumed > then || now > self.next_heartbeat + STALL
     }
 
     pub fn leave(&mut self) {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use proxy_wasm::hostcalls;
 use proxy_wasm::traits::{Context, HttpContext};
 use proxy_wasm::types::{Action, MapType};
-use weir_core::{Admission, Decision, End, HeaderEdit};
+use weir_core::{Admission, Decision, End, HeaderEdit, Headers};
 
 use crate::attributes::{HostRequest, integer};
 use crate::headers::{self, Lazy};
@@ -20,6 +20,8 @@ pub struct Stream {
     id: u32,
     plugin: Rc<RefCell<Plugin>>,
     is_held: bool,
+    /// Whether a body was still to come when the request was held.
+    has_upload: bool,
     /// Also `None` if an earlier filter replied, so that this one never saw the request.
     admission: Option<Admission>,
     is_complete: bool,
@@ -31,6 +33,7 @@ impl Stream {
             id,
             plugin,
             is_held: false,
+            has_upload: false,
             admission: None,
             is_complete: false,
         }
@@ -40,7 +43,23 @@ impl Stream {
         if self.is_held {
             self.admission = self.plugin.borrow_mut().envoy.released.remove(&self.id);
             self.is_held = self.admission.is_none();
+            if let Some(admission) = self.admission.as_mut().filter(|_| self.has_upload) {
+                admission.start_upload();
+            }
         }
+    }
+
+    /// A held request's body comes here only after its release, as it goes upstream.
+    fn handle_upload(&mut self, is_last: bool) -> Action {
+        self.collect_release();
+        if let Some(admission) = self
+            .admission
+            .as_mut()
+            .filter(|it| is_last && it.times_upload())
+        {
+            admission.handle_upload(self.plugin.borrow_mut().clock.now(), true);
+        }
+        Action::Continue
     }
 
     fn end(&self) -> End {
@@ -54,6 +73,10 @@ impl Stream {
             End::HungUp
         }
     }
+}
+
+fn is_upgrade(request: &impl Headers) -> bool {
+    request.first("upgrade").is_some() || request.first(":method") == Some(b"CONNECT")
 }
 
 impl Context for Stream {}
@@ -87,18 +110,31 @@ impl HttpContext for Stream {
         let now = plugin.clock.now();
         let request = HostRequest::new(&header_map, !is_end);
         plugin.log_keys(&request);
+        // What follows an upgrade's headers is sent only after the upstream has agreed.
+        let has_upload = || !is_end && !is_upgrade(&request);
         let Plugin { worker, envoy, .. } = plugin;
         match worker.handle_request(now, self.id.into(), &request, envoy) {
-            Decision::Admit(admission) => {
+            Decision::Admit(mut admission) => {
+                if admission.times_upload() && has_upload() {
+                    admission.start_upload();
+                }
                 prepare_upstream(&admission);
                 let is_limited = admission.limits().next().is_some();
                 self.admission = is_limited.then_some(admission);
                 return Action::Continue;
             }
-            Decision::Hold => self.is_held = true,
+            Decision::Hold => (self.is_held, self.has_upload) = (true, has_upload()),
             Decision::Refuse(refusal) => send_refusal(&refusal, &worker.limiter),
         }
         Action::Pause
+    }
+
+    fn on_http_request_body(&mut self, _: usize, is_last: bool) -> Action {
+        self.handle_upload(is_last)
+    }
+
+    fn on_http_request_trailers(&mut self, _: usize) -> Action {
+        self.handle_upload(true)
     }
 
     fn on_http_response_headers(&mut self, _: usize, is_last: bool) -> Action {

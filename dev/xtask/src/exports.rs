@@ -4,13 +4,8 @@ use anyhow::Result;
 use wasm_encoder::{ExportSection, Module, RawSection};
 use wasmparser::{Parser, Payload};
 
-/// Called for every request, or every piece of its body, though the filter leaves them empty.
-const IDLE_CALLBACKS: [&str; 4] = [
-    "proxy_on_request_body",
-    "proxy_on_request_trailers",
-    "proxy_on_log",
-    "proxy_on_done",
-];
+/// Called for every request, though the filter leaves them empty.
+const IDLE_CALLBACKS: [&str; 2] = ["proxy_on_log", "proxy_on_done"];
 
 pub fn without_idle_callbacks(module: &[u8]) -> Result<Vec<u8>> {
     let mut trimmed = Module::new();

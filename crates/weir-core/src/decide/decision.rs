@@ -214,7 +214,8 @@ impl Decision<'_, '_> {
         }
 
         let wait = soonest.map_or(claim.wait, Wait::Exact);
-        let may_wait = may_wait(limit, wait, env, self.arrival, self.entry);
+        let may_wait =
+            !rule.stops_caller(wait) && may_wait(limit, wait, env, self.arrival, self.entry);
         claim.verdict = match (fits, may_wait, limit.shadow) {
             (true, ..) => Verdict::Fits,
             (_, true, false) => Verdict::Waits,

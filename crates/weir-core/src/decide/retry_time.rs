@@ -63,6 +63,10 @@ fn schedule(
     }
     let (usage, retries) = cell.usage_and_retries();
     let latest = claim.wait.span();
+    if claim.rule(rules).stops_caller(claim.wait) {
+        RetrySchedule::note(retries, env.now);
+        return latest;
+    }
     let soonest = claim.soonest().unwrap_or(latest);
     if soonest < SHORT_WAIT && SHORT_WAIT < latest {
         // Refunds do not come at the budget's pace, so there is none to spread callers by.

@@ -44,7 +44,7 @@ pub(crate) fn settle_response(
     response: &impl Headers,
 ) {
     let (status, health) = (response::status(response), response::health(response));
-    let latency = context.env.now - progress.sent;
+    let latency = upstream_latency(context, progress);
     progress.replied = Some((health, latency));
     progress.meters.start(response);
     let seen = Observation {
@@ -224,14 +224,18 @@ fn counts(count: &Count, status: u16) -> bool {
     count.statuses.iter().any(|range| range.contains(&status)) != count.except
 }
 
+/// Until it has the whole request, the upstream has kept nobody waiting. After the proxy has been
+/// paused, there is no telling how long it took.
+fn upstream_latency(Context { env, .. }: &Context<'_>, progress: &Progress) -> Span {
+    match progress.is_uploading || env.has_stalled_since(progress.sent) {
+        true => Span::ZERO,
+        false => env.now - progress.sent,
+    }
+}
+
 fn final_observation(context: &Context<'_>, progress: &Progress, end: End) -> Observation {
-    // Until it has the whole request, the upstream has kept nobody waiting.
-    let unanswered = if progress.is_uploading {
-        Span::ZERO
-    } else {
-        context.env.now - progress.sent
-    };
-    let (health, latency) = progress.replied.unwrap_or((Health::Abandoned, unanswered));
+    let unanswered = || (Health::Abandoned, upstream_latency(context, progress));
+    let (health, latency) = progress.replied.unwrap_or_else(unanswered);
     let health = if end == End::Reset {
         Health::Failed
     } else {

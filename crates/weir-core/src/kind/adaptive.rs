@@ -1,106 +1,87 @@
-//! A bulkhead whose limit follows the upstream. This half gathers replies into rounds; the
-//! [governor](super::governor) turns each round into the next limit.
+//! A bulkhead whose limit follows the upstream. This part holds the permits and decides which
+//! replies tell of the upstream; the [controller] turns those into a limit.
+
+mod controller;
+mod detector;
+mod law;
+mod moments;
 
 use serde::{Deserialize, Serialize};
-use weir_policy::{Amount, Span};
+use weir_policy::{Adaptive as Bounds, Amount, Breaker, Span};
 
+use self::controller::{Controller, Reply, Stamp};
 use super::algorithm::{Algorithm, Demand, Env, Follows, Observation, Receipt, Traits, Wait};
-use super::control::{Control, Move};
-use super::governor::{Governor, Round};
+use super::backoff::BLIND_GAP;
+use super::control::Control;
+use super::outliers::{Blame, Outliers};
 use super::permits::Permits;
+use super::tally::Tally;
 use crate::response::Health;
 use crate::time::Instant;
 
-type Bounds = weir_policy::Adaptive;
-
 /// How long what was learned outlives the last request.
 const MEMORY: Span = Span::secs(600);
-const FEWEST_REPLIES: f64 = 20.0;
-const MOST_REPLIES: f64 = 500.0;
-/// A round goes on until its latency is known to about this share.
-const PRECISION: f64 = 0.08;
-/// The first cannot wait as long: a queue may be building with nothing to compare it to.
-const FIRST_PRECISION: f64 = 0.15;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Samples {
-    since: Instant,
-    served: u32,
-    failed: u32,
-    /// Sums of the latency's logarithm, which a few very slow replies cannot drag far.
-    log_sum: f64,
-    log_square_sum: f64,
-    in_flight_sum: u64,
-    reached_limit: bool,
-}
-
-/// After a move, replies to requests admitted under the old limit are left out. The first new
-/// replies are the quick ones, so they too are left out, until most of the old have come.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Turnover {
-    moved: Instant,
-    awaited: u64,
-    /// Some of the old may be long polls.
-    over_by: Instant,
-}
-
-impl Turnover {
-    fn leaves_out(&mut self, env: &Env<'_>, seen: &Observation) -> bool {
-        let is_old = self.moved + seen.latency > env.now;
-        self.awaited = self.awaited.saturating_sub(is_old.into());
-        is_old || (self.awaited > 0 && env.now < self.over_by)
-    }
-}
-
-impl Samples {
-    fn round(&self, in_flight: Amount) -> Round {
-        let served = f64::from(self.served.max(1));
-        let replies = f64::from(self.served) + f64::from(self.failed);
-        let log_latency = self.log_sum / served;
-        let variance = (self.log_square_sum / served - log_latency * log_latency).max(0.0);
-        Round {
-            replies,
-            log_latency,
-            error: libm::sqrt(variance / served),
-            failure_share: f64::from(self.failed) / replies,
-            in_flight: self.in_flight_sum as f64 / replies,
-            in_flight_now: in_flight.as_f64(),
-            reached_limit: self.reached_limit,
-        }
-    }
-}
+/// When a caller's failures are its own, and how long that stops it.
+const PER_CALLER: Breaker = Breaker {
+    failure_ratio: law::FAILURE_SHARE as f64,
+    window: Span::secs(10),
+    min_requests: 20,
+    open_for: Span::secs(5),
+    slow: None,
+};
+/// Failures over a shorter time may be a blip of the upstream's that only a busy caller saw.
+const SHORTEST_RUN: Span = Span::SECOND;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Adaptive {
     permits: Permits,
-    governor: Governor,
-    samples: Samples,
-    turnover: Turnover,
+    controller: Controller,
+    outliers: Option<Box<Outliers>>,
 }
 
 impl Adaptive {
     fn limit(&self, bounds: &Bounds) -> Amount {
-        Amount::units(self.governor.limit(*bounds) as u64)
+        Amount::units(self.controller.limit(*bounds).into())
     }
 
-    fn is_complete(&self, bounds: &Bounds, round: &Round, now: Instant) -> bool {
-        let limit = self.governor.limit(*bounds);
-        let enough = FEWEST_REPLIES.min(4.0 * limit);
-        // Under a low limit replies are scarce, and precision would take minutes.
-        let most = MOST_REPLIES.min(FEWEST_REPLIES + 8.0 * limit);
-        // A shorter round would hold only the quick replies.
-        let long_enough = (now - self.samples.since).0 as f64 >= 2.0 * libm::exp(round.log_latency)
-            && (round.replies >= 2.0 * round.in_flight || !self.governor.has_baseline());
-        let clear = round.error
-            <= if self.governor.has_baseline() {
-                PRECISION
-            } else {
-                FIRST_PRECISION
-            }
-            || round.replies >= most
-            || self.governor.is_recovering(round);
-        round.replies >= enough && (long_enough && clear || self.governor.is_alarming(round))
+    fn in_flight(&self) -> u32 {
+        self.permits
+            .held()
+            .whole_units()
+            .try_into()
+            .unwrap_or(u32::MAX)
     }
+
+    /// Says whether it is a failure of the caller's own, and stops a caller that has many.
+    fn is_callers_fault(&mut self, seen: &Observation, failed: bool, now: Instant) -> bool {
+        if failed && self.controller.sees_failures() {
+            self.outliers.get_or_insert_with(|| Outliers::starting(now));
+        }
+        let Some(outliers) = &mut self.outliers else {
+            return false;
+        };
+        outliers.record(seen.origin, Tally::one(failed), now);
+        let blame = failed.then(|| outliers.blame(&PER_CALLER, seen.origin));
+        // With nobody else to compare it to, a lower limit does for the caller and the upstream alike.
+        let Some(Blame::Caller(culprit)) = blame.filter(Blame::others_succeed) else {
+            return false;
+        };
+        let has_lasted = now >= culprit.since + SHORTEST_RUN && culprit.tally.trips(&PER_CALLER);
+        // An impatient caller harms nobody, now that its hang-ups do not lower the limit.
+        if seen.health == Health::Failed && (has_lasted || culprit.is_evading) {
+            outliers.stop(&culprit, culprit.tally, now);
+        }
+        true
+    }
+}
+
+/// What the controller noted, and the name of a stopped caller's probe or else zero.
+fn unpack(Receipt { mark, .. }: Receipt) -> (Stamp, u16) {
+    let stamp = Stamp {
+        in_flight: (mark >> 32) as u32,
+        cohort: (mark >> 16) as u16,
+    };
+    (stamp, mark as u16)
 }
 
 impl Algorithm for Adaptive {
@@ -121,6 +102,8 @@ impl Algorithm for Adaptive {
 
     fn advance(&mut self, bounds: &Bounds, env: &Env<'_>) {
         self.permits.advance(&self.limit(bounds), env);
+        self.controller.advance(env.now, self.in_flight(), *bounds);
+        Outliers::advance(&mut self.outliers, &PER_CALLER, env.now);
     }
 
     fn capacity(&self, bounds: &Bounds) -> Amount {
@@ -132,16 +115,24 @@ impl Algorithm for Adaptive {
     }
 
     fn wait(&self, bounds: &Bounds, env: &Env<'_>, demand: &Demand) -> Wait {
-        self.permits.wait(&self.limit(bounds), env, demand)
+        let own = self
+            .outliers
+            .as_ref()
+            .map(|it| it.wait(&PER_CALLER, demand.origin, env.now));
+        match own.unwrap_or_default() {
+            Wait::None => self.permits.wait(&self.limit(bounds), env, demand),
+            wait => Wait::Exact(wait.span()),
+        }
     }
 
     fn spend(&mut self, bounds: &Bounds, env: &Env<'_>, demand: &Demand) -> u64 {
-        if self.samples.since == Instant::default() {
-            self.samples.since = env.now;
-        }
         self.permits.spend(&self.limit(bounds), env, demand);
-        self.samples.reached_limit |= self.remaining(bounds, env) == Amount::ZERO;
-        self.permits.held().whole_units()
+        let stamp = self.controller.admit(env.now, self.in_flight(), *bounds);
+        let probe = self
+            .outliers
+            .as_mut()
+            .map_or(0, |it| it.admit(demand.origin, env.now));
+        u64::from(stamp.in_flight) << 32 | u64::from(stamp.cohort) << 16 | u64::from(probe)
     }
 
     fn settle(
@@ -154,48 +145,45 @@ impl Algorithm for Adaptive {
     ) {
         self.permits
             .settle(&self.limit(bounds), env, receipt, from, to);
+        if let Some(outliers) = &mut self.outliers {
+            outliers.release_probe(unpack(receipt).1);
+        }
     }
 
     fn observe(&mut self, bounds: &Bounds, env: &Env<'_>, receipt: Receipt, seen: &Observation) {
         self.permits
             .observe(&self.limit(bounds), env, receipt, seen);
-        if self.turnover.leaves_out(env, seen) {
-            return;
-        }
-        let log_latency = self.governor.clamp(libm::log(seen.latency.0.max(1) as f64));
-        let samples = &mut self.samples;
-        match seen.health {
-            Health::Served => {
-                samples.served = samples.served.saturating_add(1);
-                samples.log_sum += log_latency;
-                samples.log_square_sum += log_latency * log_latency;
-            }
-            Health::Rejected | Health::Spoiled => return,
+        let failed = match seen.health {
+            Health::Served | Health::Rejected => false,
+            Health::Failed => true,
             // Only a late one is the caller's own timeout, as far as can be told from here.
-            Health::Abandoned if !self.governor.is_overdue(log_latency) => return,
-            Health::Failed | Health::Abandoned => samples.failed = samples.failed.saturating_add(1),
-        }
-        samples.in_flight_sum = samples.in_flight_sum.saturating_add(receipt.mark);
-        let round = samples.round(self.permits.held());
-        if self.is_complete(bounds, &round, env.now) {
-            self.governor = self.governor.after(&round, *bounds);
-            if self.governor.last_move != Move::Healthy {
-                let slowest = libm::exp(round.log_latency + 2.0 * round.spread());
-                self.turnover = Turnover {
-                    moved: env.now,
-                    awaited: self.permits.held().whole_units() * 3 / 4,
-                    over_by: env.now + Span(slowest as u64) * 2,
-                };
-            }
-            self.samples = Samples {
-                since: env.now,
-                ..Samples::default()
+            Health::Abandoned if self.controller.is_overdue(seen.latency) => true,
+            Health::Abandoned | Health::Spoiled => return,
+        };
+        let (stamp, probe) = unpack(receipt);
+        if let Some(outliers) = self.outliers.as_mut().filter(|_| probe != 0) {
+            outliers.judge_probe(probe, failed, env.now);
+        } else if self.is_callers_fault(seen, failed, env.now) {
+            self.controller.forget_failures();
+        } else if seen.health != Health::Rejected {
+            let reply = Reply {
+                stamp,
+                now: env.now,
+                latency: seen.latency,
+                failed,
+                in_flight: self.in_flight(),
             };
+            self.controller.observe(&reply, *bounds);
         }
     }
 
     fn gap(&self, bounds: &Bounds, cost: Amount) -> Span {
-        self.permits.gap(&self.limit(bounds), cost)
+        let gap = self.permits.gap(&self.limit(bounds), cost);
+        // A limit that failures set says nothing of the pace at which callers can come back.
+        match self.controller.is_failure_limit() {
+            true => gap.min(BLIND_GAP),
+            false => gap,
+        }
     }
 
     fn idle_at(&self, bounds: &Bounds, env: &Env<'_>) -> Instant {
@@ -203,7 +191,15 @@ impl Algorithm for Adaptive {
     }
 
     fn control(&self) -> Option<Control> {
-        Some(Control::Adaptive(self.governor.last_move))
+        Some(Control::Adaptive(self.controller.reason()))
+    }
+
+    fn explain(&self) -> Option<String> {
+        let own = self.controller.reason().to_string();
+        Some(match &self.outliers {
+            Some(outliers) => outliers.explain(own),
+            None => own,
+        })
     }
 
     fn is_pinned(&self, bounds: &Bounds, env: &Env<'_>) -> bool {

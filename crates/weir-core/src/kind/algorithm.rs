@@ -90,6 +90,12 @@ impl<'a> Env<'a> {
             .is_none_or(|all| all.is_alive(worker, self.now))
     }
 
+    /// Whether this worker has been kept from running since then.
+    pub(crate) fn has_stalled_since(&self, then: Instant) -> bool {
+        self.workers
+            .is_some_and(|all| all.has_stalled_since(then, self.now))
+    }
+
     pub(crate) fn wake(&self, worker: WorkerId, line: u64) {
         if let Some(workers) = self.workers {
             workers.wake(worker, line, self.now);
@@ -146,10 +152,9 @@ pub struct Receipt {
 #[derive(Clone, Copy)]
 pub struct Observation {
     pub(crate) health: Health,
-    /// From the last byte of the request.
+    /// From the last byte of the request. Zero if the time was not the upstream's.
     pub(crate) latency: Span,
     pub(crate) pushback: Option<Span>,
-    #[expect(dead_code, reason = "no kind tells callers apart yet")]
     pub(crate) origin: Origin,
 }
 

@@ -1,71 +1,73 @@
 //! A circuit breaker: stops calling an upstream that is failing, then tries it with a few probes.
+//! Failures that are one caller's own open a circuit for that caller alone.
 
 use serde::{Deserialize, Serialize};
-use weir_policy::{Amount, Span};
+use weir_policy::{Amount, Breaker as Settings, Span};
 
-use super::algorithm::{Algorithm, Demand, Env, Follows, Observation, Receipt, Traits, Wait};
+use super::algorithm::{
+    Algorithm, Demand, Env, Follows, Observation, Origin, Receipt, Traits, Wait,
+};
 use super::backoff::BLIND_GAP;
-use super::control::{Circuit, Control};
+use super::circuit::CircuitState;
+use super::control::Control;
+use super::outliers::{Blame, Outliers, TRACKING_SHARE};
+use super::tally::{Slices, Tally};
 use crate::response::Health;
 use crate::time::Instant;
 
-type Settings = weir_policy::Breaker;
-
-const SLICES: usize = 8;
-/// How many probes must succeed before the circuit closes.
-const PROBES: u8 = 3;
-/// How long a circuit that is not closed is remembered without traffic.
-const MEMORY: Span = Span::secs(600);
-
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-struct Slice {
-    requests: u32,
-    failures: u32,
-}
+type Window = Slices<8>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Breaker {
-    circuit: Circuit,
-    /// Counts changes of circuit, so that a slow reply is not taken for a probe's.
-    epoch: u64,
-    /// When the circuit opened, or the last probe left.
-    since: Instant,
-    probes_sent: u8,
-    probes_passed: u8,
-    /// Newest first.
-    slices: [Slice; SLICES],
+    state: CircuitState,
+    window: Window,
     newest_slice: Instant,
+    outliers: Option<Box<Outliers>>,
 }
 
 impl Breaker {
-    fn enter(&mut self, circuit: Circuit, now: Instant) {
-        *self = Self {
-            circuit,
-            epoch: self.epoch.wrapping_add(1),
-            since: now,
-            newest_slice: now,
-            ..Self::default()
-        };
+    /// The circuit to report.
+    fn shown(&self) -> &CircuitState {
+        let sole = self.outliers.as_deref().and_then(Outliers::sole_circuit);
+        sole.filter(|_| self.state.is_closed())
+            .unwrap_or(&self.state)
     }
 
-    fn count(&mut self, settings: &Settings, requests: u32, failures: u32, now: Instant) {
-        let [newest, ..] = &mut self.slices;
-        newest.requests = newest.requests.saturating_add(requests);
-        newest.failures = newest.failures.saturating_add(failures);
-        let total =
-            |part: fn(&Slice) -> u32| self.slices.iter().map(part).fold(0, u32::saturating_add);
-        let (requests, failures) = (total(|slice| slice.requests), total(|slice| slice.failures));
-        if failures > 0
-            && requests >= settings.min_requests
-            && f64::from(failures) / f64::from(requests) >= settings.failure_ratio
-        {
-            self.enter(Circuit::Tripped { failures, requests }, now);
+    fn count(&mut self, settings: &Settings, origin: Origin, tally: Tally, now: Instant) {
+        self.window.add(tally);
+        let total = self.window.total();
+        if tally.failures > 0 && total.reaches(settings.failure_ratio * TRACKING_SHARE) {
+            self.outliers.get_or_insert_with(|| Outliers::starting(now));
+        }
+        let Some(outliers) = &mut self.outliers else {
+            return;
+        };
+        outliers.record(origin, tally, now);
+        if tally.failures == 0 {
+            return;
+        }
+        match outliers.blame(settings, origin) {
+            Blame::Upstream if total.trips(settings) => {
+                self.state.trip(total, now);
+                self.window = Window::default();
+                outliers.absolve();
+            }
+            Blame::Caller(culprit) if total.trips(settings) => outliers.stop(&culprit, total, now),
+            Blame::Caller(culprit) => {
+                // A caller's successes are counted only from its first failure.
+                let is_known = now >= culprit.since + settings.window;
+                if culprit.is_evading || (is_known && culprit.tally.trips(settings)) {
+                    outliers.stop(&culprit, culprit.tally, now);
+                }
+            }
+            Blame::Upstream | Blame::Nobody => {}
         }
     }
+}
 
-    fn is_refusing(&self) -> bool {
-        self.circuit.is_open() || self.probes_sent >= PROBES
-    }
+/// The epoch of the whole circuit, and the name of a stopped caller's probe or else zero.
+fn unpack(receipt: Receipt) -> (u8, u16) {
+    ((receipt.mark >> 16) as u8, receipt.mark as u16)
 }
 
 impl Algorithm for Breaker {
@@ -83,24 +85,10 @@ impl Algorithm for Breaker {
     }
 
     fn advance(&mut self, settings: &Settings, env: &Env<'_>) {
-        let now = env.now;
-        let width = (settings.window.0 / SLICES as u64).max(1);
-        let passed = (now - self.newest_slice).0 / width;
-        self.newest_slice = self.newest_slice + Span(passed * width);
-        let expired = passed.min(SLICES as u64) as usize;
-        self.slices.rotate_right(expired);
-        self.slices
-            .iter_mut()
-            .take(expired)
-            .for_each(|slice| *slice = Slice::default());
-
-        if now >= self.since + settings.open_for {
-            if self.circuit.is_open() {
-                self.enter(Circuit::Probing, now);
-            }
-            // A probe that has not reported by now may never do so.
-            self.probes_sent = self.probes_passed;
-        }
+        let expired = Window::expired(&mut self.newest_slice, settings.window, env.now);
+        self.window.shift(expired);
+        self.state.advance(settings.open_for, env.now);
+        Outliers::advance(&mut self.outliers, settings, env.now);
     }
 
     fn capacity(&self, _: &Settings) -> Amount {
@@ -108,30 +96,41 @@ impl Algorithm for Breaker {
     }
 
     fn used(&self, _: &Settings, _: &Env<'_>) -> Amount {
-        Amount::units(self.is_refusing().into())
+        Amount::units(self.shown().is_refusing().into())
     }
 
-    fn wait(&self, settings: &Settings, env: &Env<'_>, _: &Demand) -> Wait {
-        match self.is_refusing() {
-            true if self.circuit.is_open() => {
-                Wait::Exact((self.since + settings.open_for) - env.now)
-            }
-            true => Wait::Estimate(None),
-            false => Wait::None,
+    fn wait(&self, settings: &Settings, env: &Env<'_>, demand: &Demand) -> Wait {
+        let own = self
+            .outliers
+            .as_ref()
+            .map(|it| it.wait(settings, demand.origin, env.now));
+        match (
+            self.state.wait(settings.open_for, env.now),
+            own.unwrap_or_default(),
+        ) {
+            (Wait::Exact(all), Wait::Exact(own)) => Wait::Exact(all.max(own)),
+            (Wait::None, own) | (_, own @ Wait::Exact(_)) => own,
+            (all, _) => all,
         }
     }
 
-    fn spend(&mut self, _: &Settings, env: &Env<'_>, _: &Demand) -> u64 {
-        if self.circuit == Circuit::Probing {
-            self.probes_sent += 1;
-            self.since = env.now;
+    fn spend(&mut self, _: &Settings, env: &Env<'_>, demand: &Demand) -> u64 {
+        let probe = self
+            .outliers
+            .as_mut()
+            .map_or(0, |it| it.admit(demand.origin, env.now));
+        // A stopped caller's failure would say nothing of the upstream.
+        if probe == 0 {
+            self.state.admit(env.now);
         }
-        self.epoch
+        u64::from(self.state.epoch) << 16 | u64::from(probe)
     }
 
     fn settle(&mut self, _: &Settings, _: &Env<'_>, receipt: Receipt, _: Amount, _: Amount) {
-        if receipt.mark == self.epoch {
-            self.probes_sent = self.probes_sent.saturating_sub(1).max(self.probes_passed);
+        match (unpack(receipt), &mut self.outliers) {
+            ((epoch, 0), _) if epoch == self.state.epoch => self.state.release_probe(),
+            ((_, probe @ 1..), Some(outliers)) => outliers.release_probe(probe),
+            _ => {}
         }
     }
 
@@ -142,23 +141,32 @@ impl Algorithm for Breaker {
         receipt: Receipt,
         seen: &Observation,
     ) {
-        if receipt.mark != self.epoch {
+        let slow = settings.slow.is_some_and(|slow| seen.latency > slow);
+        let is_spoiled = seen.health == Health::Spoiled;
+        if !is_spoiled {
+            self.settle(settings, env, receipt, Amount::ONE, Amount::ZERO);
+        }
+        // Callers must not be able to open the circuit for others by hanging up. A slow reply that
+        // is then spoiled has been counted as a failure already.
+        if (seen.health == Health::Abandoned && !slow) || (is_spoiled && slow) {
             return;
         }
-        let slow = settings.slow.is_some_and(|slow| seen.latency > slow);
-        let failed = slow || matches!(seen.health, Health::Failed | Health::Spoiled);
-        match (self.circuit, seen.health) {
-            // Callers must not be able to open the circuit for others by hanging up.
-            (_, Health::Abandoned) if !slow => {
-                self.settle(settings, env, receipt, Amount::ONE, Amount::ZERO)
+        let failed = slow || is_spoiled || seen.health == Health::Failed;
+        match (unpack(receipt), &mut self.outliers) {
+            ((_, probe @ 1..), Some(outliers)) => {
+                if outliers.judge_probe(probe, failed, env.now) {
+                    self.window = Window::default();
+                }
             }
-            // A slow reply has been counted as a failure already.
-            (_, Health::Spoiled) if slow => {}
-            (Circuit::Closed, Health::Spoiled) => self.count(settings, 0, 1, env.now),
-            (Circuit::Closed, _) => self.count(settings, 1, failed.into(), env.now),
-            _ if failed => self.enter(Circuit::ProbeFailed, env.now),
-            _ if self.probes_passed >= PROBES - 1 => self.enter(Circuit::Closed, env.now),
-            _ => self.probes_passed += 1,
+            ((epoch, 0), _) if epoch == self.state.epoch && self.state.is_closed() => {
+                let tally = Tally {
+                    requests: (!is_spoiled).into(),
+                    failures: failed.into(),
+                };
+                self.count(settings, seen.origin, tally, env.now);
+            }
+            ((epoch, 0), _) if epoch == self.state.epoch => self.state.judge_probe(failed, env.now),
+            _ => {}
         }
     }
 
@@ -167,17 +175,26 @@ impl Algorithm for Breaker {
     }
 
     fn idle_at(&self, settings: &Settings, _: &Env<'_>) -> Instant {
-        match self.circuit {
-            Circuit::Closed => self.newest_slice + settings.window,
-            _ => self.since + settings.open_for + MEMORY,
-        }
+        let own = Some(&self.state).filter(|it| !it.is_closed());
+        let circuits = self.outliers.iter().flat_map(|it| it.stopped()).chain(own);
+        let times = circuits.map(|it| it.idle_at(settings.open_for));
+        times.fold(self.newest_slice + settings.window, Instant::max)
     }
 
     fn control(&self) -> Option<Control> {
-        Some(Control::Breaker(self.circuit))
+        Some(Control::Breaker(self.shown().circuit))
+    }
+
+    fn explain(&self) -> Option<String> {
+        let own = self.shown().circuit.to_string();
+        Some(match &self.outliers {
+            Some(outliers) => outliers.explain(own),
+            None => own,
+        })
     }
 
     fn is_pinned(&self, _: &Settings, _: &Env<'_>) -> bool {
-        self.circuit.is_open()
+        let mut circuits = self.outliers.iter().flat_map(|it| it.stopped());
+        self.state.circuit.is_open() || circuits.any(|it| it.circuit.is_open())
     }
 }

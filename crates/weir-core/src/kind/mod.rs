@@ -5,14 +5,16 @@ mod algorithm;
 mod backoff;
 mod breaker;
 mod bucket;
+mod circuit;
 mod control;
 mod drain;
 mod fixed;
-mod governor;
 mod journal;
 mod level;
+mod outliers;
 mod permits;
 mod sliding;
+mod tally;
 mod usage;
 
 pub use self::algorithm::{

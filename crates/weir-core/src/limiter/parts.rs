@@ -122,7 +122,8 @@ impl<S: CellStore> Parts<S> {
                 limits.collect(),
             ))
         });
-        let registers = setup.reporting || ledger.is_some() || rules.holds_anything();
+        let registers =
+            setup.reporting || ledger.is_some() || rules.holds_anything() || rules.follows_health();
         let parts = Self {
             cells,
             workers: WorkerRegistry::new(shared.clone(), registers, setup.heartbeats),

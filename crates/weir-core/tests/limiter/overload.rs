@@ -152,6 +152,34 @@ fn adaptive_falls_while_every_call_times_out_and_then_recovers_for_good() {
 }
 
 #[test]
+fn adaptive_finds_a_queue_however_slowly_or_quickly_it_grows() {
+    let service = Span::millis(40);
+    for (work, excess) in [
+        (Work::Fixed(service), 1.05),
+        (Work::Fixed(service), 8.0),
+        (Work::Varied(service), 1.15),
+        (Work::Varied(service), 3.0),
+    ] {
+        let mut world = adaptive(20);
+        let load = |share: f64| [callers(get("/"), 500.0 * share, work)];
+        assert_eq!(world.play(5, &load(0.6))[0].refused, 0);
+        world.play(10, &load(excess));
+        let [outcome, ..] = world.play(5, &load(excess));
+        let total: u64 = outcome.latencies.iter().map(|latency| latency.0).sum();
+        let mean = Span(total / outcome.latencies.len() as u64);
+        assert!(
+            outcome.admitted >= 2500 * 9 / 10,
+            "{excess}: {}",
+            outcome.admitted
+        );
+        assert!(mean <= service * 2, "{excess}: {mean}");
+
+        world.play(8, &load(0.5));
+        assert_eq!(limit(&mut world), 1000, "{excess}");
+    }
+}
+
+#[test]
 fn adaptive_accepts_an_upstream_that_is_simply_slower() {
     let mut world = adaptive(1000);
     world.play(5, &[callers(get("/"), 1000.0, Work::Fixed(SERVICE))]);
@@ -242,6 +270,51 @@ fn what_a_breaker_counts_as_a_failure() {
         open,
         &response(503, &[("x-envoy-ratelimited", "true")])
     )));
+}
+
+#[test]
+fn time_that_is_not_the_upstreams_is_not_slowness() {
+    let opens = |play: fn(&mut Proxy, Open)| {
+        let mut proxy = Proxy::new(&only("breaker: { min_requests: 1, slow: 1s }"));
+        let mut open = proxy.open(&get("/")).unwrap();
+        open.admission.start_upload();
+        proxy.sleep(Span::secs(2));
+        play(&mut proxy, open);
+        circuit(&mut proxy).is_open()
+    };
+    assert!(!opens(|proxy, mut open| {
+        open.admission.handle_upload(proxy.now(), true);
+        proxy.sleep(Span::millis(900));
+        proxy.finish(open, &response(200, &[]));
+    }));
+    assert!(opens(|proxy, mut open| {
+        open.admission.handle_upload(proxy.now(), true);
+        proxy.sleep(Span::millis(1100));
+        proxy.finish(open, &response(200, &[]));
+    }));
+    // The caller leaves in the middle of its upload, or a stream is answered before its end.
+    assert!(!opens(|proxy, open| proxy.end(open, End::HungUp)));
+    assert!(!opens(|proxy, open| proxy.finish(open, &response(200, &[]))));
+    assert!(opens(|proxy, open| proxy.finish(open, &response(500, &[]))));
+    // A slow download.
+    assert!(!opens(|proxy, mut open| {
+        open.admission.handle_upload(proxy.now(), true);
+        proxy.respond(&mut open, &response(200, &[]));
+        proxy.sleep(Span::secs(9));
+        proxy.end(open, End::Complete);
+    }));
+    // The proxy is paused, and on waking sees the reply before or after its tick.
+    assert!(!opens(|proxy, mut open| {
+        open.admission.handle_upload(proxy.now(), true);
+        proxy.elapsed += Span::secs(5);
+        proxy.finish(open, &response(200, &[]));
+    }));
+    assert!(!opens(|proxy, mut open| {
+        open.admission.handle_upload(proxy.now(), true);
+        proxy.elapsed += Span::secs(5);
+        proxy.sleep(Span::millis(1));
+        proxy.finish(open, &response(200, &[]));
+    }));
 }
 
 #[test]
