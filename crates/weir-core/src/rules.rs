@@ -149,7 +149,7 @@ impl Rule {
             _ => None,
         };
         let is_settled = measured.is_some() || limit.count.is_some();
-        let terms = BudgetTerms::new(kind, limit.fleet, is_settled);
+        let terms = BudgetTerms::new(limit, kind, is_settled);
         let traits = BudgetUsage::traits(&terms);
         let own_budget = other.and_then(|other| other.own_budget.as_deref());
         Self {

@@ -6,7 +6,8 @@ use weir_core::wire::{Answer, Item};
 use weir_policy::Span;
 
 use crate::members::Members;
-use crate::record::{Record, RecordTerms};
+use crate::record::{Figures, Record};
+use crate::terms::RecordTerms;
 use crate::version_1;
 
 /// The first byte of every record.
@@ -43,11 +44,11 @@ pub struct Draft<'a> {
     now: Instant,
     /// The first item says what kind of record it is.
     contents: Option<Contents>,
+    has_changed: bool,
 }
 
 enum Contents {
-    /// With the terms of the latest item.
-    Budget(Record, RecordTerms),
+    Budget(Box<Record>),
     Fleet(Members),
 }
 
@@ -64,6 +65,7 @@ impl<'a> Draft<'a> {
             stored,
             now: Instant(now.0),
             contents: None,
+            has_changed: false,
         }
     }
 
@@ -73,11 +75,13 @@ impl<'a> Draft<'a> {
             self.contents = Some(self.open(item)?);
         }
         Ok(match (&mut self.contents, item) {
-            (Some(Contents::Budget(record, terms)), Item::Ask(ask)) => {
-                *terms = RecordTerms::of(ask);
-                Answer::Grant(record.answer(ask, terms, self.now))
+            (Some(Contents::Budget(record)), Item::Ask(ask)) => {
+                let (grant, has_changed) = record.answer(ask, self.now);
+                self.has_changed |= has_changed;
+                Answer::Grant(grant)
             }
             (Some(Contents::Fleet(members)), Item::Hello(hello)) => {
+                self.has_changed = true;
                 Answer::Fleet(members.greet(hello, self.now))
             }
             _ => return Err(RecordError::Malformed),
@@ -93,14 +97,14 @@ impl<'a> Draft<'a> {
         };
         Ok(match item {
             Item::Ask(ask) => {
-                let terms = RecordTerms::of(ask);
+                let terms = RecordTerms::new(ask.kind, ask.unit);
                 let mut record = match stored {
-                    None => Record::default(),
-                    Some((1, body)) => version_1::migrate(body, &terms)?,
+                    None => Record::new(&terms, None),
+                    Some((1, body)) => version_1::migrate(body, &terms, self.now)?,
                     Some((_, body)) => postcard::from_bytes(body)?,
                 };
-                record.expire(&terms, self.now);
-                Contents::Budget(record, terms)
+                record.advance(self.now);
+                Contents::Budget(Box::new(record))
             }
             Item::Hello(_) => {
                 let rows =
@@ -110,10 +114,10 @@ impl<'a> Draft<'a> {
         })
     }
 
-    /// `None` if no item could be applied, when the record must be left alone.
+    /// `None` if the record is to be left as it is.
     pub fn finish(self) -> Option<Write> {
-        let (record, expires) = match &self.contents? {
-            Contents::Budget(record, terms) => (write(record), record.expires(terms)),
+        let (record, expires) = match &self.contents.filter(|_| self.has_changed)? {
+            Contents::Budget(record) => (write(record), record.expires()),
             Contents::Fleet(members) => (write(&members.rows()), self.now + Members::LIFETIME),
         };
         Some(Write {
@@ -121,6 +125,17 @@ impl<'a> Draft<'a> {
             keep_for: (expires - self.now).max(Span::SECOND),
         })
     }
+}
+
+/// How the budget in a stored record stands.
+pub fn figures(stored: &[u8], now: Span) -> Result<Figures, RecordError> {
+    let mut record: Record = match stored {
+        [VERSION, body @ ..] => postcard::from_bytes(body)?,
+        [version, ..] => return Err(RecordError::UnknownVersion(*version)),
+        [] => return Err(RecordError::Malformed),
+    };
+    record.advance(Instant(now.0));
+    Ok(record.figures(Instant(now.0)))
 }
 
 fn write(value: &impl Serialize) -> Vec<u8> {

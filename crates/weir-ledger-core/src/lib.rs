@@ -9,10 +9,14 @@
 mod draft;
 mod histogram;
 mod leases;
+mod lending;
+mod lows;
 mod members;
 mod memory;
 mod record;
+mod terms;
 mod version_1;
 
-pub use draft::{Draft, RecordError, Write};
+pub use draft::{Draft, RecordError, Write, figures};
 pub use memory::MemoryLedger;
+pub use record::{ClosedWindow, Figures};

@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 use weir_core::wire::{Answer, Error, RecordId, decode, encode};
 use weir_policy::Span;
 
-use crate::draft::{Draft, Write};
+use crate::draft::{Draft, Write, figures};
+use crate::record::Figures;
 
 #[derive(Default)]
 pub struct MemoryLedger {
@@ -34,6 +35,15 @@ impl MemoryLedger {
             self.sweep_at = 2 * self.records.len();
         }
         Ok(encode(&answers))
+    }
+
+    /// How each budget stands.
+    pub fn figures(&self, now: Span) -> impl Iterator<Item = (RecordId, Figures)> {
+        let budgets = self
+            .records
+            .iter()
+            .filter(move |(id, stored)| id.budget != 0 && stored.0 > now);
+        budgets.filter_map(move |(id, stored)| Some((*id, figures(&stored.1, now).ok()?)))
     }
 
     /// How many items it has applied.

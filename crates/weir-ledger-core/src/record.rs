@@ -1,296 +1,327 @@
-//! One budget in the ledger: the same algorithm as in a proxy, and the leases that are out.
+//! One budget in the ledger: the same algorithm as in a proxy, and the leases on it.
 //!
-//! Quota that is out occupies capacity until it is reported, and is charged when it is reported or
-//! its lease expires. Both are later than it was spent, so the limit is never exceeded.
+//! Quota is **used** once a proxy reports what a request really cost. Until then it is **held**: lent
+//! on a lease, or reserved for a request in flight. Held quota blocks others, also after its lease
+//! has lapsed, and a report turns it into used or free however late it comes.
 
 use serde::{Deserialize, Serialize};
 use weir_core::Instant;
-use weir_core::kind::{Algorithm, Demand, Env, Quota, Terms, Usage, Wait, share_of};
-use weir_core::wire::{Ask, Grant, LeaseTotals, QUOTA_LIFE, WANT_SPAN};
+use weir_core::kind::{Algorithm, Env, Usage};
+use weir_core::wire::{Ask, BILLED_PERIOD, Grant, LONG_PERIOD, LeaseTotals};
 use weir_policy::{Amount, Kind, Span};
 
-use crate::leases::{Lease, Leases};
+use crate::leases::{Lease, Leases, Phase};
+use crate::lending::{lend_permits, lend_quota};
+use crate::lows::Lows;
+use crate::terms::RecordTerms;
 
-const PERMIT_LIFE: Span = Span::secs(5);
-/// How much of its rate a leaky bucket may have out, which bounds how unevenly a fleet sends.
-const LEAK_SLACK: Span = Span::millis(100);
-/// Asking sooner after a denial would cost more than it could gain.
-const SHORTEST_DENIAL: Span = Span::millis(50);
+/// How long a lease with nothing unconfirmed is remembered, in case its proxy missed the last reply.
+const CLOSED_MEMORY: Span = Span::secs(86_400);
+/// Thirteen months.
+const HISTORY: Span = Span::secs(397 * 86_400);
 
-/// A limit as the ledger enforces it.
-pub(crate) struct RecordTerms {
-    kind: Kind,
-    pub algorithm: Terms,
-    quota: Quota,
-    has_refunds: bool,
-}
-
-impl RecordTerms {
-    /// The ledger meters a leaky bucket's volume; each proxy spaces its own requests.
-    pub fn of(ask: &Ask) -> Self {
-        let kind = match ask.kind {
-            Kind::LeakyBucket { rate } => {
-                let slack = rate.amount.0 as f64 * LEAK_SLACK.0 as f64 / rate.period.0 as f64;
-                Kind::TokenBucket {
-                    rate,
-                    burst: ask.unit + Amount(slack as u64),
-                }
-            }
-            kind => kind,
-        };
-        let algorithm = kind.into();
-        Self {
-            kind,
-            algorithm,
-            quota: Usage::traits(&algorithm).quota.unwrap_or_default(),
-            has_refunds: ask.has_refunds,
-        }
-    }
-
-    /// Brings the usage up to `at`, and adds the cost to it.
-    pub fn charge<'a>(
-        &self,
-        usage: &'a mut Option<Usage>,
-        cost: Amount,
-        at: Instant,
-    ) -> &'a mut Usage {
-        let usage = usage.get_or_insert_with(|| Usage::unused(&self.algorithm));
-        usage.advance(&self.algorithm, &Env::at(at));
-        if cost > Amount::ZERO {
-            let demand = Demand {
-                is_reservation: self.has_refunds,
-                ..Demand::of(cost)
-            };
-            usage.spend(&self.algorithm, &Env::at(at), &demand);
-        }
-        usage
-    }
-}
-
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Record {
+    /// The terms of the latest ask.
+    kind: Kind,
     /// Absent for permits, which are only ever lent.
-    pub usage: Option<Usage>,
-    pub leases: Leases,
+    usage: Option<Usage>,
+    /// Only for a bucket.
+    lows: Lows,
+    leases: Leases,
+    /// Oldest first.
+    closed: Vec<ClosedWindow>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClosedWindow {
+    /// Since the Unix epoch.
+    pub end: Span,
+    pub used: Amount,
+}
+
+/// How a budget stands.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Figures {
+    pub used: Amount,
+    pub held: Amount,
+    pub closed: Vec<ClosedWindow>,
 }
 
 impl Record {
-    /// Call [`Self::expire`] first.
-    pub fn answer(&mut self, ask: &Ask, terms: &RecordTerms, now: Instant) -> Grant {
-        let known = self.leases.lift(ask.lease);
-        let mut lease = known.unwrap_or_else(|| returning(ask));
-        let before = lease.totals;
-        lease.totals = before.max(ask.totals);
+    pub fn new(terms: &RecordTerms, usage: Option<Usage>) -> Self {
+        Self {
+            kind: terms.kind,
+            usage,
+            lows: Lows::default(),
+            leases: Leases::default(),
+            closed: Vec::new(),
+        }
+    }
+
+    fn terms(&self) -> RecordTerms {
+        RecordTerms::new(self.kind, Amount::ZERO)
+    }
+
+    /// Lets time pass. It comes before any other call.
+    pub fn advance(&mut self, now: Instant) {
+        let terms = self.terms();
+        for (expired, outstanding) in self.leases.lapse(now) {
+            // Each at its own time, which for a fixed window is within the window that granted it.
+            if self.usage.is_some() && outstanding > Amount::ZERO {
+                self.charge(&terms, outstanding, Instant(expired.0.saturating_sub(1)));
+            }
+        }
+        let window = self.window();
+        if (1..=now.0).contains(&window) {
+            self.add_to_closed(&terms, window, self.used(&terms, now), Amount::ZERO);
+            self.leases.end_window();
+        }
+        if let Some(usage) = &mut self.usage {
+            usage.advance(&terms.algorithm, &Env::at(now));
+        }
+        self.closed
+            .retain(|closed| closed.end + HISTORY > Span(now.0));
+        self.leases.prune(now, |lease| kept_until(&terms, lease));
+    }
+
+    fn window(&self) -> u64 {
+        self.usage.as_ref().map_or(0, Usage::window)
+    }
+
+    fn counted(&self, terms: &RecordTerms, now: Instant) -> Amount {
+        let usage = self.usage.as_ref();
+        usage
+            .map(|usage| usage.used(&terms.algorithm, &Env::at(now)))
+            .unwrap_or_default()
+    }
+
+    fn used(&self, terms: &RecordTerms, now: Instant) -> Amount {
+        self.counted(terms, now) - self.leases.lapsed() - self.leases.open()
+    }
+
+    pub fn figures(&self, now: Instant) -> Figures {
+        let terms = self.terms();
+        let used = self.used(&terms, now);
+        let held = self.counted(&terms, now) - used + self.leases.outstanding();
+        Figures {
+            used,
+            held,
+            closed: self.closed.clone(),
+        }
+    }
+
+    fn add_to_closed(&mut self, terms: &RecordTerms, window: u64, more: Amount, less: Amount) {
+        if terms.quota.period < BILLED_PERIOD || more == less {
+            return;
+        }
+        let (end, place) = (
+            Span(window),
+            self.closed.partition_point(|it| it.end.0 < window),
+        );
+        if self
+            .closed
+            .get(place)
+            .is_none_or(|closed| closed.end != end)
+        {
+            self.closed.insert(
+                place,
+                ClosedWindow {
+                    end,
+                    used: Amount::ZERO,
+                },
+            );
+        }
+        self.closed[place].used = self.closed[place].used + more - less;
+    }
+
+    /// Also says whether the record must be written.
+    pub fn answer(&mut self, ask: &Ask, now: Instant) -> (Grant, bool) {
+        let terms = RecordTerms::new(ask.kind, ask.unit);
+        if terms.quota.period > Span::ZERO {
+            terms.charge(&mut self.usage, Amount::ZERO, now);
+        }
+        let known = self.leases.take(ask.lease);
+        if known.is_none() && self.leases.is_full() {
+            return (
+                Grant {
+                    retry: Some(Span::SECOND),
+                    ..Grant::default()
+                },
+                false,
+            );
+        }
+        let before = known.unwrap_or_else(|| unknown_lease(ask, self.window()));
+        let mut lease = Lease {
+            totals: before.totals.max(ask.totals),
+            ..before
+        };
         lease.granted = lease.granted.max(lease.totals.consumed);
-
         let grant = match terms.kind {
-            Kind::Concurrency { limit } => self.lend_permits(&mut lease, ask, limit),
-            _ => {
-                let usage = terms.charge(&mut self.usage, lease.totals.spent - before.spent, now);
-                let refunded = lease.totals.refunded - before.refunded;
-                if refunded > Amount::ZERO && ask.window == window_of(usage) {
-                    usage.credit(&terms.algorithm, refunded, ask.refund_age);
+            _ if before.phase == Phase::Past => {
+                self.add_to_closed(
+                    &terms,
+                    lease.window,
+                    lease.totals.confirmed(),
+                    before.totals.confirmed(),
+                );
+                // Its proxy has given up the rest, or will on reading this.
+                lease.totals.consumed = lease.granted;
+                Grant {
+                    is_past: true,
+                    valid_for: Span::SECOND,
+                    ..Grant::default()
                 }
-                let others = self.leases.outstanding();
-                let is_overloaded = self.leases.demands().len() > 0 || lease.demand > Amount::ZERO;
-                let grant = lend_quota(usage, terms, others, is_overloaded, &mut lease, ask, now);
-                lease.demand = if grant.retry.is_some() {
-                    ask.unit
-                } else {
-                    Amount::ZERO
-                };
-                grant
+            }
+            Kind::Concurrency { limit } => lend_permits(&self.leases, &mut lease, ask, limit),
+            _ => {
+                self.take_report(&before, &mut lease, ask, now);
+                let usage = terms.charge(&mut self.usage, Amount::ZERO, now);
+                lend_quota(usage, &terms, &self.leases, &mut lease, ask, now)
             }
         };
-        lease.expires = lease.expires.max(now + grant.valid_for);
-        match self.leases.put(lease) {
-            Some(rivals) => Grant {
-                granted: lease.granted,
-                consumed: lease.totals.consumed,
-                rivals,
-                ..grant
-            },
-            None => Grant {
-                retry: Some(Span::SECOND),
-                ..Grant::default()
-            },
+        let grant = Grant {
+            granted: lease.granted,
+            excess: lease.excess,
+            rivals: self.leases.valid(),
+            ..grant
+        };
+        // An ask that reports nothing and is lent nothing, such as a denial's repeat, costs no write.
+        let has_changed = lease != before || lease.outstanding() > Amount::ZERO;
+        if has_changed && lease.phase != Phase::Past {
+            lease.phase = Phase::Valid;
+        }
+        if has_changed {
+            lease.expires = lease.expires.max(now + grant.valid_for);
+        }
+        if has_changed || known.is_some() {
+            self.leases.put(lease);
+        }
+        // A renewal repeats the terms that it was granted under, which may be out of date.
+        let is_current = ask.need > Amount::ZERO || (has_changed && lease.granted == Amount::ZERO);
+        let has_new_terms = is_current && self.kind != terms.kind;
+        if has_new_terms {
+            self.kind = terms.kind;
+        }
+        (grant, has_changed || has_new_terms)
+    }
+
+    /// Charges what is new in the lease's totals.
+    fn take_report(&mut self, before: &Lease, lease: &mut Lease, ask: &Ask, now: Instant) {
+        let terms = RecordTerms::new(ask.spent_under.unwrap_or(ask.kind), ask.unit);
+        // The usage includes what a lapsed lease had outstanding. Now the lease is valid again.
+        let charged = if before.phase == Phase::Lapsed {
+            before.outstanding()
+        } else {
+            Amount::ZERO
+        };
+        let spent = lease.totals.spent - before.totals.spent;
+        self.refund(
+            &terms,
+            charged - spent,
+            (now - before.expires) + Span(1),
+            now,
+        );
+        let mut cost = spent - charged;
+        if ask.drops_excess {
+            let remaining = terms.quota.amount - self.counted(&terms, now);
+            let excess = cost - ask.unit * (remaining.0 / ask.unit.0);
+            (cost, lease.excess) = (cost - excess, lease.excess + excess);
+        }
+        self.charge(&terms, cost, now);
+        self.refund(
+            &terms,
+            lease.totals.refunded - before.totals.refunded,
+            ask.refund_age,
+            now,
+        );
+    }
+
+    fn charge(&mut self, terms: &RecordTerms, cost: Amount, at: Instant) {
+        terms.charge(&mut self.usage, Amount::ZERO, at);
+        if terms.is_bucket() && cost > Amount::ZERO {
+            self.lows.note(at, self.counted(terms, at));
+        }
+        terms.charge(&mut self.usage, cost, at);
+    }
+
+    /// Gives back what was charged at most `age` ago.
+    fn refund(&mut self, terms: &RecordTerms, amount: Amount, age: Span, now: Instant) {
+        let (env, since) = (&Env::at(now), Instant(now.0.saturating_sub(age.0)));
+        let usage = terms.charge(&mut self.usage, Amount::ZERO, now);
+        if amount == Amount::ZERO {
+            return;
+        }
+        let before = usage.used(&terms.algorithm, env);
+        usage.credit(&terms.algorithm, env, amount, age);
+        if terms.is_bucket() {
+            let credited = before - usage.used(&terms.algorithm, env);
+            let safe = amount.min(self.lows.since(since).unwrap_or(before));
+            usage.credit(&terms.algorithm, env, safe - credited, Span::ZERO);
+            self.lows.refund(since, safe.max(credited));
         }
     }
 
-    /// Each at its own time, which for a fixed window is within the window that granted it.
-    pub fn expire(&mut self, terms: &RecordTerms, now: Instant) {
-        for lease in self.leases.take_expired(now) {
-            if self.usage.is_none() || lease.outstanding() == Amount::ZERO {
-                continue;
-            }
-            let last_moment = Instant(lease.expires.0.saturating_sub(1));
-            terms.charge(&mut self.usage, lease.outstanding(), last_moment);
-        }
-    }
-
-    /// When the record would be as good as new if all that is out were charged at the last expiry.
-    pub fn expires(&self, terms: &RecordTerms) -> Instant {
-        let last = self.leases.last_expiry().unwrap_or_default();
+    /// When the record would be as good as new, if no proxy said any more.
+    pub fn expires(&self) -> Instant {
+        let terms = self.terms();
+        let leases = self.leases.iter().map(|lease| kept_until(&terms, lease));
+        let closed = self
+            .closed
+            .last()
+            .map(|closed| Instant(closed.end.0) + HISTORY);
+        let expires = leases.chain(closed).max().unwrap_or_default();
         let Some(usage) = &self.usage else {
-            return last;
+            return expires;
         };
-        let (mut future, moment) = (Some(usage.clone()), Instant(last.0.saturating_sub(1)));
-        let future = terms.charge(&mut future, self.leases.outstanding(), moment);
-        future.idle_at(&terms.algorithm, &Env::at(moment)).max(last)
-    }
-
-    fn lend_permits(&self, lease: &mut Lease, ask: &Ask, limit: Amount) -> Grant {
-        let base = ask.totals.consumed.max(lease.start);
-        lease.granted = lease.granted.max(base + ask.held);
-        lease.demand = ask.want.max(ask.need);
-        let demands = || self.leases.demands().chain([(lease.demand, 1)]);
-        let keep =
-            fair_level(demands, limit).map(|level| ask.unit * level.0.div_ceil(ask.unit.0).max(1));
-        let ceiling = keep.unwrap_or(limit);
-        let mut free = limit - self.leases.outstanding() - lease.outstanding();
-
-        let short = (base + ask.need.min(ceiling) - lease.granted).min(free);
-        free = free - extend(lease, short);
-        let wished = (base + ask.want.min(ceiling) - lease.granted).min(Amount(free.0 / 4));
-        free = free - extend(lease, whole(wished, ask.unit));
-        let is_denied = free.min(ceiling - lease.outstanding()) < ask.unit;
-        let retry = is_denied.then_some(SHORTEST_DENIAL);
-        Grant {
-            valid_for: PERMIT_LIFE,
-            free,
-            retry,
-            keep,
-            ..Grant::default()
+        if terms.is_fixed() {
+            let history = if terms.quota.period >= BILLED_PERIOD {
+                HISTORY
+            } else {
+                Span::SECOND
+            };
+            return expires.max(Instant(self.window()) + history);
         }
+        let last = self
+            .leases
+            .iter()
+            .map(|lease| lease.expires)
+            .max()
+            .unwrap_or_default();
+        let mut future = Some(usage.clone());
+        let future = terms.charge(&mut future, self.leases.outstanding(), last);
+        expires.max(future.idle_at(&terms.algorithm, &Env::at(last)))
     }
 }
 
-fn lend_quota(
-    usage: &Usage,
-    terms: &RecordTerms,
-    others: Amount,
-    is_overloaded: bool,
-    lease: &mut Lease,
-    ask: &Ask,
-    now: Instant,
-) -> Grant {
-    let base = ask.totals.consumed.max(lease.start);
-    let env = &Env::at(now);
-    let mut free = usage.remaining(&terms.algorithm, env) - others - lease.outstanding();
-
-    // Those who are waiting come first.
-    let within_reach = whole(lease.granted + free - base, ask.unit);
-    let needed = if base + ask.need <= lease.granted + free {
-        ask.need
-    } else {
-        within_reach
-    };
-    free = free - extend(lease, base + needed - lease.granted);
-
-    let refill = usage.refill(&terms.algorithm, env);
-    let is_fixed = matches!(terms.kind, Kind::FixedWindow { .. });
-    let valid_for = if is_fixed {
-        QUOTA_LIFE.min(refill)
-    } else {
-        QUOTA_LIFE
-    };
-    // Quota that lies unused in a window is lost to it, so little is lent unless much is free.
-    let demand_in = |span: Span| {
-        let expected = Amount((ask.want.0 as f64 * span.0 as f64 / WANT_SPAN.0 as f64) as u64);
-        expected.max(Amount((free - Amount(terms.quota.amount.0 / 2)).0 / 16))
-    };
-    let most = match terms.kind {
-        // A bucket that is all lent out stands empty, and so refills no more.
-        Kind::TokenBucket { burst, .. } => Amount(burst.0 / 2) - others - lease.outstanding(),
-        Kind::SlidingWindow { window, .. } => demand_in(Span(window.0 / 32)),
-        _ => demand_in(Span(refill.0 / 4)),
-    };
-    let wished = (base + ask.want - lease.granted)
-        .min(Amount(free.0 / 4))
-        .min(most);
-    free = free - extend(lease, whole(wished, ask.unit));
-
-    // An overloaded bucket is left to gather a little, or each token would cost a round trip.
-    let reserve = match terms.kind {
-        Kind::TokenBucket { burst, .. } if is_overloaded => Amount(burst.0 / 8),
-        _ => Amount::ZERO,
-    };
-    let retry = (free < ask.unit.max(reserve)).then(|| {
-        let demand = Demand::of(ask.unit).behind(others + lease.outstanding());
-        match usage.wait(&terms.algorithm, env, &demand) {
-            Wait::Never => terms.quota.period,
-            wait if is_fixed => wait.span().min(refill),
-            wait if matches!(terms.kind, Kind::SlidingWindow { .. }) => wait.span(),
-            wait => wait.span().max(SHORTEST_DENIAL.min(share_of(
-                terms.quota.period,
-                Amount(1),
-                Amount(16),
-            ))),
+fn kept_until(terms: &RecordTerms, lease: &Lease) -> Instant {
+    let period = terms.quota.period;
+    match lease.is_unconfirmed() {
+        // A late report may still matter to the window's bill.
+        true if terms.is_fixed() && period >= BILLED_PERIOD => {
+            lease.expires.max(Instant(lease.window)) + period
         }
-    });
-    Grant {
-        valid_for,
-        free,
-        refill,
-        window: window_of(usage),
-        retry,
-        ..Grant::default()
+        true => lease.expires + period,
+        false if period > LONG_PERIOD => lease.expires + period.min(CLOSED_MEMORY),
+        false => lease.expires,
     }
 }
 
-fn window_of(usage: &Usage) -> u64 {
-    match usage {
-        Usage::Fixed(fixed) => fixed.mark(),
-        _ => 0,
-    }
-}
-
-/// A lease that is new, or that has expired and so has been charged in full.
-fn returning(ask: &Ask) -> Lease {
-    let start = ask.granted.max(ask.totals.consumed);
-    let totals = LeaseTotals {
-        consumed: start,
-        spent: ask.covered.min(ask.totals.spent),
-        refunded: ask.refunds_sent.min(ask.totals.refunded),
-    };
+/// A lease that is new, or that was forgotten when nothing of it mattered any more.
+fn unknown_lease(ask: &Ask, window: u64) -> Lease {
+    let is_past = (1..window).contains(&ask.window);
     Lease {
         id: ask.lease,
-        start,
-        granted: start,
-        totals,
+        phase: if is_past { Phase::Past } else { Phase::Valid },
+        window: if is_past { ask.window } else { window },
+        granted: ask.granted,
+        totals: LeaseTotals {
+            consumed: ask.totals.consumed,
+            spent: ask.covered.min(ask.totals.spent),
+            refunded: ask.credited.min(ask.totals.refunded),
+            reserved: ask.totals.settled,
+            settled: ask.totals.settled,
+        },
         ..Lease::default()
-    }
-}
-
-fn extend(lease: &mut Lease, amount: Amount) -> Amount {
-    lease.granted += amount;
-    amount
-}
-
-fn whole(amount: Amount, unit: Amount) -> Amount {
-    unit * (amount.0 / unit.0)
-}
-
-/// The cap on each demand under which they add up to the limit; `None` if they fit as they are.
-/// Each demand comes with the number of proxies that have it.
-fn fair_level<Demands: Iterator<Item = (Amount, u64)>>(
-    demands: impl Fn() -> Demands,
-    limit: Amount,
-) -> Option<Amount> {
-    let mut level = Amount::ZERO;
-    loop {
-        let (mut met, mut unmet) = (Amount::ZERO, 0);
-        for (demand, count) in demands() {
-            if demand <= level {
-                met += demand * count;
-            } else {
-                unmet += count;
-            }
-        }
-        let next = Amount((limit - met).0.checked_div(unmet)?);
-        if next <= level {
-            return Some(level);
-        }
-        level = next;
     }
 }

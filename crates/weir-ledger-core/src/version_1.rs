@@ -4,13 +4,25 @@ use serde::Deserialize;
 use weir_core::Instant;
 use weir_policy::{Amount, Span};
 
-use crate::leases::Leases;
-use crate::record::{Record, RecordTerms};
+use crate::record::Record;
+use crate::terms::RecordTerms;
 
 #[derive(Deserialize)]
 struct Stored {
     usage: Option<Usage>,
-    leases: Leases,
+    leases: Vec<Lease>,
+}
+
+#[derive(Deserialize)]
+struct Lease {
+    _id: [u8; 8],
+    _start: Amount,
+    granted: Amount,
+    consumed: Amount,
+    _spent: Amount,
+    _refunded: Amount,
+    _demand: Amount,
+    expires: Instant,
 }
 
 #[derive(Deserialize)]
@@ -38,7 +50,7 @@ enum Usage {
 /// The time of its newest request, and what it spent.
 type Slice = (Instant, Amount);
 
-pub(crate) fn migrate(body: &[u8], terms: &RecordTerms) -> postcard::Result<Record> {
+pub(crate) fn migrate(body: &[u8], terms: &RecordTerms, now: Instant) -> postcard::Result<Record> {
     let Stored { usage, leases } = postcard::from_bytes(body)?;
     let mut spendings = Vec::new();
     match usage {
@@ -59,9 +71,19 @@ pub(crate) fn migrate(body: &[u8], terms: &RecordTerms) -> postcard::Result<Reco
             spendings.extend(latest);
         }
     }
+    // Its proxies did not always report what they spent, so a lease counted as used once it expired.
+    if terms.quota.period > Span::ZERO {
+        let last = |lease: &Lease| Instant(lease.expires.0.saturating_sub(1)).min(now);
+        spendings.extend(
+            leases
+                .iter()
+                .map(|lease| (last(lease), lease.granted - lease.consumed)),
+        );
+    }
+    spendings.sort_unstable();
     let mut usage = None;
     for (at, cost) in spendings {
         terms.charge(&mut usage, cost, at);
     }
-    Ok(Record { usage, leases })
+    Ok(Record::new(terms, usage))
 }

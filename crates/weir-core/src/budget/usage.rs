@@ -1,6 +1,6 @@
 //! A budget is counted in this proxy, or leased from the ledger.
 
-use weir_policy::{Amount, Kind, OnFailure, Span};
+use weir_policy::{Amount, Kind, Limit, Span};
 
 use crate::kind::{
     Algorithm, Control, Demand, Env, Follows, Observation, Receipt, Traits, Usage, Wait, any_of,
@@ -17,10 +17,13 @@ any_of! {
 }
 
 impl BudgetTerms {
-    /// `fleet` is set for a limit that the fleet shares.
-    pub(crate) fn new(kind: Kind, fleet: Option<OnFailure>, has_refunds: bool) -> Self {
+    /// `kind` is the limit's own, or an override's.
+    pub(crate) fn new(limit: &Limit, kind: Kind, has_refunds: bool) -> Self {
         let local = kind.into();
-        match fleet.map(|on_failure| LeaseTerms::new(kind, on_failure, has_refunds)) {
+        match limit
+            .fleet
+            .map(|on_failure| LeaseTerms::new(limit, kind, on_failure, has_refunds))
+        {
             None => Self::Local(local),
             Some(terms) if Usage::traits(&local).follows == Follows::End => {
                 Self::LeasedPermits(terms)

@@ -195,20 +195,22 @@ impl Decision<'_, '_> {
                 claim.wait = Wait::Estimate(None);
             }
         }
-        let soonest = match claim.wait {
-            Wait::Exact(span) if cell.has_reservations() => {
-                let refunded = cell.wait_if_refunded(
-                    &rule.terms,
-                    env,
-                    &Demand {
-                        cost: least,
-                        ..demand
-                    },
-                );
-                Some(refunded.span()).filter(|soonest| *soonest < span)
-            }
-            _ => None,
-        };
+        let mut soonest = None;
+        if let Wait::Exact(latest) = claim.wait {
+            let least = Demand {
+                cost: least,
+                ..demand
+            };
+            let refunded = cell
+                .has_reservations()
+                .then(|| cell.wait_if_refunded(&rule.terms, env, &least).span());
+            let waits = [refunded, cell.usage.soonest(&rule.terms, env)];
+            soonest = waits
+                .into_iter()
+                .flatten()
+                .filter(|soonest| *soonest < latest)
+                .min();
+        }
         if soonest != claim.soonest() {
             claim.details().soonest = soonest;
         }
@@ -291,7 +293,7 @@ fn reserve(claim: &mut Claim, rule: &Rule, cell: &Cell, env: &Env<'_>) -> Amount
     claim.cost = match rule.reserves && !cell.has_reservations() {
         true => estimate
             .guess
-            .min(cell.usage.remaining(&rule.terms, env))
+            .min(cell.usage.room(&rule.terms, env))
             .max(estimate.least),
         false => estimate.guess,
     };
@@ -349,6 +351,9 @@ impl Context<'_> {
         }
         if let Some((lease, terms)) = cell.usage.lease(&rule.terms) {
             claim.flags.is_degraded = lease.account().is_cut_off(env);
+            if claim.verdict == Verdict::WouldRefuse {
+                lease.note_refusal(env.now);
+            }
             if has_changed {
                 self.used_leases
                     .push((claim.target(self.rules), lease.upkeep(terms, env)));

@@ -42,6 +42,8 @@ impl Wait {
 pub struct LedgerStatus {
     pub is_unreachable: bool,
     pub other_proxies: u32,
+    /// When the request in hand arrived, if it has waited for the ledger as long as it may.
+    pub overdue_since: Option<Instant>,
 }
 
 /// What an algorithm may know of the world.
@@ -240,7 +242,7 @@ pub trait Algorithm {
     fn idle_at(&self, terms: &Self::Terms, env: &Env<'_>) -> Instant;
 
     /// Refunds quota that has no receipt, and was spent at most `age` ago.
-    fn credit(&mut self, _: &Self::Terms, _amount: Amount, _age: Span) {}
+    fn credit(&mut self, _: &Self::Terms, _: &Env<'_>, _amount: Amount, _age: Span) {}
 
     fn observe(&mut self, _: &Self::Terms, _: &Env<'_>, _: Receipt, _: &Observation) {}
 
@@ -261,6 +263,16 @@ pub trait Algorithm {
     #[inline]
     fn remaining(&self, terms: &Self::Terms, env: &Env<'_>) -> Amount {
         self.capacity(terms) - self.used(terms, env)
+    }
+
+    /// The part of what remains that a request can have now. In a fleet, others may hold the rest.
+    fn room(&self, terms: &Self::Terms, env: &Env<'_>) -> Amount {
+        self.remaining(terms, env)
+    }
+
+    /// If the wait is for what other proxies hold: the wait if they gave it all back.
+    fn soonest(&self, _: &Self::Terms, _: &Env<'_>) -> Option<Span> {
+        None
     }
 
     /// The time until one more whole unit is free.
@@ -343,13 +355,15 @@ macro_rules! any_of {
                 fn capacity(self: &Self) -> Amount;
                 fn used(self: &Self, env: &Env<'_>) -> Amount;
                 fn remaining(self: &Self, env: &Env<'_>) -> Amount;
+                fn room(self: &Self, env: &Env<'_>) -> Amount;
+                fn soonest(self: &Self, env: &Env<'_>) -> Option<Span>;
                 fn wait(self: &Self, env: &Env<'_>, demand: &Demand) -> Wait;
                 fn spend(self: &mut Self, env: &Env<'_>, demand: &Demand) -> u64;
                 fn settle(self: &mut Self, env: &Env<'_>, receipt: Receipt, from: Amount, to: Amount) -> ();
                 fn refund_all(self: &mut Self, env: &Env<'_>, open: &[(Receipt, Amount)]) -> ();
                 fn gap(self: &Self, cost: Amount) -> Span;
                 fn idle_at(self: &Self, env: &Env<'_>) -> Instant;
-                fn credit(self: &mut Self, amount: Amount, age: Span) -> ();
+                fn credit(self: &mut Self, env: &Env<'_>, amount: Amount, age: Span) -> ();
                 fn observe(self: &mut Self, env: &Env<'_>, receipt: Receipt, seen: &Observation) -> ();
                 fn is_pinned(self: &Self, env: &Env<'_>) -> bool;
                 fn refill(self: &Self, env: &Env<'_>) -> Span;

@@ -218,7 +218,7 @@ impl Algorithm for Bucket {
             .journal()
             .is_some_and(|it| it.settle(terms.drain, mark, reserved, refund))
         {
-            self.credit(terms, refund, self.level.at - Instant(mark));
+            self.level.credit(refund, self.level.at - Instant(mark));
         } else if refund > Amount::ZERO {
             self.replay(terms);
         }
@@ -238,7 +238,7 @@ impl Algorithm for Bucket {
         self.replay(terms);
     }
 
-    fn credit(&mut self, _: &BucketTerms, amount: Amount, age: Span) {
+    fn credit(&mut self, _: &BucketTerms, _: &Env<'_>, amount: Amount, age: Span) {
         self.level.credit(amount, age);
     }
 

@@ -127,7 +127,7 @@ impl Algorithm for Fixed {
         }
     }
 
-    fn credit(&mut self, _: &Terms, amount: Amount, _: Span) {
+    fn credit(&mut self, _: &Terms, _: &Env<'_>, amount: Amount, _: Span) {
         self.used = self.used - amount;
     }
 

@@ -161,11 +161,16 @@ impl Algorithm for Sliding {
         });
     }
 
-    /// From the oldest slices, which errs towards refusing.
-    fn credit(&mut self, &(_, window): &Terms, mut amount: Amount, age: Span) {
-        if amount > Amount::ZERO && age < window {
+    /// From the oldest slices that it may be in, which errs towards refusing.
+    fn credit(&mut self, &(_, window): &Terms, env: &Env<'_>, mut amount: Amount, age: Span) {
+        // A slice more, since word of the refund may have been slow to come.
+        let reach = age + Span(window.0 / SLICES);
+        if age < window {
             self.edit(|slices| {
-                for slice in slices {
+                for slice in slices
+                    .iter_mut()
+                    .filter(|slice| slice.newest + reach >= env.now)
+                {
                     (slice.spent, amount) = (slice.spent - amount, amount - slice.spent);
                 }
             });

@@ -26,6 +26,16 @@ any_of! {
     }
 }
 
+impl Usage {
+    /// The end of a fixed window on the wall clock, which tells it from the next; 0 for other kinds.
+    pub fn window(&self) -> u64 {
+        match self {
+            Self::Fixed(fixed) => fixed.mark(),
+            _ => 0,
+        }
+    }
+}
+
 impl From<Kind> for Terms {
     fn from(kind: Kind) -> Self {
         match kind {

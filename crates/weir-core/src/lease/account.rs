@@ -1,76 +1,25 @@
 //! What is the same for a lease on quota and a lease on permits.
 
 use serde::{Deserialize, Serialize};
-use weir_policy::{Amount, Kind, OnFailure, Rate, Span};
+use weir_policy::{Amount, Kind, Span};
 
-use crate::kind::{Algorithm, Env, Quota, Terms, Traits, Usage};
+use super::terms::LeaseTerms;
+use crate::kind::Env;
 use crate::time::Instant;
-use crate::wire::{Ask, Grant, LARGEST_TOTAL, LeaseTotals, RecordId};
+use crate::wire::{Ask, Grant, LeaseTotals, RecordId};
 
-/// A denial is trusted for no longer, since other proxies may hand quota back.
-const LONGEST_DENIAL: Span = Span::SECOND;
-
-#[derive(Clone, Copy, Debug)]
-pub struct LeaseTerms {
-    pub(super) kind: Kind,
-    /// As one proxy would enforce the whole limit.
-    pub(super) local: Terms,
-    pub(super) quota: Quota,
-    pub(super) on_failure: OnFailure,
-    has_refunds: bool,
-}
-
-impl LeaseTerms {
-    pub(crate) fn new(kind: Kind, on_failure: OnFailure, has_refunds: bool) -> Self {
-        let local = kind.into();
-        let quota = Usage::traits(&local).quota.unwrap_or_default();
-        Self {
-            kind,
-            local,
-            quota,
-            on_failure,
-            has_refunds,
-        }
-    }
-
-    pub(super) fn traits(&self) -> Traits {
-        Usage::traits(&self.local)
-    }
-
-    /// One proxy's share, to be enforced on its own.
-    pub(super) fn divided(&self, proxies: u64) -> Terms {
-        let part = |amount: Amount| Amount(amount.0.div_ceil(proxies));
-        let slower = |rate: Rate| Rate {
-            period: rate.period * proxies,
-            ..rate
-        };
-        let kind = match self.kind {
-            Kind::TokenBucket { rate, burst } => Kind::TokenBucket {
-                rate: slower(rate),
-                burst: part(burst),
-            },
-            Kind::LeakyBucket { rate } => Kind::LeakyBucket { rate: slower(rate) },
-            Kind::FixedWindow { limit, window } => Kind::FixedWindow {
-                limit: part(limit),
-                window,
-            },
-            Kind::SlidingWindow { limit, window } => Kind::SlidingWindow {
-                limit: part(limit),
-                window,
-            },
-            kind => kind,
-        };
-        kind.into()
-    }
-}
+/// A denial is trusted for no longer, since quota may be handed back, or granted by an operator.
+const LONGEST_DENIAL: Span = Span::millis(800);
+/// The same, when others hold enough to end the shortage.
+const HELD_DENIAL: Span = Span::millis(100);
 
 /// What a lease needs next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Upkeep {
     /// The ledger should hear of it within this time.
     Renew(Span),
-    /// Nothing yet, but it must be looked at again.
-    Watch,
+    /// Nothing yet, but it must be looked at again then.
+    Watch(Instant),
     /// The ledger knows all that there is to know, and has nothing out.
     Closed,
 }
@@ -93,67 +42,137 @@ pub(crate) trait Lease {
 
     fn ask(&mut self, terms: &LeaseTerms, env: &Env<'_>, asking: &Asking) -> Ask;
 
-    fn receive(&mut self, env: &Env<'_>, ask: &Ask, sent: Instant, grant: &Grant);
+    /// Returns how many more of a shadow's requests the ledger found to be over the limit.
+    fn receive(
+        &mut self,
+        terms: &LeaseTerms,
+        env: &Env<'_>,
+        ask: &Ask,
+        sent: Instant,
+        grant: &Grant,
+    ) -> u64;
 
     fn account(&mut self) -> &mut Account;
 
-    /// A request was refused for want of it.
-    fn note_refusal(&mut self, _: Instant) {}
+    /// A request was refused for want of it, or would have been.
+    fn note_refusal(&mut self, now: Instant);
+}
+
+/// A lease as the ledger knows it, and as it has come to be.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Balance {
+    #[serde(with = "postcard::fixint::le")]
+    pub id: u64,
+    pub window: u64,
+    pub granted: Amount,
+    pub totals: LeaseTotals,
+    pub acknowledged: LeaseTotals,
+    refunds_sent: Amount,
+}
+
+impl Balance {
+    pub fn available(&self) -> Amount {
+        self.granted - self.totals.consumed
+    }
+
+    /// Hands back all but this much.
+    pub fn keep(&mut self, most: Amount) {
+        self.totals.consumed += self.available() - most;
+    }
+
+    pub fn has_news(&self) -> bool {
+        let figures = |it: &LeaseTotals| (it.consumed, it.spent, it.refunded, it.open());
+        figures(&self.totals) != figures(&self.acknowledged)
+    }
+
+    /// An ask that only reports.
+    pub fn report(&mut self, terms: &LeaseTerms, kind: Kind, asking: &Asking) -> Ask {
+        if self.id == 0 {
+            self.id = asking.fresh_id;
+        }
+        // The ledger keeps a lease while any of it is unconfirmed. So if it has forgotten one that
+        // was, an ask got through whose answer did not.
+        let (told, lent) = (self.acknowledged, self.granted - self.acknowledged.consumed);
+        let refunds_sent = std::mem::replace(&mut self.refunds_sent, self.totals.refunded);
+        Ask {
+            record: asking.record,
+            lease: self.id,
+            kind,
+            spent_under: None,
+            drops_excess: terms.is_shadow && !terms.has_refunds && !terms.has_queue,
+            window: self.window,
+            granted: self.granted,
+            totals: self.totals,
+            covered: told.spent + lent,
+            credited: if lent + told.open() > Amount::ZERO {
+                refunds_sent
+            } else {
+                told.refunded
+            },
+            refund_age: Span::ZERO,
+            in_use: Amount::ZERO,
+            unit: Amount(1),
+            need: Amount::ZERO,
+            want: Amount::ZERO,
+        }
+    }
+
+    pub fn acknowledge(&mut self, ask: &Ask) {
+        self.acknowledged = self.acknowledged.max(ask.totals);
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Denial {
-    pub until: Instant,
+pub(super) struct Denial {
+    until: Instant,
     pub retry: Instant,
+    pub soonest: Option<Instant>,
     pub unit: Amount,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Account {
-    #[serde(with = "postcard::fixint::le")]
-    pub id: u64,
-    pub granted: Amount,
-    pub totals: LeaseTotals,
-    /// The totals that the ledger is known to have.
-    pub acknowledged: LeaseTotals,
-    pub valid_until: Instant,
-    pub renewed: Instant,
-    /// What the fleet had left at the last reply.
-    pub free: Amount,
-    pub rivals: u32,
-    pub denial: Option<Denial>,
+    pub(super) balance: Balance,
+    pub(super) valid_until: Instant,
+    /// When the ledger last answered.
+    pub(super) renewed: Instant,
+    /// What the fleet had left then, outside all leases.
+    pub(super) free: Amount,
+    rivals: u32,
+    pub(super) denial: Option<Denial>,
     /// When the ask in flight times out, and its need.
-    pub in_flight: Option<(Instant, Amount)>,
+    pub(super) in_flight: Option<(Instant, Amount)>,
     /// Until when this lease alone is cut off.
-    pub failed_until: Instant,
-    pub unit: Amount,
-    pub last_used: Instant,
+    failed_until: Instant,
+    pub(super) unit: Amount,
+    pub(super) last_used: Instant,
 }
 
 impl Account {
     pub(super) fn advance(&mut self, now: Instant) {
         if now >= self.valid_until {
-            self.totals.consumed = self.granted;
+            self.balance.keep(Amount::ZERO);
         }
         self.denial.take_if(|denial| denial.until <= now);
         self.in_flight.take_if(|ask| ask.0 <= now);
     }
 
     pub(super) fn available(&self) -> Amount {
-        self.granted - self.totals.consumed
+        self.balance.available()
     }
 
-    pub(super) fn has_news(&self) -> bool {
-        self.totals != self.acknowledged
-    }
-
+    /// For a request that has waited its full time without an answer, the ledger is as good as gone.
     pub fn is_cut_off(&self, env: &Env<'_>) -> bool {
-        env.ledger.is_unreachable || env.now < self.failed_until
+        let is_unanswered = env
+            .ledger
+            .overdue_since
+            .is_some_and(|since| self.renewed < since);
+        env.ledger.is_unreachable || env.now < self.failed_until || is_unanswered
     }
 
     /// The ledger answered, but could not get at this record.
-    pub fn fail(&mut self, now: Instant) {
-        self.failed_until = now + LONGEST_DENIAL;
+    pub(super) fn fail(&mut self, now: Instant) {
+        self.failed_until = now + Span::SECOND;
         self.in_flight = Some((self.failed_until, Amount::ZERO));
     }
 
@@ -177,71 +196,43 @@ impl Account {
     }
 
     /// An ask for the waiting requests alone.
-    pub(super) fn ask(&mut self, terms: &LeaseTerms, now: Instant, asking: &Asking) -> Ask {
-        if self.id == 0 {
-            self.id = asking.fresh_id;
-        } else if self.granted.max(self.totals.spent) > LARGEST_TOTAL {
-            // The old lease expires in the ledger, and is charged in full.
-            let unreported = self.totals.spent - self.acknowledged.spent;
-            self.id = asking.fresh_id;
-            (self.granted, self.acknowledged) = Default::default();
-            self.totals = LeaseTotals {
-                spent: unreported,
-                ..LeaseTotals::default()
-            };
-        }
+    pub(super) fn ask(
+        &mut self,
+        terms: &LeaseTerms,
+        kind: Kind,
+        now: Instant,
+        asking: &Asking,
+    ) -> Ask {
         // An ask names a level, so it must cover another worker's that it may overtake.
         let need = asking.need + self.in_flight.map(|ask| ask.1).unwrap_or_default();
         self.in_flight = Some((now + asking.timeout, need));
         Ask {
-            record: asking.record,
-            lease: self.id,
-            kind: terms.kind,
-            has_refunds: terms.has_refunds,
-            granted: self.granted,
-            totals: self.totals,
-            covered: self.acknowledged.spent + (self.granted - self.acknowledged.consumed),
-            refunds_sent: Amount::ZERO,
-            window: 0,
-            refund_age: Span::ZERO,
-            held: Amount::ZERO,
             unit: asking.unit.unwrap_or(self.unit).max(Amount(1)),
             need: need + asking.queued,
-            want: Amount::ZERO,
+            ..self.balance.report(terms, kind, asking)
         }
     }
 
-    /// Says whether the grant is for this lease.
-    pub(super) fn receive(
-        &mut self,
-        now: Instant,
-        ask: &Ask,
-        sent: Instant,
-        grant: &Grant,
-    ) -> bool {
-        if ask.lease != self.id {
-            return false;
-        }
+    pub(super) fn receive(&mut self, now: Instant, ask: &Ask, sent: Instant, grant: &Grant) {
         self.in_flight = None;
-        self.acknowledged = self.acknowledged.max(LeaseTotals {
-            consumed: grant.consumed,
-            ..ask.totals
-        });
-        self.totals.consumed = self.totals.consumed.max(grant.consumed);
+        self.balance.acknowledge(ask);
+        self.balance.granted = self.balance.granted.max(grant.granted);
         // Counted from the sending, less 1% for a slow clock, it ends here before it does in the ledger.
-        let valid_until = sent + (grant.valid_for - Span(grant.valid_for.0 / 100));
-        if valid_until > now {
-            self.valid_until = self.valid_until.max(valid_until);
-            self.granted = self.granted.max(grant.granted);
-        }
-        self.granted = self.granted.max(self.totals.consumed);
+        self.valid_until = self
+            .valid_until
+            .max(sent + (grant.valid_for - Span(grant.valid_for.0 / 100)));
         (self.renewed, self.free, self.rivals) = (now.max(Instant(1)), grant.free, grant.rivals);
-        let denial = |retry: Span| Denial {
-            until: now + retry.min(LONGEST_DENIAL),
+        let trusted = grant.soonest.map_or(LONGEST_DENIAL, |soonest| {
+            soonest.clamp(HELD_DENIAL, LONGEST_DENIAL)
+        });
+        self.denial = grant.retry.map(|retry| Denial {
+            until: now + retry.min(trusted),
             retry: now + retry,
+            soonest: grant.soonest.map(|soonest| now + soonest),
             unit: ask.unit,
-        };
-        self.denial = grant.retry.map(denial);
-        true
+        });
+        if now >= self.valid_until {
+            self.balance.keep(Amount::ZERO);
+        }
     }
 }

@@ -38,6 +38,8 @@ pub(super) struct Want {
     /// The smallest cost that is waiting, if any is.
     pub unit: Option<Amount>,
     pub waiting: SmallVec<[Waiting; 1]>,
+    /// Whether to ask even if the lease needs nothing, to learn the fleet's figure.
+    pub is_poll: bool,
 }
 
 #[derive(Default)]
@@ -66,6 +68,7 @@ impl Batch {
                 need: Amount::ZERO,
                 unit: None,
                 waiting: SmallVec::new(),
+                is_poll: false,
             }
         })
     }

@@ -3,22 +3,29 @@
 
 use std::collections::VecDeque;
 
+use rustc_hash::FxHashMap;
 use weir_policy::{Amount, Span};
 
-use super::account::{Asking, Lease, LeaseTerms, Upkeep};
+use super::account::{Asking, Lease, Upkeep};
 use super::batch::{Batch, Target, Waiting, Want};
 use super::status::FleetStatus;
+use super::terms::LeaseTerms;
 use super::watch::Watch;
 use crate::kind::{Env, LedgerStatus};
 use crate::shared::{EntryId, Shared};
 use crate::time::Instant;
 use crate::wire::{self, Answer, Ask, Hello, Item, Membership, RecordId};
-use crate::workers::HEARTBEAT;
 
 /// More would only split batches that the ledger serves better whole.
 const MOST_CALLS: usize = 4;
 /// One failure may be chance, so the first probe comes quickly.
 const FIRST_PROBE: Span = Span::millis(50);
+/// How often a worker compares notes with the others, and probes a ledger that is unreachable.
+const REFRESH: Span = Span::millis(250);
+/// How old a figure that reports show may grow, in a fleet of up to `SMALL_FLEET` proxies.
+const POLL_INTERVAL: Span = Span::millis(400);
+const SMALL_FLEET: u64 = 8;
+const MOST_POLLS: usize = 256;
 const HELLO_INTERVAL: Span = Span::secs(5);
 const LOOKS_PER_TICK: usize = 1000;
 
@@ -39,6 +46,12 @@ pub(crate) trait Leases {
     fn wake_queue(&self, env: &Env<'_>, target: Target);
 }
 
+pub(crate) struct LeasedLimit {
+    pub identity: u64,
+    /// Whether a lease can be open though no worker has asked for it and is watching it.
+    pub opens_unasked: bool,
+}
+
 struct Call {
     id: u64,
     sent: Instant,
@@ -50,19 +63,23 @@ pub(crate) struct LedgerClient {
     entry: EntryId,
     hello: Hello,
     timeout: Span,
-    /// Each limit's identity, and whether its leases are of permits.
-    limits: Vec<(u64, bool)>,
+    limits: Vec<LeasedLimit>,
     random: fastrand::Rng,
     status: LedgerStatus,
     batch: Batch,
     watch: Watch,
+    /// Leases that have something to report once the ledger is back.
+    deferred: FxHashMap<(u16, u64), Target>,
     calls: Vec<Call>,
     unsent: VecDeque<(u64, Vec<u8>)>,
     last_call: u64,
     last_answer: Instant,
     /// When to next look at what the other workers know.
     next_refresh: Instant,
+    next_poll: Instant,
     owes_hello: bool,
+    /// How many requests a shadow has admitted that turned out to be over its limit.
+    excesses: Vec<(Target, u64)>,
     /// Those whose answer has come.
     answered: VecDeque<Waiting>,
     /// When each held request's time is up.
@@ -71,7 +88,7 @@ pub(crate) struct LedgerClient {
 
 impl LedgerClient {
     /// `hello.proxy` becomes the proxy's id, unless another worker has chosen one.
-    pub fn new(shared: Shared, hello: Hello, timeout: Span, limits: Vec<(u64, bool)>) -> Self {
+    pub fn new(shared: Shared, hello: Hello, timeout: Span, limits: Vec<LeasedLimit>) -> Self {
         Self {
             shared,
             entry: FleetStatus::entry(&hello.policy),
@@ -82,12 +99,15 @@ impl LedgerClient {
             status: LedgerStatus::default(),
             batch: Batch::default(),
             watch: Watch::default(),
+            deferred: FxHashMap::default(),
             calls: Vec::new(),
             unsent: VecDeque::new(),
             last_call: 0,
             last_answer: Instant::default(),
             next_refresh: Instant::default(),
+            next_poll: Instant::default(),
             owes_hello: false,
+            excesses: Vec::new(),
             answered: VecDeque::new(),
             deadlines: VecDeque::new(),
         }
@@ -103,23 +123,40 @@ impl LedgerClient {
                 self.batch.want(target);
                 self.send_within(env, delay);
             }
-            Upkeep::Renew(_) | Upkeep::Watch => {
-                self.watch.add(target, self.is_permits(target), env.now)
-            }
+            Upkeep::Renew(_) => _ = self.deferred.insert(target.cell(), target),
+            Upkeep::Watch(due) => self.watch.add(target, due),
             Upkeep::Closed => {}
         }
     }
 
-    /// After a request has changed a lease. Whoever last asked about quota is watching it already,
-    /// but that worker may go while this one's permits are still in use.
+    /// After a request has changed a lease.
     pub fn handle_use(&mut self, env: &Env<'_>, target: Target, upkeep: Upkeep) {
-        if upkeep != Upkeep::Watch || self.is_permits(target) {
+        if !matches!(upkeep, Upkeep::Watch(_))
+            || self.limits[usize::from(target.limit)].opens_unasked
+        {
             self.schedule(env, target, upkeep);
         }
     }
 
-    fn is_permits(&self, target: Target) -> bool {
-        self.limits[usize::from(target.limit)].1
+    /// Keeps the figures of the budgets that reports show up to date, with or without traffic here.
+    pub fn poll(&mut self, now: Instant, shown: impl Iterator<Item = Target>) {
+        if now < self.next_poll || self.status.is_unreachable {
+            return;
+        }
+        self.next_poll = now + self.poll_interval();
+        for target in shown.take(MOST_POLLS) {
+            self.batch.want(target).is_poll = true;
+            self.batch.send_within(Span::ZERO, now);
+        }
+    }
+
+    /// Longer in a large fleet, so that polls cost the ledger no more than in a small one.
+    fn poll_interval(&self) -> Span {
+        POLL_INTERVAL * (u64::from(self.status.other_proxies) / SMALL_FLEET + 1)
+    }
+
+    pub fn take_excesses(&mut self) -> Vec<(Target, u64)> {
+        std::mem::take(&mut self.excesses)
     }
 
     fn send_within(&mut self, env: &Env<'_>, delay: Span) {
@@ -129,7 +166,7 @@ impl LedgerClient {
         }
     }
 
-    /// Asks at once for a lease that a request of cost `unit` lacks.
+    /// Asks for a lease that a request of cost `unit` lacks.
     pub fn ask(
         &mut self,
         env: &Env<'_>,
@@ -137,12 +174,14 @@ impl LedgerClient {
         unit: Amount,
         need: Amount,
         waiting: Option<Waiting>,
+        delay: Span,
     ) {
         let want = self.batch.want(target);
+        want.target = target;
         want.unit = Some(want.unit.map_or(unit, |least| least.min(unit)));
         want.need += need;
         want.waiting.extend(waiting);
-        self.send_within(env, Span::ZERO);
+        self.send_within(env, delay);
     }
 
     /// A request waits for its leases no longer than the fleet's timeout.
@@ -197,7 +236,7 @@ impl LedgerClient {
             self.handle_reply(env, leases, call.id, None);
         }
         if self.next_refresh <= env.now {
-            self.refresh(env.now);
+            self.refresh(env);
         }
         let env = &env.with_ledger(self.status);
         for _ in 0..LOOKS_PER_TICK {
@@ -212,10 +251,16 @@ impl LedgerClient {
         }
     }
 
-    fn refresh(&mut self, now: Instant) {
-        self.next_refresh = now + HEARTBEAT;
+    fn refresh(&mut self, env: &Env<'_>) {
+        let (now, open) = (env.now, self.count_open() as u32);
+        self.next_refresh = now + REFRESH;
         let (is_turn, proxies, handed_off) =
             self.shared.update(self.entry, |fleet: &mut FleetStatus| {
+                let own = (env.worker(), open + fleet.handed_off.len() as u32);
+                fleet
+                    .open_leases
+                    .retain(|other| other.0 != own.0 && env.is_alive(other.0));
+                fleet.open_leases.extend((own.1 > 0).then_some(own));
                 let is_turn = fleet.next_hello <= now;
                 if is_turn {
                     fleet.next_hello = now + HELLO_INTERVAL;
@@ -233,15 +278,22 @@ impl LedgerClient {
             self.batch.send_within(Span::ZERO, now);
         }
         for (budget, key, rule) in handed_off {
-            if let Some(limit) = self.limits.iter().position(|own| own.0 == budget) {
+            if let Some(limit) = self.limits.iter().position(|own| own.identity == budget) {
                 let target = Target {
                     limit: limit as u16,
                     rule,
                     key,
                 };
-                self.watch.add(target, self.is_permits(target), now);
+                self.watch.add(target, now);
             }
         }
+    }
+
+    /// The leases that have something to report or hand back, or that it is asking for.
+    fn count_open(&self) -> usize {
+        let asks = self.calls.iter().flat_map(|call| &call.asks);
+        let asked = asks.filter(|ask| !ask.0.is_poll).count();
+        asked + self.batch.targets().count() + self.watch.len() + self.deferred.len()
     }
 
     /// Leaves this worker's leases to the next configuration.
@@ -251,9 +303,14 @@ impl LedgerClient {
             .iter()
             .flat_map(|call| &call.asks)
             .map(|ask| ask.0.target);
-        let targets = self.batch.targets().chain(asked).chain(self.watch.all());
+        let targets = self
+            .batch
+            .targets()
+            .chain(asked)
+            .chain(self.watch.all())
+            .chain(self.deferred.values().copied());
         let leases: Vec<_> = targets
-            .map(|it| (self.limits[usize::from(it.limit)].0, it.key, it.rule))
+            .map(|it| (self.limits[usize::from(it.limit)].identity, it.key, it.rule))
             .collect();
         self.shared.update(self.entry, |fleet: &mut FleetStatus| {
             fleet.handed_off.extend(&leases)
@@ -301,7 +358,7 @@ impl LedgerClient {
         let asking = Asking {
             timeout: self.timeout,
             record: RecordId {
-                budget: self.limits[usize::from(target.limit)].0,
+                budget: self.limits[usize::from(target.limit)].identity,
                 key: target.key,
             },
             fresh_id: self.random.u64(1..),
@@ -309,11 +366,18 @@ impl LedgerClient {
             queued: leases.queued(env, target),
             unit,
         };
+        let stale_after = want.is_poll.then(|| Span(self.poll_interval().0 / 2));
         let ask = leases.update(env, target, |lease, terms| {
-            let is_due = unit.is_some() || matches!(lease.upkeep(terms, env), Upkeep::Renew(_));
-            is_due.then(|| lease.ask(terms, env, &asking))
+            let (upkeep, account) = (lease.upkeep(terms, env), lease.account());
+            let is_stale = account.in_flight.is_none()
+                && stale_after.is_some_and(|age| account.renewed + age <= env.now);
+            match unit.is_some() || is_stale || matches!(upkeep, Upkeep::Renew(_)) {
+                true => Ok(lease.ask(terms, env, &asking)),
+                false => Err(upkeep),
+            }
         });
-        Some((want, ask??))
+        let ask = ask?.inspect_err(|upkeep| self.schedule(env, target, *upkeep));
+        Some((want, ask.ok()?))
     }
 
     /// `body` is `None` if the call failed.
@@ -344,22 +408,27 @@ impl LedgerClient {
 
         let env = &env.with_ledger(self.status);
         for (index, (want, ask)) in asks.into_iter().enumerate() {
-            let upkeep = leases.update(env, want.target, |lease, terms| {
+            let (target, mut excess) = (want.target, 0);
+            let upkeep = leases.update(env, target, |lease, terms| {
                 match answers.get(index) {
-                    Some(Answer::Grant(grant)) => lease.receive(env, &ask, sent, grant),
+                    Some(Answer::Grant(grant)) => {
+                        excess = lease.receive(terms, env, &ask, sent, grant)
+                    }
                     Some(_) => lease.account().fail(env.now),
-                    None => {}
+                    None => lease.account().in_flight = None,
                 }
                 lease.upkeep(terms, env)
             });
             match upkeep {
-                // Those who waited for it will see to its renewal when they have spent.
+                // Those who waited for it will see to its renewal when they have spent, if they do.
                 Some(Upkeep::Renew(_)) if !want.waiting.is_empty() => {
-                    self.schedule(env, want.target, Upkeep::Watch)
+                    self.watch.add(target, env.now + FIRST_PROBE)
                 }
-                Some(upkeep) => self.schedule(env, want.target, upkeep),
+                Some(upkeep) => self.schedule(env, target, upkeep),
                 None => {}
             }
+            self.excesses
+                .extend((excess > 0).then_some((target, excess)));
             self.answered.extend(want.waiting);
             leases.wake_queue(env, want.target);
         }
@@ -378,6 +447,13 @@ impl LedgerClient {
         self.status.other_proxies = proxies.saturating_sub(1);
         if is_unreachable && !was_unreachable {
             self.next_refresh = now + FIRST_PROBE;
+        }
+        if !is_unreachable {
+            // Until it is reported, the ledger may grant again what was spent without it.
+            for (_, target) in self.deferred.drain() {
+                self.batch.want(target);
+                self.batch.send_within(Span::ZERO, now);
+            }
         }
     }
 }

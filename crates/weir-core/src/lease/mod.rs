@@ -4,14 +4,18 @@
 mod account;
 mod batch;
 mod client;
+mod fallback;
+mod past;
 mod permits;
 mod quota;
 mod status;
+mod terms;
 mod watch;
 
-pub(crate) use self::account::{Lease, LeaseTerms, Upkeep};
+pub(crate) use self::account::{Lease, Upkeep};
 pub(crate) use self::batch::{Target, Waiting};
-pub(crate) use self::client::{Leases, LedgerClient};
+pub(crate) use self::client::{LeasedLimit, Leases, LedgerClient};
 pub(crate) use self::permits::PermitLease;
 pub(crate) use self::quota::QuotaLease;
 pub(crate) use self::status::FleetStatus;
+pub(crate) use self::terms::LeaseTerms;

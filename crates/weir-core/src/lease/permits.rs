@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use weir_policy::{Amount, OnFailure, Span};
 
-use super::account::{Account, Asking, Lease, LeaseTerms, Upkeep};
+use super::account::{Account, Asking, Lease, Upkeep};
+use super::terms::LeaseTerms;
 use crate::kind::{
     Algorithm, Demand, Env, Observation, Permits, Receipt, Traits, Wait, never_fits,
 };
@@ -34,7 +35,7 @@ impl PermitLease {
     }
 
     fn is_closed(&self, now: Instant) -> bool {
-        let is_told = !self.account.has_news() || now >= self.account.valid_until;
+        let is_told = !self.account.balance.has_news() || now >= self.account.valid_until;
         self.account.available() + self.permits.held() == Amount::ZERO && is_told
     }
 
@@ -42,14 +43,21 @@ impl PermitLease {
         now < self.pressed_until
     }
 
-    /// The most that it is fair to hold. Spare permits must be a small part of all that are spare,
-    /// or a caller who moves to another proxy would be refused by its own finished request.
-    fn fair_to_hold(&self, now: Instant) -> Amount {
+    /// Spare permits must be a small part of all that are spare, or a caller who moves to another
+    /// proxy would be refused by its own finished request.
+    fn most_spare(&self, env: &Env<'_>) -> Amount {
+        let spare = self.account.free + (self.account.available() - self.permits.held());
+        let (unit, proxies) = (
+            self.account.unit.max(Amount(1)),
+            u64::from(env.ledger.other_proxies) + 1,
+        );
+        unit * (spare.0 / (4 * proxies) / unit.0)
+    }
+
+    fn fair_to_hold(&self, env: &Env<'_>) -> Amount {
         let in_use = self.permits.held();
-        let spare = self.account.available() - in_use;
-        let unit = self.account.unit.max(Amount(1));
-        let unpressed = in_use + unit * ((self.account.free + spare).0 / 4 / unit.0);
-        in_use.max(if self.is_pressed(now) {
+        let unpressed = in_use + self.most_spare(env);
+        in_use.max(if self.is_pressed(env.now) {
             self.usable()
         } else {
             self.usable().min(unpressed)
@@ -95,10 +103,17 @@ impl Algorithm for PermitLease {
             return Wait::None;
         }
         if !self.account.is_cut_off(env) {
-            let denial = self.account.denial_of(cost);
-            return denial.map_or(Wait::Lease, |denial| {
-                Wait::Estimate(Some(denial.retry - env.now))
-            });
+            // A permit may be on its way back from another proxy, so one denial proves nothing.
+            let is_overdue = env.ledger.overdue_since.is_some();
+            let is_short = self.is_pressed(env.now)
+                || needed > terms.quota.amount
+                || terms.has_queue
+                || terms.is_shadow;
+            return match self.account.denial_of(cost) {
+                Some(denial) if is_short => Wait::Estimate(Some(denial.retry - env.now)),
+                _ if is_overdue => Wait::Estimate(None),
+                _ => Wait::Lease,
+            };
         }
         let share = Amount(terms.quota.amount.0 / (u64::from(env.ledger.other_proxies) + 1));
         match terms.on_failure {
@@ -160,16 +175,16 @@ impl Lease for PermitLease {
         let account = &self.account;
         if self.is_closed(env.now) {
             Upkeep::Closed
-        } else if account.in_flight.is_some() {
-            Upkeep::Watch
-        } else if account.available() > self.fair_to_hold(env.now)
+        } else if let Some((timeout, _)) = account.in_flight {
+            Upkeep::Watch(timeout)
+        } else if account.available() > self.fair_to_hold(env)
             || account.available() < self.permits.held()
         {
             Upkeep::Renew(Span::ZERO)
         } else if env.now - account.renewed >= RENEWAL {
             Upkeep::Renew(SOON)
         } else {
-            Upkeep::Watch
+            Upkeep::Watch(account.renewed + RENEWAL)
         }
     }
 
@@ -182,15 +197,21 @@ impl Lease for PermitLease {
             peak + Amount(peak.0 / 2)
         };
         let unit = self.account.unit.max(Amount(1));
+        // More would only be handed back at once.
+        let want = if self.is_pressed(env.now) {
+            want
+        } else {
+            want.min(self.most_spare(env) + held + waiting)
+        };
         let kept = self
-            .fair_to_hold(env.now)
+            .fair_to_hold(env)
             .min(unit * want.0.div_ceil(unit.0))
             .max(self.usable().min(held + waiting))
             .max(held);
-        self.account.totals.consumed += self.account.available() - kept;
-        let ask = self.account.ask(terms, env.now, asking);
+        self.account.balance.keep(kept);
+        let ask = self.account.ask(terms, terms.kind, env.now, asking);
         Ask {
-            held,
+            in_use: held,
             need: held + ask.need,
             want,
             ..ask
@@ -201,13 +222,22 @@ impl Lease for PermitLease {
         &mut self.account
     }
 
-    fn receive(&mut self, env: &Env<'_>, ask: &Ask, sent: Instant, grant: &Grant) {
-        if self.account.receive(env.now, ask, sent, grant) {
+    fn receive(
+        &mut self,
+        terms: &LeaseTerms,
+        env: &Env<'_>,
+        ask: &Ask,
+        sent: Instant,
+        grant: &Grant,
+    ) -> u64 {
+        if ask.lease == self.account.balance.id {
+            self.account.receive(env.now, ask, sent, grant);
             self.keep = grant.keep;
-            if ask.need > ask.held && self.usable() < ask.need {
+            if terms.has_queue && ask.need > ask.in_use && self.usable() < ask.need {
                 self.note_refusal(env.now);
             }
         }
+        0
     }
 
     fn note_refusal(&mut self, now: Instant) {

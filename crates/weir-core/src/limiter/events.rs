@@ -213,6 +213,9 @@ impl<S: CellStore> Limiter<S> {
         parts.with_ledger(rules, now, |ledger, env, leases| {
             ledger.handle_tick(env, leases)
         });
+        if let (Some(ledger), Some(metrics)) = (&mut parts.ledger, &parts.metrics) {
+            ledger.poll(now.monotonic, metrics.shown_leases(rules, now.monotonic));
+        }
         parts.serve(rules, now);
         if parts
             .metrics

@@ -1,6 +1,6 @@
 //! Requests that are held, in a queue or for a lease, until they are decided again.
 
-use weir_policy::Amount;
+use weir_policy::{Amount, Span};
 
 use super::parts::{Action, Decision, Parts, env};
 use crate::claim::{Arrival, Claim, Pending, Verdict};
@@ -43,7 +43,7 @@ impl<S: CellStore> Parts<S> {
                 self.metrics
                     .iter_mut()
                     .for_each(|metrics| metrics.await_leases(now.monotonic, &pending.claims));
-                self.ask_for_leases(rules, now, id, &pending.claims, None);
+                self.ask_for_leases(rules, now, id, &pending, None);
             }
             Next::Queue(index) => {
                 let entry = self.queue_entry(rules, now, &pending, index, deadline);
@@ -104,7 +104,7 @@ impl<S: CellStore> Parts<S> {
         rules: &Rules,
         now: Now,
         id: u64,
-        claims: &[Claim],
+        Pending { claims, arrival }: &Pending,
         entry: Option<&QueueEntry>,
     ) {
         let env = env(&self.workers, &self.ledger, now);
@@ -118,12 +118,20 @@ impl<S: CellStore> Parts<S> {
             // A queue's own cost is counted when the ask is made.
             let is_queued = entry.is_some_and(|entry| entry.claim == index);
             let need = if is_queued { Amount::ZERO } else { cost };
+            // A request that waits for a permit to come back asks less and less often.
+            let is_polling = claim.rule(rules).holds_permit() && entry.is_none();
+            let delay = if is_polling {
+                Span((env.now - arrival.at).0 / 2)
+            } else {
+                Span::ZERO
+            };
             ledger.ask(
                 &env,
                 claim.target(rules),
                 cost,
                 need,
                 (Some(index) == last).then_some(waiting),
+                delay,
             );
         }
     }
@@ -170,12 +178,11 @@ impl<S: CellStore> Parts<S> {
             return true;
         };
         let next = self.with_budgets(rules, now, |context, cells| {
-            // For a request whose time is up, the ledger is as good as unreachable.
-            context.env.ledger.is_unreachable |= is_overdue;
+            context.env.ledger.overdue_since = is_overdue.then_some(pending.arrival.at);
             decide(context, cells, &mut pending.claims, &pending.arrival, None)
         });
         if next == Next::Lease {
-            self.ask_for_leases(rules, now, id, &pending.claims, None);
+            self.ask_for_leases(rules, now, id, &pending, None);
             self.held.insert(id, pending);
         } else {
             self.answer(rules, now, id, pending, next, Instant::NEVER);
@@ -214,7 +221,7 @@ impl<S: CellStore> Parts<S> {
         });
         let wait = match next {
             Next::Lease => {
-                self.ask_for_leases(rules, now, id, &pending.claims, Some(entry));
+                self.ask_for_leases(rules, now, id, &pending, Some(entry));
                 Wait::Lease
             }
             Next::Queue(index) if index == entry.claim => pending.claims[index].wait,

@@ -10,7 +10,7 @@ use crate::claim::{Arrival, Claim, Pending};
 use crate::decide::{Context, StoredLeases, retry_time};
 use crate::digest::DigestKey;
 use crate::kind::Env;
-use crate::lease::{LedgerClient, Target, Upkeep};
+use crate::lease::{LeasedLimit, LedgerClient, Target, Upkeep};
 use crate::metrics::{Metrics, Sources, log_refusal, log_shadow};
 use crate::queue::Queues;
 use crate::refusal::{Reason, Refusal};
@@ -114,7 +114,12 @@ impl<S: CellStore> Parts<S> {
             let limits = rules
                 .limits
                 .iter()
-                .map(|it| (it.names.identity, it.rules[0].holds_permit()));
+                .zip(&rules.policy.limits)
+                .map(|(own, limit)| LeasedLimit {
+                    identity: own.names.identity,
+                    // Permits may be in use long after the worker that asked has gone, and a shadow never asks.
+                    opens_unasked: own.rules[0].holds_permit() || limit.shadow,
+                });
             Box::new(LedgerClient::new(
                 shared.clone(),
                 hello,
@@ -185,9 +190,14 @@ impl<S: CellStore> Parts<S> {
                 queues: &self.queues,
             },
         );
-        if ledger.status().is_unreachable != env.ledger.is_unreachable
-            && let Some(metrics) = &mut self.metrics
-        {
+        let excesses = ledger.take_excesses();
+        let Some(metrics) = &mut self.metrics else {
+            return;
+        };
+        excesses
+            .into_iter()
+            .for_each(|(target, count)| metrics.recount_excess(rules, env.now, target, count));
+        if ledger.status().is_unreachable != env.ledger.is_unreachable {
             (0..rules.limits.len()).for_each(|limit| metrics.touch(env.now, limit));
         }
     }

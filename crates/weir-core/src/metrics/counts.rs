@@ -60,6 +60,8 @@ impl Counter {
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Counts {
     counters: [u64; Counter::ALL.len()],
+    /// Requests that a fleet's shadow counted as admitted, before the ledger found them over its limit.
+    pub excess: u64,
     /// The final costs of requests that have ended.
     pub ended: u64,
     pub cost_sum: f64,
@@ -77,6 +79,8 @@ impl Counts {
         match counter {
             // A stat is whole, but the fractions of many requests add up.
             Counter::Cost => (self.cost_sum + 1e-6) as u64,
+            Counter::Admitted => self.counters[counter as usize].saturating_sub(self.excess),
+            Counter::WouldRefuse => self.counters[counter as usize].saturating_add(self.excess),
             _ => self.counters[counter as usize],
         }
     }
@@ -110,6 +114,7 @@ impl Counts {
         for &counter in Counter::ALL {
             self.add(counter, other.counters[counter as usize]);
         }
+        self.excess = self.excess.saturating_add(other.excess);
         self.ended = self.ended.saturating_add(other.ended);
         self.cost_sum += other.cost_sum;
         self.cost_square_sum += other.cost_square_sum;

@@ -26,6 +26,9 @@ pub struct FleetReport {
     /// As the ledger last counted them.
     pub proxies: u32,
     pub digests_agree: bool,
+    /// Leases that are not yet reported and handed back. At 0, stopping the proxy loses nothing.
+    #[serde(default)]
+    pub open_leases: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -140,6 +143,7 @@ impl Report {
                 ledger_reachable: !fleet.is_unreachable,
                 proxies: fleet.membership.proxies,
                 digests_agree: fleet.membership.digests_agree,
+                open_leases: fleet.count_open_leases(&sources.env),
             }),
             limits: (0..rules.limits.len())
                 .map(|index| limit_report(sources, index))

@@ -68,6 +68,11 @@ impl Followed {
         has_room
     }
 
+    /// Each key that it follows, and the rule that it last fell under.
+    pub fn keys(&self) -> impl Iterator<Item = (u64, u32)> {
+        self.rows.values().map(|row| (row.key, row.rule))
+    }
+
     fn add_to(&self, leaders: &mut Vec<CallerCounts>, fade: f64, now: Instant) {
         for leader in leaders.iter_mut() {
             leader.recent_cost *= fade;
@@ -110,10 +115,14 @@ impl Followed {
             room = room.saturating_sub((counts.open > 0).into());
             counts.open > 0 && room > 2 * LEADERS
         });
-        for CallerCounts { key, label, .. } in leaders {
+        for CallerCounts {
+            key, label, rule, ..
+        } in leaders
+        {
             self.rows
                 .entry(*key)
-                .or_insert_with(|| CallerCounts::new(*key, label.clone()));
+                .or_insert_with(|| CallerCounts::new(*key, label.clone()))
+                .rule = *rule;
         }
     }
 }
@@ -130,6 +139,7 @@ pub(super) struct LocalCounts {
     pub tenants: Followed,
     pub in_flight: u64,
     pub flushes_due: u8,
+    pub touched: Instant,
 }
 
 impl LocalCounts {

@@ -9,6 +9,7 @@ use super::levels::{Levels, Sources, gauges};
 use super::retries::{Attempt, RefusedRequests};
 use super::totals::LocalCounts;
 use crate::claim::{Arrival, Claim, Pending, Verdict};
+use crate::lease::Target;
 use crate::matching::Facts;
 use crate::refusal::{Reason, Retry};
 use crate::request::{Request, is_grpc};
@@ -16,7 +17,9 @@ use crate::rules::Rules;
 use crate::shared::Shared;
 use crate::store::CellStore;
 use crate::time::Instant;
+use crate::wire::LONG_PERIOD;
 
+const SHOWN_FOR: Span = Span::secs(60);
 const FLUSH_INTERVAL: Span = Span::millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -172,6 +175,52 @@ impl Metrics {
         });
     }
 
+    pub fn recount_excess(
+        &mut self,
+        rules: &Rules,
+        now: Instant,
+        Target { limit, rule, key }: Target,
+        count: u64,
+    ) {
+        let mut claim = Claim {
+            limit,
+            rule,
+            caller: rules.rule(limit.into(), rule).key_of(key),
+            ..Claim::default()
+        };
+        claim.flags.is_followed = true;
+        self.count(now, &claim, |counts| counts.excess += count);
+    }
+
+    /// The fleet's budgets that a report would show, of the long limits that have had traffic lately.
+    pub fn shown_leases(&self, rules: &Rules, now: Instant) -> impl Iterator<Item = Target> {
+        let is_long = |limit| {
+            rules
+                .rule(limit, 0)
+                .traits
+                .quota
+                .is_some_and(|it| it.period > LONG_PERIOD)
+        };
+        let limits = self.limits.iter().zip(&rules.policy.limits).enumerate();
+        limits
+            .filter(move |it| it.1.1.fleet.is_some() && is_long(it.0))
+            .flat_map(move |(index, (local, limit))| {
+                let callers = local
+                    .callers
+                    .keys()
+                    .filter(move |_| now < local.touched + SHOWN_FOR);
+                let whole = limit.per.is_empty().then_some((0, 0));
+                whole
+                    .into_iter()
+                    .chain(callers)
+                    .map(move |(caller, rule)| Target {
+                        limit: index as u16,
+                        rule,
+                        key: rules.rule(index, rule).key_of(caller),
+                    })
+            })
+    }
+
     fn count(&mut self, now: Instant, claim: &Claim, change: impl Fn(&mut Counts)) {
         self.touch(now, claim.limit.into());
         self.limits[usize::from(claim.limit)].count(now, claim, change);
@@ -180,7 +229,7 @@ impl Metrics {
     /// Has the limit's numbers published soon.
     pub fn touch(&mut self, now: Instant, limit: usize) {
         // Twice, because workers may set a gauge out of order; the second time, all agree.
-        self.limits[limit].flushes_due = 2;
+        (self.limits[limit].flushes_due, self.limits[limit].touched) = (2, now);
         self.next_flush = self.next_flush.min(now + FLUSH_INTERVAL);
     }
 

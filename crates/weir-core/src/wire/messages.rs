@@ -35,12 +35,23 @@ impl std::fmt::Display for RecordId {
     }
 }
 
+/// A limit whose quota takes longer than this to come back is lent sparingly, and is not trusted
+/// to a proxy that does not know what is left.
+pub const LONG_PERIOD: Span = Span::secs(60);
+
+/// The ledger keeps what was used in closed fixed windows of at least this length.
+pub const BILLED_PERIOD: Span = Span::secs(86_400);
+
+/// What has become of a lease so far. No total ever falls from one ask to the next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LeaseTotals {
     pub consumed: Amount,
     /// To be charged; it includes debts, which no lease covered.
     pub spent: Amount,
     pub refunded: Amount,
+    /// The part of `spent` that was only reserved, and how much of that has since been settled.
+    pub reserved: Amount,
+    pub settled: Amount,
 }
 
 impl LeaseTotals {
@@ -49,7 +60,19 @@ impl LeaseTotals {
             consumed: self.consumed.max(other.consumed),
             spent: self.spent.max(other.spent),
             refunded: self.refunded.max(other.refunded),
+            reserved: self.reserved.max(other.reserved),
+            settled: self.settled.max(other.settled),
         }
+    }
+
+    /// Reserved for requests whose cost is not known yet.
+    pub fn open(&self) -> Amount {
+        self.reserved - self.settled
+    }
+
+    /// What requests are known to have cost.
+    pub fn confirmed(&self) -> Amount {
+        self.spent - self.refunded - self.open()
     }
 }
 
@@ -59,20 +82,21 @@ pub struct Ask {
     #[serde(with = "postcard::fixint::le")]
     pub lease: u64,
     pub kind: Kind,
-    /// Whether the limit refunds, so that a bucket must remember how low it has been.
-    pub has_refunds: bool,
+    /// The terms that the spending was under, if the proxy asks for others now.
+    pub spent_under: Option<Kind>,
+    /// Whether spending beyond the limit is a shadow's, and stands for requests that it would have refused.
+    pub drops_excess: bool,
+    /// The fixed window that the lease is in, by its end; 0 for a new lease, and for other kinds.
+    pub window: u64,
     pub granted: Amount,
     pub totals: LeaseTotals,
-    /// How much of `spent` the ledger has charged already, if it has let the lease expire.
+    /// How much of `spent` and of `refunded` the ledger has counted already, if it has forgotten the lease.
     pub covered: Amount,
-    /// How much of `refunded` an earlier ask has carried, and so may have been credited.
-    pub refunds_sent: Amount,
-    /// The last grant's `window`, which is where refunds belong.
-    pub window: u64,
+    pub credited: Amount,
     /// How long ago the oldest request with an unreported refund was admitted.
     pub refund_age: Span,
     /// Permits in use, which the ledger must count even above the limit.
-    pub held: Amount,
+    pub in_use: Amount,
     /// The cost of one request; a smaller grant is of no use.
     pub unit: Amount,
     /// What the lease must hold to serve those who wait, and what it would like to hold.
@@ -81,41 +105,48 @@ pub struct Ask {
 }
 
 impl Ask {
-    pub fn is_sound(&self) -> bool {
-        let length = match self.kind {
-            Kind::TokenBucket { rate, .. } | Kind::LeakyBucket { rate } => rate.period.0,
+    pub(super) fn is_sound(&self) -> bool {
+        let is_sound = |kind: Kind| match kind {
+            Kind::TokenBucket { rate, .. } | Kind::LeakyBucket { rate } => rate.period > Span::ZERO,
             Kind::FixedWindow {
                 window: Window::Every(window),
                 ..
             }
-            | Kind::SlidingWindow { window, .. } => window.0,
+            | Kind::SlidingWindow { window, .. } => window > Span::ZERO,
             Kind::FixedWindow {
                 window: Window::Months(months),
                 ..
-            } => months.into(),
-            _ => self.kind.traits().can_be_leased.into(),
+            } => months > 0,
+            _ => kind.traits().can_be_leased,
         };
-        length > 0 && self.unit > Amount::ZERO
+        let is_alike = |earlier: Kind| is_sound(earlier) && earlier.name() == self.kind.name();
+        is_sound(self.kind) && self.spent_under.is_none_or(is_alike) && self.unit > Amount::ZERO
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Grant {
     pub granted: Amount,
-    /// Above the proxy's own figure if the ledger has written quota off.
-    pub consumed: Amount,
     /// From when the proxy sent its ask.
     pub valid_for: Span,
-    /// What the fleet has left outside all leases.
+    /// The most that the lease may still hold, if that is less than it was granted.
+    pub keep: Option<Amount>,
+    /// What proxies have reported as spent or reserved.
+    pub counted: Amount,
+    /// What the fleet has left besides, outside all leases.
     pub free: Amount,
     /// Until more is free: for a fixed window, its end.
     pub refill: Span,
-    /// Tells one fixed window from the next.
+    /// The present fixed window, by its end.
     pub window: u64,
-    /// Set if the ledger could not grant one more unit.
+    /// Whether the lease is in an earlier window, so that nothing more is granted on it.
+    pub is_past: bool,
+    /// Set if the ledger could not grant one more unit: the wait if all that is held turns out spent.
     pub retry: Option<Span>,
-    /// The most permits that the proxy may keep, while others want them too.
-    pub keep: Option<Amount>,
+    /// The wait if it all came back instead, where that is shorter.
+    pub soonest: Option<Span>,
+    /// How much of the lease's spending was dropped as excess.
+    pub excess: Amount,
     /// How many other proxies have a lease on this budget.
     pub rivals: u32,
 }

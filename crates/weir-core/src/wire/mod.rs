@@ -8,5 +8,6 @@ pub use self::call::{
 };
 pub(crate) use self::messages::LARGEST_TOTAL;
 pub use self::messages::{
-    Ask, Grant, Hello, LeaseTotals, Membership, QUOTA_LIFE, RecordId, WANT_SPAN,
+    Ask, BILLED_PERIOD, Grant, Hello, LONG_PERIOD, LeaseTotals, Membership, QUOTA_LIFE, RecordId,
+    WANT_SPAN,
 };

@@ -106,7 +106,7 @@ fn traffic_well_under_its_limit_seldom_asks_the_ledger() {
 }
 
 #[test]
-fn a_key_that_is_seen_once_costs_one_ask_and_is_charged_exactly() {
+fn a_key_that_is_seen_once_costs_an_ask_and_a_report_and_is_charged_exactly() {
     for kind in [
         "fixed_window: { limit: 1000, window: 1h }",
         "sliding_window: { limit: 1000, window: 1h }",
@@ -118,8 +118,12 @@ fn a_key_that_is_seen_once_costs_one_ask_and_is_charged_exactly() {
         for name in 0..100 {
             assert_eq!(fleet.burst(0, &user(&name.to_string()), 1), 1);
         }
-        fleet.sleep(Span::SECOND);
-        assert_eq!(fleet.ledger.items() - before, 100, "{kind}");
+        fleet.sleep(Span::millis(150));
+        // Reports also ask for the figures of the callers that they show.
+        assert!(
+            (200..400).contains(&(fleet.ledger.items() - before)),
+            "{kind}"
+        );
 
         // The estimate is 10. A reply may come before the lease lapses or after, and so may the caller.
         for (service, cost, left) in [(1, "10", 99), (1, "0", 100), (40, "0", 100), (40, "30", 97)]
@@ -195,26 +199,11 @@ fn an_idle_lease_is_handed_back_even_after_a_reload() {
         assert_eq!(fleet.burst(0, &get("/"), 20), 20);
         fleet.sleep(Span::SECOND);
         if reloads {
-            let (proxy, now) = (&mut fleet.proxies[0], fleet.elapsed);
-            proxy.elapsed = now;
-            proxy.reload(&shared(HOURLY));
-            let now = proxy.now();
-            proxy.workers[..2]
-                .iter_mut()
-                .for_each(|old| old.take().unwrap().retire(now));
+            fleet.reload(0, &shared(HOURLY));
         }
         fleet.sleep(Span::secs(30));
         assert_eq!(fleet.burst(1, &get("/"), 100), 70);
     }
-}
-
-#[test]
-fn a_dead_proxys_quota_counts_as_spent() {
-    let mut fleet = Fleet::new(&shared(HOURLY), 2);
-    assert_eq!(fleet.burst(0, &get("/"), 20), 20);
-    fleet.kill(0);
-    fleet.sleep(Span::secs(30));
-    assert!((50..70).contains(&fleet.burst(1, &get("/"), 100)));
 }
 
 #[test]
@@ -374,15 +363,4 @@ limits:
     fleet.sleep(Span::secs(10));
     let others = (0..100).map(|number| fleet.burst(1, &user(&number.to_string()), 1));
     assert_eq!(others.sum::<usize>(), 87);
-}
-
-#[test]
-fn a_shadow_limit_never_waits_for_the_ledger() {
-    let mut fleet = Fleet::new(&shared(&format!("shadow: true, {HOURLY}")), 2);
-    assert_eq!(
-        (fleet.burst(0, &get("/"), 200), fleet.longest_hold),
-        (200, Span::ZERO)
-    );
-    let would_refuse = fleet.proxies[0].report().limits[0].traffic.would_refuse;
-    assert!((60..=110).contains(&would_refuse), "{would_refuse}");
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use fastrand::Rng;
 use weir_core::{PlainRequest, PlainResponse, Refusal};
-use weir_ledger_core::MemoryLedger;
-use weir_policy::Span;
+use weir_ledger_core::{Figures, MemoryLedger};
+use weir_policy::{Amount, Span};
 
 use crate::rig::*;
 
@@ -28,22 +28,33 @@ enum Event {
     AtProxy {
         worker: usize,
         id: u64,
-        body: Vec<u8>,
+        body: Option<Vec<u8>>,
     },
-    Finish(Open),
+    /// With its place among the admissions.
+    Finish(Open, usize),
+}
+
+/// What the first limit took from an admitted request, and how the upstream answered it.
+pub struct Served {
+    pub reserved: Amount,
+    pub response: Option<PlainResponse>,
 }
 
 pub struct Fleet {
     pub proxies: Vec<Proxy>,
     pub ledger: MemoryLedger,
     pub elapsed: Span,
+    wall_at_start: Span,
     /// The chance that a message is lost, and that one comes again late.
     pub loss: f64,
     pub echo: f64,
+    /// Calls to the ledger fail at once.
+    pub is_ledger_down: bool,
     /// How the upstream answers, and after how long.
     pub response: PlainResponse,
     pub service: Span,
     pub admitted: Vec<(Span, usize)>,
+    pub served: Vec<Served>,
     pub refused: Vec<Refusal>,
     pub peak_in_flight: usize,
     pub longest_hold: Span,
@@ -57,10 +68,15 @@ pub struct Fleet {
 impl Fleet {
     /// Begins 6 s into a minute, when every proxy has heard of the others.
     pub fn new(policy: &str, proxies: usize) -> Self {
+        Self::starting_at(policy, proxies, NEW_YEAR, 5)
+    }
+
+    pub fn starting_at(policy: &str, proxies: usize, wall_at_start: Span, seed: u64) -> Self {
         let mut fleet = Self {
-            proxies: (0..proxies)
-                .map(|index| Proxy::seeded(policy, 2, 100 * index))
-                .collect(),
+            proxies: Vec::new(),
+            wall_at_start,
+            is_ledger_down: false,
+            served: Vec::new(),
             ledger: MemoryLedger::default(),
             elapsed: Span::ZERO,
             loss: 0.0,
@@ -74,11 +90,86 @@ impl Fleet {
             in_flight: 0,
             held: HashMap::new(),
             events: BTreeMap::new(),
-            random: Rng::with_seed(5),
+            random: Rng::with_seed(seed),
             scheduled: 0,
         };
+        (0..proxies).for_each(|_| _ = fleet.start(policy));
         fleet.sleep(Span::millis(6500));
         fleet
+    }
+
+    /// Adds a proxy, and returns its index.
+    pub fn start(&mut self, policy: &str) -> usize {
+        let mut proxy = Proxy::seeded(policy, 2, 100 * self.proxies.len());
+        (proxy.wall_at_start, proxy.elapsed) = (self.wall_at_start, self.elapsed);
+        self.proxies.push(proxy);
+        self.proxies.len() - 1
+    }
+
+    pub fn reload(&mut self, proxy: usize, policy: &str) {
+        self.proxies[proxy].elapsed = self.elapsed;
+        self.proxies[proxy].reload(policy);
+        self.retire_drained(proxy);
+    }
+
+    /// As in Envoy, an old configuration goes once its last request has.
+    fn retire_drained(&mut self, index: usize) {
+        let old = self.proxies[index].workers.len() - 2;
+        for worker in 0..old {
+            if self.proxies[index].workers[worker].is_some() && !self.is_busy(index, Some(worker)) {
+                let now = self.proxies[index].now();
+                self.proxies[index].workers[worker]
+                    .take()
+                    .unwrap()
+                    .retire(now);
+            }
+        }
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.held.len()
+    }
+
+    fn is_busy(&self, proxy: usize, worker: Option<usize>) -> bool {
+        let is_open = |event: &(usize, Event)| matches!(event, (at, Event::Finish(open, _)) if *at == proxy && worker.is_none_or(|it| it == open.worker));
+        self.held.keys().any(|held| held.0 == proxy) || self.events.values().any(is_open)
+    }
+
+    /// As `weir run` does on a signal. The ledger must be up.
+    pub fn stop(&mut self, proxy: usize) -> weir_core::report::Report {
+        while self.is_busy(proxy, None) {
+            self.sleep(Span::millis(500));
+        }
+        for _ in 0..100 {
+            self.sleep(Span::millis(300));
+            let report = self.report(proxy);
+            if report.fleet.as_ref().unwrap().open_leases == 0 {
+                self.kill(proxy);
+                return report;
+            }
+        }
+        panic!("its leases are still open");
+    }
+
+    pub fn report(&mut self, proxy: usize) -> weir_core::report::Report {
+        let proxy = &mut self.proxies[proxy];
+        proxy.elapsed = self.elapsed;
+        let now = proxy.now();
+        proxy.newest().report(now)
+    }
+
+    /// What the ledger says of the only budget that has been used.
+    pub fn figures(&self) -> Figures {
+        let all = self.ledger.figures(self.wall_at_start + self.elapsed);
+        all.map(|it| it.1)
+            .find(|it| *it != Figures::default())
+            .unwrap_or_default()
+    }
+
+    /// Used and held, in whole units.
+    pub fn usage(&self) -> (u64, u64) {
+        let figures = self.figures();
+        (figures.used.whole_units(), figures.held.whole_units())
     }
 
     pub fn offer(&mut self, proxy: usize, request: &PlainRequest) {
@@ -146,6 +237,7 @@ impl Fleet {
                 }
             };
             self.collect(index);
+            self.retire_drained(index);
         }
         self.elapsed = end;
     }
@@ -155,7 +247,10 @@ impl Fleet {
             .workers
             .iter_mut()
             .for_each(|worker| *worker = None);
-        self.events.retain(|_, event| event.0 != proxy);
+        // Its calls may still reach the ledger.
+        self.events
+            .retain(|_, event| event.0 != proxy || matches!(event.1, Event::AtLedger { .. }));
+        self.held.retain(|held, _| held.0 != proxy);
     }
 
     fn happen(&mut self) -> usize {
@@ -164,7 +259,8 @@ impl Fleet {
         proxy.elapsed = self.elapsed;
         match event {
             Event::AtLedger { worker, id, body } => {
-                let body = self.ledger.handle(&body, NEW_YEAR + self.elapsed).unwrap();
+                let now = self.wall_at_start + self.elapsed;
+                let body = (!self.is_ledger_down).then(|| self.ledger.handle(&body, now).unwrap());
                 self.transmit(index, || Event::AtProxy {
                     worker,
                     id,
@@ -174,11 +270,12 @@ impl Fleet {
             Event::AtProxy { worker, id, body } => {
                 let now = proxy.now();
                 if let Some(limiter) = &mut proxy.workers[worker] {
-                    limiter.handle_ledger_reply(now, id, Some(&body));
+                    limiter.handle_ledger_reply(now, id, body.as_deref());
                     proxy.follow_up(worker);
                 }
             }
-            Event::Finish(open) => {
+            Event::Finish(open, place) => {
+                self.served[place].response = Some(self.response.clone());
                 self.in_flight -= 1;
                 proxy.finish(open, &self.response);
             }
@@ -208,9 +305,18 @@ impl Fleet {
         match verdict {
             Ok(open) => {
                 self.admitted.push((self.elapsed, proxy));
+                let first = open.admission.limits().next().unwrap();
+                self.served.push(Served {
+                    reserved: first.cost,
+                    response: None,
+                });
                 self.in_flight += 1;
                 self.peak_in_flight = self.peak_in_flight.max(self.in_flight);
-                self.schedule(self.service, proxy, Event::Finish(open));
+                self.schedule(
+                    self.service,
+                    proxy,
+                    Event::Finish(open, self.served.len() - 1),
+                );
             }
             Err(refusal) => self.refused.push(refusal),
         }

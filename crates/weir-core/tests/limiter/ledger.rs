@@ -121,10 +121,13 @@ fn items_applied_together_get_the_answers_that_they_would_get_one_by_one() {
                     let mut alone = Draft::new(singly.as_deref(), now);
                     let answers = [draft.apply(item).unwrap(), alone.apply(item).unwrap()];
                     assert_eq!(wire::encode(&answers[..1]), wire::encode(&answers[1..]));
-                    singly = alone.finish().map(|write| write.record);
+                    singly = alone.finish().map(|write| write.record).or(singly);
                 }
-                together = draft.finish().map(|write| write.record);
-                assert_eq!(together, singly, "{kind}");
+                together = draft.finish().map(|write| write.record).or(together);
+                let figures = |record: &Option<Vec<u8>>| {
+                    weir_ledger_core::figures(record.as_deref()?, now).ok()
+                };
+                assert_eq!(figures(&together), figures(&singly), "{kind}");
             }
         }
     }

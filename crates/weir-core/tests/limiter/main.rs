@@ -3,7 +3,9 @@
 mod budgets;
 mod costs;
 mod fleet;
+mod fleet_counts;
 mod fleet_rig;
+mod fleet_week;
 mod healthy;
 mod keys;
 mod ledger;
