@@ -1,7 +1,10 @@
 import { defineConfig } from "vite";
+import { manual } from "./tools/manual.ts";
+import { modules } from "./tools/modules.ts";
 
 export default defineConfig({
   base: "./",
+  plugins: [modules(), manual()],
   build: {
     // The first to have `light-dark()`. Its stand-in for older browsers ignores the theme button.
     target: ["chrome123", "firefox125", "safari17.5"],

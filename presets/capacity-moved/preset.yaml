@@ -10,6 +10,6 @@ variants:
   - { slug: adaptive, role: cure, label: Adaptive limit, policy: adaptive }
   - { slug: breaker, label: Breaker, policy: breaker }
 sliders:
-  - { label: Workers left, file: scenario, after: ["faults:", "pool:"], min: 2, max: 40, step: 2 }
-  - { label: Demand, file: scenario, after: "poisson:", unit: /s, min: 100, max: 1000, step: 50 }
-  - { label: Static limit, file: policy, after: "rate:", unit: /s, min: 200, max: 1000, step: 20 }
+  - { label: Workers left, file: scenario, path: faults.0.pool, min: 2, max: 40, step: 2 }
+  - { label: Demand, file: scenario, path: callers.callers.arrivals.poisson, min: 100, max: 1000, step: 50 }
+  - { label: Static limit, file: policy, path: limits.service.token_bucket.rate, min: 200, max: 1000, step: 20 }

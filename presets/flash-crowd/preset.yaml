@@ -8,6 +8,6 @@ variants:
   - { slug: same-time, role: trap, label: All told the same time, policy: same-time }
   - { slug: spread, role: cure, label: Times spread out, policy: spread }
 sliders:
-  - { label: Crowd, file: scenario, after: "size:", min: 100, max: 3000, step: 100 }
-  - { label: Attempts each, file: scenario, after: "attempts:", min: 1, max: 10, step: 1 }
-  - { label: Limit, file: policy, after: "rate:", unit: /s, min: 50, max: 500, step: 10 }
+  - { label: Crowd, file: scenario, path: callers.crowd.arrivals.burst.size, min: 100, max: 3000, step: 100 }
+  - { label: Attempts each, file: scenario, path: callers.crowd.retry.attempts, min: 1, max: 10, step: 1 }
+  - { label: Limit, file: policy, path: limits.tickets.token_bucket.rate, min: 50, max: 500, step: 10 }

@@ -9,5 +9,5 @@ variants:
   - { slug: pace, role: cure, label: Pace under its limit, policy: pace }
   - { slug: back-off, label: Back off on its behalf, policy: back-off }
 sliders:
-  - { label: Batch, file: scenario, after: "size:", min: 100, max: 1000, step: 50 }
-  - { label: Pace, file: policy, after: "rate:", unit: /s, min: 20, max: 80, step: 1 }
+  - { label: Batch, file: scenario, path: callers.batch.arrivals.burst.size, min: 100, max: 1000, step: 50 }
+  - { label: Pace, file: policy, path: limits.partner.leaky_bucket.rate, min: 20, max: 80, step: 1 }

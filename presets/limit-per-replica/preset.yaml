@@ -11,5 +11,5 @@ variants:
   - { slug: open, label: A fleet that fails open, policy: open }
   - { slug: closed, label: A fleet that fails closed, policy: closed }
 sliders:
-  - { label: Proxies, file: scenario, after: ["proxies:", "count:"], min: 1, max: 20, step: 1 }
-  - { label: Demand, file: scenario, after: "poisson:", unit: /s, min: 50, max: 1200, step: 50 }
+  - { label: Proxies, file: scenario, path: proxies.count, min: 1, max: 20, step: 1 }
+  - { label: Demand, file: scenario, path: callers.callers.arrivals.poisson, min: 50, max: 1200, step: 50 }

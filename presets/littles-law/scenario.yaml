@@ -4,8 +4,10 @@ callers:
   - name: callers
     count: 500
     arrivals: { steady: 100/s }
+    timeout: 4s
 
 upstream:
+  pool: 120
   # One second, on average.
   service: { min: 800ms, max: 1200ms }
 

@@ -10,5 +10,5 @@ variants:
   - { slug: fair, role: cure, label: A fair queue, policy: fair }
   - { slug: per-tenant, label: Limits for each tenant and user, policy: per-tenant }
 sliders:
-  - { label: Noisy tenant, file: scenario, after: ["name: noisy", "poisson:"], unit: /s, min: 0, max: 3000, step: 50 }
-  - { label: Quiet tenant, file: scenario, after: ["name: quiet", "poisson:"], unit: /s, min: 5, max: 100, step: 5 }
+  - { label: Noisy tenant, file: scenario, path: callers.noisy.arrivals.poisson, min: 0, max: 3000, step: 50 }
+  - { label: Quiet tenant, file: scenario, path: callers.quiet.arrivals.poisson, min: 5, max: 100, step: 5 }

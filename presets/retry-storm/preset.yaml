@@ -11,5 +11,5 @@ variants:
   - { slug: bounded, label: Three retries for each request, policy: limit, retry: bounded }
   - { slug: no-retries, label: No retries, policy: limit, retry: none }
 sliders:
-  - { label: Surge, file: scenario, after: ["name: surge", "steady:"], unit: /s, min: 0, max: 1200, step: 50 }
-  - { label: Limit, file: policy, after: "rate:", unit: /s, min: 1800, max: 3000, step: 50 }
+  - { label: Surge, file: scenario, path: callers.surge.arrivals.steady, min: 0, max: 1200, step: 50 }
+  - { label: Limit, file: policy, path: limits.service.token_bucket.rate, min: 1800, max: 3000, step: 50 }

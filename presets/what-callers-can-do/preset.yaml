@@ -12,5 +12,5 @@ variants:
   - { slug: budget, label: A retry budget, policy: limit, retry: budget }
   - { slug: throttle, label: Self-throttling, policy: limit, retry: throttle }
 sliders:
-  - { label: Jobs on each tick, file: scenario, after: "size:", min: 200, max: 4000, step: 100 }
-  - { label: Limit, file: policy, after: "rate:", unit: /s, min: 50, max: 600, step: 10 }
+  - { label: Jobs on each tick, file: scenario, path: callers.jobs.arrivals.burst.size, min: 200, max: 4000, step: 100 }
+  - { label: Limit, file: policy, path: limits.service.token_bucket.rate, min: 50, max: 600, step: 10 }

@@ -11,5 +11,5 @@ variants:
   - { slug: token, label: Token bucket, policy: token }
   - { slug: leaky, label: Leaky bucket, policy: leaky }
 sliders:
-  - { label: The burst starts at, file: scenario, after: "start:", unit: s, min: 1, max: 7, step: 0.25 }
-  - { label: Size of the burst, file: scenario, after: "size:", min: 50, max: 600, step: 10 }
+  - { label: The burst starts at, file: scenario, path: callers.script.start, min: 1, max: 7, step: 0.25 }
+  - { label: Size of the burst, file: scenario, path: callers.script.arrivals.burst.size, min: 50, max: 600, step: 10 }

@@ -9,5 +9,5 @@ variants:
   - { slug: requests, role: trap, label: Count requests, policy: requests }
   - { slug: shards, role: cure, label: Charge by shards, policy: shards }
 sliders:
-  - { label: Shards in a wide query, file: scenario, after: ["name: wide", "cost:"], min: 1, max: 128, step: 1 }
-  - { label: Shard budget, file: policy, after: ["name: shards", "rate:"], unit: /h, min: 5000, max: 70000, step: 1000 }
+  - { label: Shards in a wide query, file: scenario, path: callers.wide.cost, min: 1, max: 128, step: 1 }
+  - { label: Shard budget, file: policy, path: limits.shards.token_bucket.rate, min: 5000, max: 70000, step: 1000 }

@@ -10,7 +10,9 @@ try {
   await import("./engine/wasm");
   const { App, openFirstView } = await import("./app/App");
   await openFirstView();
+  root.replaceChildren();
   render(<App />, root);
 } catch (error) {
+  root.replaceChildren();
   render(<Notice>The playground could not start: {messageOf(error)}</Notice>, root);
 }

@@ -3,66 +3,78 @@ import {
   editor,
   expect,
   expectAccessible,
-  exported,
-  figure,
+  expectText,
   open,
+  openOwn,
   region,
-  settled,
   test,
   write,
 } from "./fixtures";
 import { bucket, MARKUP, steady } from "./samples";
 
-async function compare(page, a, b, scenario = steady()) {
-  await open(page, "littles-law");
-  await write(page, scenario, "Scenario");
-  await write(page, b, "Policy B");
-  await write(page, a, "Policy A");
-  await settled(page);
+const POLICY = `name: shop
+headers: none
+keys:
+  tenant: { header: x-tenant, show: true }
+limits:
+  - name: api
+    per: [tenant, ip]
+    token_bucket:
+      burst: 1
+      rate: 10/s
+    shadow: false
+    queue:
+      wait: 2s
+`;
+
+const SCENARIO = `duration: 20s
+callers:
+  - name: a
+    retry: openai
+    arrivals:
+      steady: 1/s
+    timeout: 2s
+`;
+
+/** Slowly enough for a list to open before each Enter, which keeps the line's indentation. */
+async function typeByKey(page, text: string) {
+  let indent = 0;
+  for (const line of text.split("\n")) {
+    for (; indent > line.search(/\S|$/); indent--) await page.keyboard.press("Backspace");
+    await page.keyboard.type(line.slice(indent));
+    indent = line.search(/\S|$/);
+    if (line === "") return;
+    await page.waitForTimeout(250);
+    await page.keyboard.press("Enter");
+  }
 }
 
-test("any two policies are compared on the same arrivals, and exported", async ({ page }) => {
-  await compare(page, bucket(25), bucket(50));
-  await expect(figure(page, "Side A", "Served")).toHaveText("25%");
-  await expect(figure(page, "Side B", "Served")).toHaveText("50%");
-  await expect(region(page, "Side A")).toContainText("Edited");
-
-  expect(await exported(page, "policy-b.yaml")).toEqual(bucket(50));
-  expect(await exported(page, "scenario.yaml")).toEqual(steady());
-  expect(await exported(page, "envoy-a.yaml")).toMatch(/wasm\.v3\.Wasm[\s\S]*25\/s/);
-  const results = JSON.parse(await exported(page, "results-a.json"));
-  expect(results.summary.callers).toMatchObject({ requests: 1000, served: 250 });
-
-  await page.getByLabel("Callers retry on side A").selectOption("curl");
-  await expect(figure(page, "Side A", "Amplification")).not.toHaveText("1×");
-  await expect(figure(page, "Side B", "Amplification")).toHaveText("1×");
-
-  await button(page, "Reset").click();
-  await expect(region(page, "Side A")).toContainText("The trap");
+test("a policy and a scenario typed key by key are what was typed", async ({ page }) => {
+  await openOwn(page, { scenario: steady() });
+  for (const [name, text] of Object.entries({ "Policy A": POLICY, Scenario: SCENARIO })) {
+    await editor(page, name).press("ControlOrMeta+a");
+    await page.keyboard.press("Backspace");
+    await typeByKey(page, text);
+    await expectText(page, name, text);
+  }
+  await expect(page.locator(".problems button")).toHaveCount(0);
 });
 
-test("either side can be any variant of the preset", async ({ page }) => {
-  await open(page, "window-edge");
-  const cure = await page.getByLabel("Policy of side B").inputValue();
-  await page.getByLabel("Policy of side A").selectOption(cure);
-  await expect(editor(page)).toContainText("sliding_window");
-  await settled(page);
-  const [a, b] = await page.locator(".side .figures").allInnerTexts();
-  expect(a).toEqual(b);
+test("Tab takes a completion, and Enter takes one that was chosen", async ({ page }) => {
+  await page.goto("#/try");
+  for (const keys of [["Tab"], ["ArrowDown", "Enter"]]) {
+    await write(page, "");
+    await page.keyboard.type("limi");
+    await expect(page.locator(".cm-completionLabel")).toHaveText(["limits"]);
+    // A list ignores keys for a moment after it opens.
+    await page.waitForTimeout(200);
+    for (const key of keys) await page.keyboard.press(key);
+    await expectText(page, "Policy A", "limits: ");
+  }
 });
 
-test("a slider edits the text, and the text moves the slider", async ({ page }) => {
-  await open(page, "retry-storm");
-  const limit = page.getByRole("slider", { name: "Limit" });
-  await limit.fill("3000");
-  await expect(editor(page)).toContainText("rate: 3000/s");
-  await expect(figure(page, "Side A", "Admitted")).toHaveText(/^2,3\d\d\/s$/);
-  await write(page, bucket(2500));
-  await expect(limit).toHaveValue("2500");
-});
-
-test("a broken policy shows each error in place and keeps the last result", async ({ page }) => {
-  await compare(page, bucket(25), bucket(50));
+test("a broken policy shows each error in place", async ({ page }) => {
+  await open(page);
   await write(
     page,
     "# café 🌊\nlimits:\n  - name: a\n    token_bucket: { rate: soon, brust: 1 }\n",
@@ -70,21 +82,28 @@ test("a broken policy shows each error in place and keeps the last result", asyn
   await expect(page.locator(".cm-lintRange-error")).toHaveText(["soon", "brust"]);
   await expect(page.locator(".problems").first()).toContainText(/Line 4:.*did you mean burst/);
   await expect(region(page, "Side A")).toContainText("Policy A has errors");
-  await expect(figure(page, "Side A", "Served")).toHaveText("25%");
   await expectAccessible(page);
-
   await button(page, "Export").click();
   await expect(page.getByRole("button", { name: "envoy-a.yaml" })).toBeDisabled();
-  await page.keyboard.press("Escape");
+});
 
-  await write(page, bucket(10));
-  await expect(figure(page, "Side A", "Served")).toHaveText("10%");
-  await write(page, "duration: forever", "Scenario");
-  await expect(page.getByRole("alert").first()).toContainText("The scenario has errors");
+test("fields and clients explain themselves, and the manual is at hand", async ({ page }) => {
+  await openOwn(page, { policyA: bucket(5), scenario: SCENARIO });
+  await expect(region(page, "Settings")).toContainText("Ctrl-Space");
+  await editor(page).getByText("burst:").hover();
+  await expect(page.locator(".cm-help")).toContainText(/\w+ \w+/);
+  const line = editor(page, "Scenario").locator(".cm-line", { hasText: "openai" });
+  await line.hover({ position: { x: 105, y: 9 } });
+  await expect(page.locator(".cm-help")).toContainText("above 2 minutes");
+
+  await page.goto(await page.getByRole("link", { name: "Reference" }).getAttribute("href"));
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText("Scenarios");
+  await page.getByRole("main").getByRole("link", { name: "policy" }).first().click();
+  await expect(page.locator(":target")).toHaveText("Values");
 });
 
 test("completion offers the fields and values that fit at the cursor", async ({ page }) => {
-  await open(page, "littles-law");
+  await open(page);
   const offered = page.locator(".cm-completionLabel");
   const complete = async (text, file?) => {
     await write(page, text, file);
@@ -109,21 +128,10 @@ test("markup in names stays text", async ({ page }) => {
     "    arrivals",
     `    request: { path: "/${MARKUP}" }\n    arrivals`,
   );
-  await compare(page, bucket(25), bucket(50), scenario);
+  await openOwn(page, { policyA: bucket(25), scenario });
   await button(page, "Inspect a request").click();
   await expect(region(page, "One request")).toContainText(MARKUP);
   await write(page, broken);
   await expect(page.locator(".problems").first()).toContainText(MARKUP);
   await expect(page.locator("main img:not(.cm-widgetBuffer)")).toHaveCount(0);
-});
-
-test("a huge scenario shows its progress and can be cancelled", async ({ page }) => {
-  await open(page, "littles-law");
-  await write(page, steady("crowd", "30d").replace("100/s", "100000/s"), "Scenario");
-  for (const name of ["Side A", "Side B"]) {
-    await region(page, name).getByRole("button", { name: "Cancel" }).click();
-    await expect(region(page, name)).toContainText("The run was cancelled");
-  }
-  await write(page, steady(), "Scenario");
-  await expect(region(page, "Side B")).toContainText("of 1k");
 });

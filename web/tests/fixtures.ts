@@ -1,11 +1,12 @@
 import { readFile } from "node:fs/promises";
+import { deflateSync } from "node:zlib";
 import AxeBuilder from "@axe-core/playwright";
 import { test as base, expect, type Page } from "@playwright/test";
 import { preview } from "vite";
 
 export { expect };
 
-export const test = base.extend<object, { site: string }>({
+export const test = base.extend<{ tolerates: RegExp }, { site: string }>({
   /** The built site as plain files, on a free port and not at the root. */
   site: [
     // biome-ignore lint/correctness/noEmptyPattern: Playwright reads a fixture's needs from this pattern.
@@ -24,28 +25,27 @@ export const test = base.extend<object, { site: string }>({
 
   baseURL: ({ site }, use) => use(site),
 
+  /** Tests of faults set this, for the replies and console errors that they expect. */
+  tolerates: [/^$/, { option: true }],
+
   /** Every test fails on a console error, a failed request or a request that is not for a file. */
-  context: async ({ context, site }, use) => {
+  context: async ({ context, tolerates }, use) => {
     const faults: string[] = [];
     context.on("console", (message) => {
       if (["error", "warning"].includes(message.type())) faults.push(message.text());
     });
     context.on("weberror", (error) => faults.push(String(error.error().stack)));
-    context.on("dialog", (dialog) =>
-      dialog.type() === "beforeunload"
-        ? dialog.accept()
-        : faults.push(`dialog: ${dialog.message()}`),
-    );
+    context.on("dialog", (dialog) => faults.push(`dialog: ${dialog.message()}`));
     context.on(
       "response",
       (response) => response.status() < 400 || faults.push(`failed: ${response.url()}`),
     );
     context.on("request", (request) => {
-      const isFile = request.url().startsWith(site) && !request.url().includes("?");
+      const isFile = /^http:\/\/127\.0\.0\.1:\d+\/[^?]*$/.test(request.url());
       if (!isFile || request.method() !== "GET") faults.push(`sent: ${request.url()}`);
     });
     await use(context);
-    expect(faults).toEqual([]);
+    expect(faults.filter((fault) => !tolerates.test(fault))).toEqual([]);
   },
 });
 
@@ -59,15 +59,40 @@ export async function settled(page: Page) {
   await expect(region(page, "Summary").locator("table")).toHaveCount(2);
 }
 
-export async function open(page: Page, preset = "") {
-  await page.goto(preset && `#/${preset}`);
-  await expect(page.locator(`.presets [href^="#/${preset}"][aria-current]`)).toBeVisible();
+export async function open(page: Page, subject = "service") {
+  await page.goto(`#/${subject}`);
+  await expect(page.locator(`.presets [href="#/${subject}"][aria-current]`)).toBeVisible();
+  await settled(page);
+}
+
+export function linkTo(format: number, value: unknown) {
+  return `#share=${format}.${deflateSync(JSON.stringify(value)).toString("base64url")}`;
+}
+
+/** Opens a workspace that has these parts, and the starting values for the rest. */
+export async function openOwn(page: Page, workspace: object, view = "service") {
+  await page.goto(linkTo(2, { view, workspace }));
+  await page.waitForURL(`**/#/${view}`);
+  if (view === "service") await settled(page);
+}
+
+export async function makeMine(page: Page, preset: string) {
+  await open(page, preset);
+  await button(page, "Make this mine").click();
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText("Your service");
   await settled(page);
 }
 
 export async function presetSlugs(page: Page) {
-  const links = page.getByRole("navigation", { name: "Presets" }).getByRole("link");
+  const links = page.locator(".presets a:not(:first-child)");
   return links.evaluateAll((all) => all.map((link) => link.getAttribute("href").slice(2)));
+}
+
+/** Waits until an editor holds exactly this text. */
+export async function expectText(page: Page, name: string, text: string) {
+  await editor(page, name).scrollIntoViewIfNeeded();
+  const lines = editor(page, name).locator(".cm-line");
+  await expect.poll(async () => (await lines.allTextContents()).join("\n")).toEqual(text);
 }
 
 export async function write(page: Page, text: string, file?: string) {
@@ -111,4 +136,24 @@ export async function expectNoSidewaysScroll(page: Page) {
       .map((element) => element.ariaLabel ?? element.tagName),
   );
   expect(overflow).toEqual([]);
+}
+
+/** No name, title or figure is cut short, or broken inside a word. */
+export async function expectWholeWords(page: Page) {
+  const broken = await page.evaluate(() =>
+    [...document.querySelectorAll("h2, h3, th, dt, dd b, .budget b")].flatMap((element) => {
+      const isCut = element.scrollWidth > element.clientWidth + 1 && element.clientWidth > 0;
+      const words = [...element.childNodes].flatMap((node) =>
+        node instanceof Text ? [...node.data.matchAll(/\w+/g)].map((word) => ({ node, word })) : [],
+      );
+      const isSplit = words.some(({ node, word }) => {
+        const range = new Range();
+        range.setStart(node, word.index);
+        range.setEnd(node, word.index + word[0].length);
+        return range.getClientRects().length > 1;
+      });
+      return isCut || isSplit ? [element.textContent] : [];
+    }),
+  );
+  expect(broken).toEqual([]);
 }

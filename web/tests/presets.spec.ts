@@ -1,14 +1,18 @@
 import { readdirSync } from "node:fs";
 import {
   button,
+  editor,
   expect,
   expectAccessible,
   expectNoSidewaysScroll,
+  expectWholeWords,
+  figure,
   open,
   presetSlugs,
   region,
   settled,
   test,
+  write,
 } from "./fixtures";
 
 const slugs = readdirSync("../presets", { withFileTypes: true })
@@ -28,20 +32,25 @@ for (const slug of slugs) {
     await expect(region(page, "Side A")).toContainText("The trap");
     await expect(region(page, "Side B")).toContainText("The cure");
     await expect(page.getByRole("alert")).toHaveCount(0);
-    await expect(page.locator(".slider input:disabled")).toHaveCount(0);
+    await expect(region(page, "Sliders").getByRole("slider").nth(1)).toBeVisible();
     await expect(region(page, "Load").locator("canvas")).toHaveCount(2);
     const [trap, cure] = await page.locator(".side .figures").allInnerTexts();
     expect(trap).not.toEqual(cure);
 
+    await page.setViewportSize({ width: 1280, height: 800 });
+    await expect(() => expectWholeWords(page)).toPass();
     await expectNoSidewaysScroll(page);
     await page.setViewportSize({ width: 360, height: 740 });
     await expect(() => expectNoSidewaysScroll(page)).toPass();
   });
 }
 
-test("the page opens on a preset that is already playing", async ({ page }) => {
+test("the page opens on your service, already playing", async ({ page }) => {
   await page.emulateMedia({ reducedMotion: "no-preference" });
-  await open(page);
+  await page.goto("");
+  await settled(page);
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText("Your service");
+  await expect(page.getByRole("alert")).toHaveCount(0);
   expect((await presetSlugs(page)).toSorted()).toEqual(slugs.toSorted());
   const before = await picture(page);
   await expect.poll(() => picture(page)).not.toEqual(before);
@@ -57,7 +66,7 @@ test("the page opens on a preset that is already playing", async ({ page }) => {
 });
 
 test("with reduced motion it opens on a still, and plays when asked", async ({ page }) => {
-  await open(page);
+  await open(page, "retry-storm");
   const time = page.getByRole("slider", { name: "Time" });
   const still = await time.inputValue();
   expect(Number(still)).toBeGreaterThan(0);
@@ -75,23 +84,50 @@ test("a preset opens at the same moment from a link and from another preset", as
   await expect(time).toHaveValue(direct);
 });
 
-test("a request is picked by pointer or keyboard and shows its exact reply", async ({ page }) => {
-  await open(page);
-  const inspector = region(page, "One request");
-  const canvas = page.locator("canvas.flow").first();
-  const { width } = await canvas.boundingBox();
-  await canvas.click({ position: { x: width * 0.3, y: 80 } });
-  await expect(inspector.locator(".journey")).toHaveCount(2);
-  await button(page, "Close").click();
+test("Little's law shows why its cure is better", async ({ page }) => {
+  await open(page, "littles-law");
+  const of = async (side, label) => Number.parseFloat(await figure(page, side, label).innerText());
+  expect(await of("Side B", "Served")).toBeGreaterThan(1.5 * (await of("Side A", "Served")));
+  expect(await of("Side B", "In flight")).toBeLessThan((await of("Side A", "In flight")) / 3);
+  await expect(figure(page, "Side B", "Wasted")).toHaveText("0");
+});
 
-  await button(page, "Inspect a request").press("Enter");
-  const first = inspector.locator("details").first();
-  await expect(first.locator("summary")).toContainText(/Refused\s*by service/);
-  await expect(first.locator(".reply")).toContainText(/HTTP 429[\s\S]*retry-after: \d/);
-  await expect(first.locator(".reply")).toContainText("violated-policies");
-  const story = await inspector.innerText();
-  await button(page, "Next request").press("Enter");
-  await expect(inspector).not.toHaveText(story, { useInnerText: true });
+test("an example is read-only, but for its sliders and variants", async ({ page }) => {
+  await open(page, "window-edge");
+  await write(page, "limits: []");
+  await expect(page.getByRole("alert")).toContainText("An example cannot be edited");
+  await expect(editor(page)).toContainText("fixed_window");
+
+  await page.getByLabel("Variant of side A").selectOption("sliding");
+  await expect(region(page, "Side A")).toContainText("The cure");
+  const [a, b] = await page.locator(".side .figures").allInnerTexts();
+  expect(a).toEqual(b);
+  await page.getByRole("slider", { name: "Size of the burst" }).fill("100");
+  await expect(editor(page, "Scenario")).toContainText("size: 100");
+  await expect(page.locator(".role")).toHaveCount(0);
+
+  await open(page);
+  await expect(editor(page)).toContainText("name: shop");
+});
+
+test("on a phone, a slider and its result are both in view", async ({ page }) => {
+  await page.setViewportSize({ width: 390, height: 844 });
+  await open(page, "retry-storm");
+  for (const side of ["Side A", "Side B"]) {
+    const result = figure(page, side, "Served");
+    await result.evaluate((element) => element.scrollIntoView({ block: "center" }));
+    await expect(result).toBeInViewport({ ratio: 1 });
+    await expect(page.getByRole("slider", { name: "Limit" })).toBeInViewport({ ratio: 1 });
+  }
+});
+
+test("the page says that it is loading", async ({ page }) => {
+  await page.route("**/*.wasm", async (route) => {
+    await expect(page.getByRole("status")).toContainText("Loading");
+    await route.continue();
+  });
+  await open(page);
+  await expect(page.getByText("Loading")).toHaveCount(0);
 });
 
 test("both themes are accessible", async ({ page }) => {

@@ -1,9 +1,9 @@
 import {
   button,
-  editor,
   expect,
   expectAccessible,
   expectNoSidewaysScroll,
+  expectWholeWords,
   region,
   test,
   write,
@@ -68,13 +68,14 @@ test("a stream keeps sending until it is stopped", async ({ page }) => {
 
 test("a cost is settled from the service's reply", async ({ page }) => {
   const costs =
-    "    cost: tokens\ncosts:\n  tokens: { response_json: [usage.total], learn: false }";
-  await tryPolicy(page, slow(100, costs));
+    "    cost: tokens\ncosts:\n  tokens: { response_json: [usage.total], estimate: 500, learn: false }";
+  await tryPolicy(page, slow(3000, costs));
   await page.getByText("Headers, claims").click();
   await page.getByLabel("Reply headers").fill("Content-Type: application/json");
-  await page.getByLabel("Reply body").fill(`{"text":"${MARKUP}","usage":{"total":64}}`);
+  await page.getByLabel("Reply body").fill(`{"text":"${MARKUP}","usage":{"total":900}}`);
   await button(page, "Send one").click();
-  await expect(region(page, "Budgets")).toContainText("36 of 100");
+  await expect(region(page, "Budgets")).toContainText("2,100 of 3,000");
+  await expect(page.locator(".checks")).toContainText("Reserved 500, charged 900");
   await expect(page.locator(".reply")).toContainText(MARKUP);
 });
 
@@ -85,10 +86,49 @@ test("a field that cannot be read is named, and nothing is sent", async ({ page 
   await expect(button(page, "Send one")).toBeDisabled();
 });
 
-test("the page opens the policy that its server offers", async ({ page }) => {
-  const body = `\ufeff${slow(42, "    sahdow: true\n")}`.replaceAll("\n", "\r\n");
-  await page.route("**/policy.yaml", (route) => route.fulfill({ body }));
-  await page.goto("");
-  await expect(editor(page)).toContainText("burst: 42");
-  await expect(page.locator(".cm-lintRange-error")).toHaveText("sahdow");
+test("an attribute is matched when it is spelled as the policy spells it", async ({ page }) => {
+  const attribute = 'metadata.filter_metadata["a.b"].plan';
+  const keys = `keys: { plan: { attribute: '${attribute}' } }`;
+  await tryPolicy(page, slow(3, `    match: { keys: { plan: free } }\n${keys}`));
+  await expect(region(page, "Budgets")).toContainText("No limit applies");
+  await page.getByText("Headers, claims").click();
+  for (const spelling of [attribute, "metadata.filter_metadata['a.b']['plan']"]) {
+    await page.getByLabel("Envoy attributes").fill(`${spelling}: paid`);
+    await expect(region(page, "Budgets")).toContainText("No limit applies");
+    await page.getByLabel("Envoy attributes").fill(`${spelling}:free`);
+    await expect(region(page, "Budgets")).toContainText("3 of 3");
+  }
+});
+
+test("a shadow is not marked as refusing, and each limit has its totals", async ({ page }) => {
+  await tryPolicy(page, slow(3, "    shadow: true\n"));
+  await button(page, "Send 10 at once").click();
+  await expect(region(page, "Verdicts")).toContainText("10 admitted, 0 refused");
+  await expect(page.locator(".checks .verdict")).toHaveText("Would refuse");
+  await expect(region(page, "Budgets")).toContainText("3 admitted, 7 would be refused");
+});
+
+test("verdicts of an earlier text say so, and another policy starts afresh", async ({ page }) => {
+  await tryPolicy(page, slow(3));
+  await button(page, "Send one").click();
+  await expect(region(page, "Verdicts")).not.toContainText("Out of date");
+  await write(page, slow(4));
+  await expect(region(page, "Verdicts")).toContainText("Out of date");
+  await button(page, "Use B").click();
+  await write(page, "limits: [");
+  await button(page, "Use A").click();
+  await expect(region(page, "Budgets")).toContainText("4 of 4");
+  await button(page, "Use B").click();
+  await expect(region(page, "Budgets")).not.toContainText("gate");
+  await expect(button(page, "Send one")).toBeDisabled();
+});
+
+test("a large budget leaves its name whole", async ({ page }) => {
+  await tryPolicy(page, slow(50_000_000).replace("gate", "monthly").replace("1/h", "1000000/h"));
+  await expect(region(page, "Budgets")).toContainText("50,000,000 of 50,000,000");
+  await button(page, "Send one").click();
+  for (const width of [1280, 390]) {
+    await page.setViewportSize({ width, height: 800 });
+    await expect(() => expectWholeWords(page)).toPass();
+  }
 });

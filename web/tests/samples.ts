@@ -27,3 +27,6 @@ const visits = (ip: string, count: number) =>
 
 /** Within one minute, one caller sends 30 requests and another 5. */
 export const accessLog = visits("192.0.2.1", 30) + visits("192.0.2.2", 5);
+
+/** Too long a run for any test to see its end. */
+export const endless = steady("crowd", "30d").replace("100/s", "100000/s");

@@ -1,6 +1,6 @@
-import { expect, test } from "@playwright/test";
-import { siteSize } from "./size";
+import { expect, test } from "./fixtures";
+import { firstResultSize } from "./size";
 
-test("the whole site is at most 800 kB gzipped", () => {
-  expect(siteSize()).toBeLessThanOrEqual(800_000);
+test("the first result needs at most 800 kB gzipped", async ({ page }) => {
+  expect(await firstResultSize(page)).toBeLessThanOrEqual(800_000);
 });

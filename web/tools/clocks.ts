@@ -40,8 +40,11 @@ export async function timed(page, act) {
 
 /** Lets `megabytes` see the workers' Wasm memory. */
 export function exposeMemory(context) {
-  const hook = `WebAssembly.Instance = new Proxy(WebAssembly.Instance, {
-    construct: (Instance, parts) => (self.instance = new Instance(...parts)) });`;
+  const hook = `for (const name of ["instantiate", "instantiateStreaming"]) {
+    const real = WebAssembly[name];
+    WebAssembly[name] = (...parts) =>
+      real(...parts).then((made) => ((self.instance = made.instance ?? made), made));
+  }`;
   return context.route("**/worker-*.js", async (route) => {
     const response = await route.fetch();
     await route.fulfill({ response, body: hook + (await response.text()) });

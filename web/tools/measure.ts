@@ -1,7 +1,16 @@
 /** Prints the figures in docs/playground.md. Run it on a quiet machine. */
 
-import { button, figure, open, presetSlugs, settled, test, write } from "../tests/fixtures";
-import { siteSize } from "../tests/size";
+import {
+  button,
+  figure,
+  makeMine,
+  open,
+  presetSlugs,
+  settled,
+  test,
+  write,
+} from "../tests/fixtures";
+import { firstResultSize } from "../tests/size";
 import { cpuTime, exposeMemory, keystroke, megabytes, show, timed } from "./clocks";
 import { groups, limits, writeLog } from "./inputs";
 
@@ -9,15 +18,32 @@ test.setTimeout(600_000);
 
 async function openStill(page) {
   await page.emulateMedia({ reducedMotion: "reduce" });
-  await open(page, "littles-law");
+  await open(page);
 }
 
-test("size", () => console.log(`site: ${(siteSize() / 1000).toFixed(0)} kB gzipped`));
+test("size", async ({ page }) => {
+  console.log(`first result: ${((await firstResultSize(page)) / 1000).toFixed(0)} kB gzipped`);
+});
+
+test("a sweep of each preset", async ({ page }) => {
+  await openStill(page);
+  for (const slug of await presetSlugs(page)) {
+    await open(page, slug);
+    const before = await cpuTime(page);
+    const wall = await button(page, "Sweep").evaluate(async (sweep: HTMLElement) => {
+      const started = performance.now();
+      sweep.click();
+      while (!document.querySelector(".curve circle")) await new Promise(requestAnimationFrame);
+      return performance.now() - started;
+    });
+    console.log(`${slug}, swept: ${show({ wall, cpu: (await cpuTime(page)) - before })}`);
+  }
+});
 
 test("edit to result", async ({ page }) => {
   await open(page);
   for (const slug of await presetSlugs(page)) {
-    await open(page, slug);
+    await makeMine(page, slug);
     console.log(`${slug}: ${show(await keystroke(page, "Scenario"))}`);
   }
 });

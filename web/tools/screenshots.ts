@@ -1,6 +1,6 @@
 /** Writes every view, in both themes and at phone width, to screenshots/. WEIR_LOG names a log. */
 
-import { button, open, presetSlugs, test, write } from "../tests/fixtures";
+import { button, editor, makeMine, open, presetSlugs, test, write } from "../tests/fixtures";
 import { accessLog } from "../tests/samples";
 
 const looks = {
@@ -21,13 +21,29 @@ for (const [look, options] of Object.entries(looks)) {
       }
     });
 
+    test("your service", async ({ page }) => {
+      await open(page);
+      await button(page, "Sweep").click();
+      await page.locator(".curve circle").first().waitFor();
+      await page.evaluate(() => scrollTo(0, 0));
+      await page.screenshot({ path: `screenshots/service-${look}.png`, fullPage: true });
+    });
+
     test("inspector and errors", async ({ page }) => {
-      await open(page, "flash-crowd");
-      await button(page, "Inspect a request").click();
+      await makeMine(page, "limit-per-replica");
       await write(page, "limits:\n  - name: a\n    token_bucket: { rate: soon, brust: 1 }\n    ");
-      await page.keyboard.press("Control+Space");
-      await page.locator(".cm-completionInfo").waitFor();
+      await button(page, "Inspect a request").click();
+      await editor(page).press("Control+Space");
+      await page.locator(".cm-completionLabel").first().waitFor();
       await page.screenshot({ path: `screenshots/inspector-${look}.png`, fullPage: true });
+    });
+
+    test("menus and the manual", async ({ page }) => {
+      await makeMine(page, "retry-storm");
+      await button(page, "Export").click();
+      await page.screenshot({ path: `screenshots/export-${look}.png` });
+      await page.goto("manual/scenarios.html");
+      await page.screenshot({ path: `screenshots/manual-${look}.png` });
     });
 
     test("replay", async ({ page }) => {

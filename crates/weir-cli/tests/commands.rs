@@ -390,6 +390,12 @@ fn simulate_prints_tables_or_json_and_says_what_is_wrong() {
     );
     assert_eq!(json["journeys"].as_array().unwrap().len(), 4);
 
+    let sweep = folder.succeeds("simulate ip shop --sweep steady=1..4 --points 4");
+    assert!(
+        sweep.contains("callers.shop.arrivals.steady") && sweep.contains("3/s"),
+        "{sweep}"
+    );
+    folder.fails("simulate ip shop --sweep rtae", "callers.shop.count");
     folder.fails("simulate ip typo", "did you mean `steady`?");
     folder.fails("simulate shop ip", "unknown field `duration`");
     folder.fails("simulate ip shop --retry boto", "did you mean `botocore`?");

@@ -39,10 +39,12 @@ impl Deployment {
 
     /// The bootstrap as YAML, under comments that name what it lacks.
     pub fn envoy_yaml(&self) -> String {
-        let mut notes = vec![format!(
-            "Envoy with Weir. It loads the filter from {:?}.",
-            self.options.filter
-        )];
+        let filter = &self.options.filter;
+        let mut notes = vec![
+            format!("Envoy with Weir. It loads the filter from {filter:?}. To run it:"),
+            format!("  weir export filter > {filter:?}"),
+            "  envoy -c THIS-FILE".to_owned(),
+        ];
         notes.extend(self.ledger_cluster().map(|_| {
             format!(
                 "Envoy's environment needs {DIGEST_KEY}, and {LEDGER_TOKEN} if the ledger has one."

@@ -34,6 +34,11 @@ pub fn parse(text: &str) -> Result<Policy, Vec<Diagnostic>> {
     weir_yaml::read(text, "policy", check::policy)
 }
 
+/// The segments of an Envoy attribute's path, written as it is in a key.
+pub fn attribute_path(text: &str) -> Option<Vec<String>> {
+    syntax::attribute_path(text).ok()
+}
+
 /// The JSON Schema of a policy.
 #[cfg(feature = "schema")]
 pub fn schema() -> serde_json::Value {

@@ -198,17 +198,16 @@ impl Response {
         }
     }
 
-    pub fn bare(status: u16, retry_after_seconds: Option<u64>) -> Self {
-        let header = |seconds: u64| {
-            (
-                "retry-after".to_owned(),
-                Template::new(&seconds.to_string()),
-            )
-        };
-        let headers = retry_after_seconds.map(header).into_iter().collect();
+    /// With `is_aws`, it states the time as an AWS service would too.
+    pub fn bare(status: u16, retry_after_seconds: Option<u64>, is_aws: bool) -> Self {
+        let header = |name: &str, value: u64| (name.to_owned(), Template::new(&value.to_string()));
+        let headers = retry_after_seconds.into_iter().flat_map(|seconds| {
+            let aws = is_aws.then(|| header("x-amz-retry-after", seconds * 1000));
+            [header("retry-after", seconds)].into_iter().chain(aws)
+        });
         Self::new(&ResponseForm {
             status,
-            headers,
+            headers: headers.collect(),
             body: None,
         })
     }

@@ -106,6 +106,11 @@ impl Upstream {
         std::mem::replace(&mut self.peaks, (self.in_flight, self.queued))
     }
 
+    /// The number in flight, integrated over microseconds.
+    pub fn in_flight_until(&self, now: Span) -> f64 {
+        self.usage.in_flight + (now - self.usage.until).0 as f64 * f64::from(self.in_flight)
+    }
+
     pub fn pool(&self) -> Option<u32> {
         self.health.pool
     }

@@ -8,13 +8,17 @@ mod live;
 mod problems;
 mod rehearsal;
 mod replay;
+mod sweep;
+mod text;
 
 pub use export::{envoy_configuration, policy_schema, scenario_schema};
 pub use flow::Flow;
-pub use live::{Budget, Call, Exchange, LiveProxy, Phase, Updates, check_call};
+pub use live::{Budget, CallForm, Exchange, LiveProxy, Phase, Updates, check_call};
 pub use problems::{check_policy, check_scenario};
-pub use rehearsal::{Rehearsal, presets, read_slider, write_slider};
+pub use rehearsal::{Rehearsal, clients, presets};
 pub use replay::{Log, LogReader, Replay, replay_clients};
+pub use sweep::{SweepPlan, sweep_knee};
+pub use text::{quantities, read_field, read_quantity, read_retries, write_field, write_retries};
 
 #[global_allocator]
 static ALLOCATOR: weir_alloc::Recycling = weir_alloc::Recycling;

@@ -50,6 +50,8 @@ pub struct ScenarioCheck {
     pub problems: Vec<Problem>,
     /// The ways of retrying that a side can choose from.
     pub retries: Vec<String>,
+    /// Whether its groups have no one way of retrying in common.
+    pub has_mixed_retries: bool,
 }
 
 #[wasm_bindgen]
@@ -58,7 +60,12 @@ pub fn check_scenario(text: &str) -> Result<Ts<ScenarioCheck>, JsError> {
         Ok(scenario) => (Vec::new(), scenario.retry_names()),
         Err(diagnostics) => (Problem::all(text, diagnostics), Vec::new()),
     };
-    Ok(ScenarioCheck { problems, retries }.into_ts()?)
+    let check = ScenarioCheck {
+        problems,
+        retries,
+        has_mixed_retries: weir_sim::scenario::has_mixed_retries(text),
+    };
+    Ok(check.into_ts()?)
 }
 
 pub(crate) fn policy(text: &str) -> Result<Policy, JsError> {

@@ -1,9 +1,11 @@
-//! The simulator, its presets and their sliders.
+//! The simulator, its presets and its clients.
 
 use serde::Serialize;
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
-use weir_sim::{Detail, Preset, Scenario, Simulation, Slider};
+use weir_sim::retry::CLIENTS;
+use weir_sim::sweep::SweepFigures;
+use weir_sim::{Detail, Preset, Scenario, Side, Simulation};
 
 use crate::js::list_to_js;
 use crate::problems;
@@ -13,16 +15,20 @@ pub fn presets() -> Result<Vec<Ts<Preset>>, JsError> {
     list_to_js(&weir_sim::presets())
 }
 
-/// The number in `text` that the slider stands for.
-#[wasm_bindgen]
-pub fn read_slider(slider: Ts<Slider>, text: &str) -> Result<Option<f64>, JsError> {
-    Ok(slider.to_rust()?.read(text))
+#[derive(Serialize, Tsify)]
+pub struct Client {
+    pub name: String,
+    pub about: String,
 }
 
-/// `text` with the slider's number changed, if it has one.
+/// The ways of retrying that every scenario can name.
 #[wasm_bindgen]
-pub fn write_slider(slider: Ts<Slider>, text: &str, value: f64) -> Result<Option<String>, JsError> {
-    Ok(slider.to_rust()?.write(text, value))
+pub fn clients() -> Result<Vec<Ts<Client>>, JsError> {
+    let clients = CLIENTS.iter().map(|client| Client {
+        name: client.name.into(),
+        about: client.about.into(),
+    });
+    list_to_js(&clients.collect::<Vec<_>>())
 }
 
 #[derive(Serialize, Tsify)]
@@ -37,20 +43,20 @@ pub struct Step {
 #[wasm_bindgen]
 pub struct Rehearsal(Simulation);
 
+impl From<Simulation> for Rehearsal {
+    fn from(simulation: Simulation) -> Self {
+        Self(simulation)
+    }
+}
+
 #[wasm_bindgen]
 impl Rehearsal {
-    /// With `retry`, every group of callers retries in the way of that name.
     #[wasm_bindgen(constructor)]
-    pub fn new(policy: &str, scenario: &str, retry: Option<String>) -> Result<Self, JsError> {
-        let mut scenario = Scenario::parse(scenario).map_err(problems::thrown)?;
-        if let Some(retry) = retry {
-            scenario = scenario
-                .with_retry(&retry)
-                .map_err(|error| JsError::new(&error.to_string()))?;
-        }
+    pub fn new(policy: &str, scenario: &str, side: Ts<Side>) -> Result<Self, JsError> {
+        let scenario = Scenario::parse(scenario).map_err(problems::thrown)?;
         Ok(Self(Simulation::new(
             &problems::policy(policy)?,
-            &scenario,
+            &scenario.on_side(side.to_rust()?),
             Detail::default(),
         )))
     }
@@ -69,6 +75,11 @@ impl Rehearsal {
             },
         };
         Ok(step.into_ts()?)
+    }
+
+    /// Ends the run of one point of a sweep.
+    pub fn figures(self) -> Result<Ts<SweepFigures>, JsError> {
+        Ok(SweepFigures::from(&self.0.finish()).into_ts()?)
     }
 
     /// The outcome, packed for its trip from the worker to a [`crate::Flow`].

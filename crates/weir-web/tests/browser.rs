@@ -9,7 +9,7 @@ use wasm_bindgen::{JsCast, JsValue};
 use wasm_bindgen_test::{wasm_bindgen_test, wasm_bindgen_test_configure};
 use web_sys::{CanvasRenderingContext2d, HtmlCanvasElement};
 use weir_core::{PlainRequest, PlainResponse};
-use weir_web::{Call, Exchange, Flow, LiveProxy, Phase, Rehearsal};
+use weir_web::{CallForm, Exchange, Flow, LiveProxy, Phase, Rehearsal};
 
 wasm_bindgen_test_configure!(run_in_browser);
 
@@ -25,7 +25,35 @@ fn live_proxy(policy: &str) -> LiveProxy {
     LiveProxy::new(policy, 1_800_000_000.0, &[7; 16]).unwrap()
 }
 
-fn send(proxy: &mut LiveProxy, at: f64, call: &Call) {
+fn form(request: PlainRequest, response: PlainResponse) -> CallForm {
+    let lines = |pairs: Vec<(String, String)>| {
+        let lines = pairs
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}\n"));
+        lines.collect::<String>()
+    };
+    CallForm {
+        method: request.method,
+        path: request.path,
+        ip: request.ip.map_or("192.0.2.1".into(), |ip| ip.to_string()),
+        host: request.host,
+        route: request.route.unwrap_or_default(),
+        peer: request.peer.unwrap_or_default(),
+        headers: lines(request.headers),
+        claims: lines(request.claims),
+        attributes: lines(request.attributes),
+        status: response.status.to_string(),
+        milliseconds: "0".into(),
+        reply_headers: lines(response.headers),
+        body: String::new(),
+    }
+}
+
+fn plain() -> CallForm {
+    form(PlainRequest::default(), PlainResponse::default())
+}
+
+fn send(proxy: &mut LiveProxy, at: f64, call: &CallForm) {
     proxy.send(at, call.into_ts().unwrap()).unwrap();
 }
 
@@ -59,15 +87,7 @@ fn the_recorded_sequence_gives_its_verdicts() {
     ) in steps.into_iter().enumerate()
     {
         let at = number as f64 / 100.0;
-        send(
-            &mut proxy,
-            at,
-            &Call {
-                request,
-                response,
-                ..Call::default()
-            },
-        );
+        send(&mut proxy, at, &form(request, response));
         let reply = advance(&mut proxy, at).remove(0).reply.unwrap();
         let problem: Value = serde_json::from_str(&reply.body).unwrap_or_default();
         let quotas = reply.headers.iter().filter(|(name, _)| name == "ratelimit");
@@ -96,9 +116,9 @@ fn a_seed_gives_the_same_outcome_as_it_does_natively() {
 fn waiters_get_their_turn_or_their_refusal_on_time_across_a_reload() {
     let policy = "limits: [{ name: one, concurrency: { limit: 1 }, queue: { wait: 3s } }]";
     let mut proxy = live_proxy(policy);
-    let slow = Call {
-        takes: 2.0,
-        ..Call::default()
+    let slow = CallForm {
+        milliseconds: "2000".into(),
+        ..plain()
     };
     send(&mut proxy, 0.0, &slow);
     send(&mut proxy, 0.0, &slow);
@@ -125,7 +145,7 @@ fn a_fleet_limit_holds_without_a_ledger() {
            limits: [{ name: day, fixed_window: { limit: 3, window: 1d } }] }",
     );
     for second in 0..5 {
-        send(&mut proxy, second.into(), &Call::default());
+        send(&mut proxy, second.into(), &plain());
     }
     let replies = advance(&mut proxy, 10.0)
         .into_iter()
@@ -153,7 +173,7 @@ fn a_problem_is_placed_as_an_editor_counts() {
 fn a_request_is_drawn_where_it_can_be_picked() {
     let scenario =
         "{ duration: 26s, callers: [{ name: a, start: 10s, arrivals: { burst: { size: 1 } } }] }";
-    let mut rehearsal = Rehearsal::new("limits: []", scenario, None).unwrap();
+    let mut rehearsal = Rehearsal::new("limits: []", scenario, from_json(json!("a"))).unwrap();
     assert_eq!(to_json(rehearsal.advance(100_000).unwrap())["done"], true);
     let mut flow = Flow::new(&rehearsal.finish().unwrap(), false).unwrap();
 
@@ -188,6 +208,6 @@ fn a_request_is_drawn_where_it_can_be_picked() {
         before.0 < 150.0 && after.0 > 150.0,
         "it passes the gate when it is sent"
     );
-    assert_eq!(flow.pick(9.5, before.0, before.1), Some(0));
+    assert_eq!(flow.pick(9.5, before.0, before.1), Some(vec![0, 0]));
     assert_eq!(flow.pick(10.5, before.0, before.1), None);
 }

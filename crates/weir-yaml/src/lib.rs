@@ -24,6 +24,7 @@
 
 mod collections;
 mod diagnostic;
+pub mod edit;
 mod errors;
 mod node;
 mod parse;

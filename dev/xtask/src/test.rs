@@ -23,7 +23,7 @@ pub enum Stage {
     Envoy,
     /// wasm-pack test in headless Chromium
     Wasm,
-    /// The built page in headless Chromium
+    /// The built page in headless Chromium and Firefox, beside `weir`, Envoy and real clients
     Web,
 }
 
@@ -41,14 +41,20 @@ impl Stage {
                 Tool::WasmPack,
                 Tool::Chromium,
             ],
-            Self::Web => &[Tool::Chromium],
+            Self::Web => &[
+                Tool::Chromium,
+                Tool::Firefox,
+                Tool::Envoy,
+                Tool::PythonClients,
+                Tool::GoClient,
+            ],
         }
     }
 
     fn parts(self) -> &'static [Part] {
         match self {
-            Self::Lint | Self::Web => &[Part::Page],
-            Self::Native | Self::Envoy => &[Part::Filter, Part::Page],
+            Self::Lint => &[Part::Page],
+            Self::Native | Self::Envoy | Self::Web => &[Part::Filter, Part::Page],
             Self::Wasm => &[],
         }
     }
@@ -85,7 +91,7 @@ pub fn run(
             Stage::Native => native(workspace, envoy, args),
             Stage::Envoy => in_envoy(workspace, envoy, args),
             Stage::Wasm => wasm(workspace, args),
-            Stage::Web => workspace.npm(&["test"]).run(),
+            Stage::Web => web(workspace, envoy),
         });
         let seconds = started.elapsed().as_secs();
         failures += usize::from(result.is_err());
@@ -153,11 +159,23 @@ fn native(workspace: &Workspace, envoy: EnvoyVersion, args: &[String]) -> Result
         .run()
 }
 
-fn in_envoy(workspace: &Workspace, envoy: EnvoyVersion, args: &[String]) -> Result<()> {
+fn build_weir(workspace: &Workspace) -> Result<()> {
     // Selecting the whole workspace resolves features once, for the binary and the tests alike.
     native_cargo(workspace, "build")
         .args(["--bin=weir", "--test=envoy"])
-        .run()?;
+        .run()
+}
+
+fn web(workspace: &Workspace, envoy: EnvoyVersion) -> Result<()> {
+    build_weir(workspace)?;
+    (workspace.npm(&["test"]))
+        .env("WEIR_ENVOY", setup::envoy(workspace, envoy)?)
+        .env("WEIR_BIN", build::cli_path(workspace, Profile::Dev))
+        .run()
+}
+
+fn in_envoy(workspace: &Workspace, envoy: EnvoyVersion, args: &[String]) -> Result<()> {
+    build_weir(workspace)?;
     // These tests sleep for about half their time.
     let threads = 2 * std::thread::available_parallelism()?.get();
     native_cargo(workspace, "test")

@@ -1,10 +1,15 @@
+import { useState } from "preact/hooks";
 import { envoy_configuration } from "../../pkg/weir_web";
-import { scenario, sides } from "../rehearse/state";
+import { sides } from "../rehearse/state";
+import { example, texts } from "../rehearse/subject";
+import { swept } from "../rehearse/sweep";
 import { replayer } from "../replay/state";
 import { download } from "../ui/download";
 import { Icon } from "../ui/Icon";
-import { ownPolicy, ownProblems } from "./ownPolicy";
-import { view } from "./route";
+import { STARTER } from "../workspace/model";
+import { toFile } from "../workspace/parcel";
+import { fileText, replace } from "../workspace/store";
+import { openFile, parcel, view } from "./route";
 
 interface Item {
   label: string;
@@ -13,58 +18,87 @@ interface Item {
   text: (() => string) | undefined;
 }
 
-function policyItems(policy: string, isValid: boolean, side = ""): Item[] {
-  const [of, suffix] = side ? [` ${side}`, `-${side.toLowerCase()}`] : ["", ""];
-  return [
-    { label: `Policy${of}`, file: `policy${suffix}.yaml`, text: () => policy },
-    {
-      label: `Envoy configuration${of}`,
-      file: `envoy${suffix}.yaml`,
-      text: isValid ? () => envoy_configuration(policy) : undefined,
-    },
-  ];
-}
-
-function resultItem(label: string, file: string, isCurrent: boolean, result: () => unknown): Item {
+function jsonItem(label: string, file: string, isCurrent: boolean, result: () => unknown): Item {
   return { label, file, text: isCurrent ? () => JSON.stringify(result(), null, 2) : undefined };
 }
 
-function items(): Item[] {
-  if (view.value === "rehearse") {
-    return [
-      ...sides.flatMap(({ name, policy, problems, runner, flow }) => [
-        ...policyItems(policy.value, problems.value.length === 0, name),
-        resultItem(
-          `Results ${name}`,
-          `results-${name.toLowerCase()}.json`,
-          runner.state.value === "done",
-          () => flow.value?.outcome(),
-        ),
-      ]),
-      { label: "Scenario", file: "scenario.yaml", text: () => scenario.value },
-    ];
+function results(): Item[] {
+  if (view.value === "try") return [];
+  if (view.value === "replay") {
+    const isDone = replayer.state.value === "done";
+    return [jsonItem("Report", "report.json", isDone, () => replayer.result.value?.report)];
   }
-  const policy = policyItems(ownPolicy.value, ownProblems.value.length === 0);
-  if (view.value === "try") return policy;
-  const isDone = replayer.state.value === "done";
   return [
-    ...policy,
-    resultItem("Report", "report.json", isDone, () => replayer.result.value?.report),
+    ...sides.map(({ id, name, runner, flow }) =>
+      jsonItem(`Results ${name}`, `results-${id}.json`, runner.state.value === "done", () => {
+        const { policy, scenario, side } = runner.stamp.value ?? {};
+        return { made_from: { policy, scenario, side }, ...flow.value?.outcome() };
+      }),
+    ),
+    jsonItem("Sweep", "sweep.json", swept.value !== null, () => swept.value),
   ];
 }
 
+function items(): Item[] {
+  return [
+    { label: "The whole workspace", file: "weir-workspace.json", text: () => toFile(parcel()) },
+    ...sides.flatMap(({ id, name, policy, problems }) => [
+      { label: `Policy ${name}`, file: `policy-${id}.yaml`, text: () => policy.value },
+      {
+        label: `Envoy configuration ${name}`,
+        file: `envoy-${id}.yaml`,
+        text: problems.value.length ? undefined : () => envoy_configuration(policy.value),
+      },
+    ]),
+    { label: "Scenario", file: "scenario.yaml", text: () => texts.value.scenario },
+    ...results(),
+  ];
+}
+
+function chooseFile() {
+  const picker = Object.assign(document.createElement("input"), { type: "file", accept: ".json" });
+  picker.onchange = () => picker.files?.[0] && openFile(picker.files[0]);
+  picker.click();
+}
+
+function startAgain() {
+  const fresh = { ...STARTER, policyA: fileText.value ?? STARTER.policyA };
+  replace("Start again", fresh, "Started a new workspace.");
+  if (example.value) location.hash = "#/service";
+}
+
 export function ExportMenu() {
+  // Closed, it need not follow every edit.
+  const [isOpen, setOpen] = useState(false);
   return (
     <>
       <button type="button" class="button" popovertarget="export">
-        <Icon name="download" /> Export
+        <Icon name="download" /> <span class="wide-only">Export</span>
       </button>
-      <div id="export" class="menu list" popover="auto">
-        {items().map(({ label, file, text }) => (
-          <button type="button" disabled={!text} onClick={() => text && download(file, text())}>
-            {label} <small>{file}</small>
-          </button>
-        ))}
+      <div
+        id="export"
+        class="menu list"
+        popover="auto"
+        onBeforeToggle={({ newState }) => setOpen(newState === "open")}
+      >
+        {isOpen &&
+          items().map(({ label, file, text }) => (
+            <button type="button" disabled={!text} onClick={() => text && download(file, text())}>
+              {label} <small>{file}</small>
+            </button>
+          ))}
+        <small>
+          To run a configuration, get the filter with{" "}
+          <code>weir export filter &gt; weir_filter.wasm</code>, then start{" "}
+          <code>envoy -c envoy-a.yaml</code> in the same folder.
+        </small>
+        <hr />
+        <button type="button" popovertarget="export" onClick={chooseFile}>
+          Open a workspace file…
+        </button>
+        <button type="button" popovertarget="export" onClick={startAgain}>
+          Start a new workspace
+        </button>
       </div>
     </>
   );

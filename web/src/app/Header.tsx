@@ -1,13 +1,13 @@
-import { preset } from "../rehearse/state";
 import { Icon } from "../ui/Icon";
 import { ExportMenu } from "./ExportMenu";
 import { view } from "./route";
 import { ShareButton } from "./ShareButton";
 import { isDark, toggleTheme } from "./theme";
+import { UndoButtons } from "./Undo";
 
 export function Header() {
   const links = [
-    { name: "rehearse", label: "Rehearse", href: `#/${preset.value.slug}` },
+    { name: "service", label: "Rehearse", href: "#/service" },
     { name: "try", label: "Try requests", href: "#/try" },
     { name: "replay", label: "Replay a log", href: "#/replay" },
   ];
@@ -23,8 +23,12 @@ export function Header() {
             {label}
           </a>
         ))}
+        <a href="manual/index.html" target="_blank" rel="noopener">
+          Manual
+        </a>
       </nav>
       <div class="actions">
+        <UndoButtons />
         <ShareButton />
         <ExportMenu />
         <button

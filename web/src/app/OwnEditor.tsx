@@ -1,30 +1,47 @@
 import type { ComponentChildren } from "preact";
 import { Editor } from "../editor/Editor";
+import { Hint } from "../editor/Hint";
 import { policySchema } from "../editor/schemas";
+import { FileHead, SaveButton } from "../workspace/FileHead";
 import { policyField } from "../workspace/model";
-import { activeSide } from "../workspace/policies";
-import { edit } from "../workspace/store";
-import { ownPolicy, ownProblems } from "./ownPolicy";
+import { activeSide, policies } from "../workspace/policies";
+import { choose, edit } from "../workspace/store";
 
+/** The workspace's active policy, and the choice of which that is. */
 export function OwnEditor({ note, children }: { note: string; children?: ComponentChildren }) {
+  const { side, name, text, problems } = policies[activeSide.value];
   return (
     <section class="card workbench" aria-label="Settings">
       <div class="card-head">
         <h2>Your policy</h2>
-        <p>{note}</p>
+        <div class="actions joined">
+          {Object.values(policies).map((policy) => (
+            <button
+              type="button"
+              class="button small"
+              aria-pressed={policy.side === side}
+              onClick={() => choose({ active: policy.side })}
+            >
+              Use {policy.name}
+            </button>
+          ))}
+        </div>
+        <p class="whole-line">{note}</p>
       </div>
       {children}
       <div class="files">
+        <FileHead side={side} text={text.value}>
+          {side === "a" && <SaveButton />}
+        </FileHead>
         <Editor
-          label="Policy"
-          text={ownPolicy.value}
-          problems={ownProblems.value}
+          label={`Policy ${name}`}
+          text={text.value}
+          problems={problems.value}
           schema={policySchema}
-          onChange={(text) => {
-            edit("Edit the policy", { [policyField(activeSide.value)]: text });
-          }}
+          onChange={(edited) => edit(`Edit policy ${name}`, { [policyField(side)]: edited })}
         />
       </div>
+      <Hint page="policy" />
     </section>
   );
 }

@@ -1,8 +1,9 @@
 import { useState } from "preact/hooks";
+import { example } from "../rehearse/subject";
 import { messageOf } from "../ui/format";
 import { Icon } from "../ui/Icon";
-import { encodeLink } from "./link";
-import { shared } from "./route";
+import { encodeLink } from "../workspace/link";
+import { parcel } from "./route";
 
 export function ShareButton() {
   const [link, setLink] = useState("");
@@ -11,7 +12,7 @@ export function ShareButton() {
   const share = async () => {
     setLink("");
     try {
-      const url = new URL(await encodeLink(shared()), location.href).href;
+      const url = new URL(await encodeLink(parcel()), location.href).href;
       setLink(url);
       const copied = await navigator.clipboard?.writeText(url).then(
         () => true,
@@ -26,7 +27,7 @@ export function ShareButton() {
   return (
     <>
       <button type="button" class="button" popovertarget="share" onClick={share}>
-        <Icon name="link" /> Share
+        <Icon name="link" /> <span class="wide-only">Share</span>
       </button>
       <div id="share" class="menu" popover="auto">
         <p role="status">{note}</p>
@@ -38,7 +39,11 @@ export function ShareButton() {
             onFocus={({ currentTarget }) => currentTarget.select()}
           />
         )}
-        <small>The link itself holds the text in the editors. It never holds a log.</small>
+        <small>
+          {example.value
+            ? "The link holds this example as it is set, and none of your workspace."
+            : "The link itself holds the whole workspace, with any keys in the requests that you tried. It never holds a log."}
+        </small>
       </div>
     </>
   );

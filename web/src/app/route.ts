@@ -1,66 +1,81 @@
-/** The fragment chooses what is shown: `#/<preset>`, `#/try`, `#/replay` or a share link. */
+/** The fragment chooses what is shown: `#/service`, `#/try`, `#/replay`, `#/<preset>` or a link. */
 
-import { signal } from "@preact/signals";
-import { openLink, openPreset, preset, presets, scenario, sides } from "../rehearse/state";
+import { batch, signal } from "@preact/signals";
+import { example, openExample } from "../rehearse/subject";
 import { messageOf } from "../ui/format";
-import { openWorkspace } from "../workspace/store";
-import { decodeLink, SHARE_PREFIX, type Shared } from "./link";
-import { ownPolicy, replaceOwnPolicy } from "./ownPolicy";
+import { decodeLink, SHARE_PREFIX } from "../workspace/link";
+import { STARTER } from "../workspace/model";
+import { fromFile, type Opened, type Parcel } from "../workspace/parcel";
+import { presetNamed } from "../workspace/presets";
+import { openServedWorkspace } from "../workspace/served";
+import { replace, workspace } from "../workspace/store";
 
-export const view = signal<Shared["view"]>("rehearse");
-export const linkError = signal<string | null>(null);
+const VIEWS = ["service", "try", "replay"] as const;
 
-export function shared(): Shared {
-  if (view.value !== "rehearse") return { view: view.value, policy: ownPolicy.value };
-  return {
-    view: view.value,
-    preset: preset.value.slug,
-    scenario: scenario.value,
-    sides: [sides[0].choice.value, sides[1].choice.value],
-  };
+/** An example is shown in the view of the service. */
+export const view = signal<(typeof VIEWS)[number]>("service");
+export const openingError = signal<string | null>(null);
+
+/** From an example, it holds that example alone and none of the user's work. */
+export function parcel(): Parcel {
+  if (!example.value) return { view: view.value, workspace: workspace.value };
+  const { preset, texts, variants } = example.value;
+  return { view: preset.slug, workspace: { ...STARTER, ...texts, origin: preset.slug }, variants };
 }
 
-async function openShared(fragment: string) {
-  const link = await decodeLink(fragment);
-  if (link.view === "rehearse") openLink(link.preset, link.scenario, link.sides);
-  else replaceOwnPolicy("The link", link.policy);
-  view.value = link.view;
+function show(name: string) {
+  const [own, preset] = [VIEWS.find((known) => known === (name || "service")), presetNamed(name)];
+  if (!own && !preset) throw new Error(`There is no preset named “${name}”.`);
+  batch(() => {
+    view.value = own ?? "service";
+    if (preset) openExample(preset);
+    else example.value = null;
+  });
 }
 
-function openNamed(name: string) {
-  if (name === "try" || name === "replay") {
-    view.value = name;
-    return;
-  }
-  const named = name === "" ? preset.value : presets.find(({ slug }) => slug === name);
-  if (!named) throw new Error(`There is no preset named “${name}”.`);
-  if (named !== preset.value) openPreset(named);
-  view.value = "rehearse";
+/** The address then names only the view, so that a reload does not open the same thing again. */
+function adopt(opened: Opened, what: string, navigate: "pushState" | "replaceState") {
+  const name = VIEWS.find((known) => known === opened.view) ?? "service";
+  batch(() => {
+    replace(`Open ${what}`, opened.workspace, `Opened ${what} in your workspace.`);
+    show(name);
+  });
+  history[navigate](null, "", `#/${name}`);
 }
 
-async function follow() {
-  linkError.value = null;
+async function openLink(fragment: string) {
+  const opened = await decodeLink(fragment);
+  const preset = presetNamed(opened.view);
+  if (!preset) return adopt(opened, "the link", "replaceState");
+  const { policyA, policyB, scenario } = { ...STARTER, ...opened.workspace };
+  batch(() => {
+    view.value = "service";
+    openExample(preset, opened.variants, { policyA, policyB, scenario });
+  });
+}
+
+async function reportErrors(open: () => Promise<void> | void) {
+  openingError.value = null;
   try {
-    if (location.hash.startsWith(SHARE_PREFIX)) await openShared(location.hash);
-    else openNamed(location.hash.replace(/^#\/?/, ""));
+    await open();
   } catch (error) {
-    linkError.value = messageOf(error);
+    openingError.value = messageOf(error);
   }
 }
 
-/** `weir play POLICY` serves the user's file here; the static site holds an empty one. */
-async function servedPolicy(): Promise<string> {
-  const response = await fetch("policy.yaml", { cache: "no-store" });
-  return response.ok ? response.text() : "";
+export function openFile(file: File) {
+  return reportErrors(async () => adopt(await fromFile(file), file.name, "pushState"));
+}
+
+function follow() {
+  const { hash } = location;
+  return reportErrors(() =>
+    hash.startsWith(SHARE_PREFIX) ? openLink(hash) : show(hash.replace(/^#\/?/, "")),
+  );
 }
 
 export async function openFirstView() {
-  openWorkspace(null, {});
-  const served = await servedPolicy();
-  if (served) {
-    replaceOwnPolicy("The file", served);
-    if (!location.hash) history.replaceState(null, "", "#/try");
-  }
+  await openServedWorkspace();
   addEventListener("hashchange", follow);
   await follow();
 }

@@ -1,5 +1,5 @@
-import { type ReadonlySignal, useComputed, useSignal } from "@preact/signals";
-import { useLayoutEffect, useRef } from "preact/hooks";
+import { type ReadonlySignal, useSignal } from "@preact/signals";
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import uPlot from "uplot";
 import "uplot/dist/uPlot.min.css";
 import type { FaultSpan } from "../../pkg/weir_web";
@@ -19,13 +19,17 @@ interface Props extends Axes {
 }
 
 export function Chart(props: Props) {
-  const { label, lines, step, playhead, onSeek } = props;
+  const { label, lines, step, duration, playhead, onSeek } = props;
   const host = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot | null>(null);
   const latest = useRef(props);
   latest.current = props;
   const width = useWidth(host);
   const hovered = useSignal<number | null>(null);
+  const needle = useMemo(
+    () => Object.assign(document.createElement("div"), { className: "needle" }),
+    [],
+  );
   const look = JSON.stringify([isDark.value, lines.map(({ values, ...style }) => style)]);
 
   useLayoutEffect(() => {
@@ -35,27 +39,25 @@ export function Chart(props: Props) {
     };
     const chart = new uPlot(options(latest, width, onCursor), [[]], host.current);
     chart.over.onclick = ({ offsetX }) => latest.current.onSeek?.(chart.posToVal(offsetX, "x"));
-    const needle = Object.assign(document.createElement("div"), { className: "needle" });
-    const unsubscribe = playhead?.subscribe((time) => {
-      needle.style.translate = `${Math.min(time / latest.current.duration, 1) * 100}%`;
-    });
     if (playhead) chart.over.append(needle);
     plot.current = chart;
-    return () => {
-      unsubscribe?.();
-      chart.destroy();
-    };
-  }, [width, look, playhead, hovered]);
+    return () => chart.destroy();
+  }, [width, look, playhead, hovered, needle]);
+
+  useLayoutEffect(
+    () =>
+      playhead?.subscribe((time) => {
+        needle.style.translate = `${Math.min(time / duration, 1) * 100}%`;
+      }),
+    [playhead, duration, needle],
+  );
 
   useLayoutEffect(() => {
     const times = lines[0]?.values.map((_, index) => (index + 0.5) * step) ?? [];
     plot.current?.setData([times, ...lines.map(({ values }) => values.map((v) => v ?? null))]);
   });
 
-  const index = useComputed(() => {
-    const playing = playhead && Math.floor(playhead.value / latest.current.step);
-    return hovered.value ?? playing ?? null;
-  });
+  const index = () => hovered.value ?? (playhead ? Math.floor(playhead.value / step) : null);
 
   return (
     <figure class={onSeek ? "chart seekable" : "chart"}>

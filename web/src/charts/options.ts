@@ -64,11 +64,11 @@ export function options(
     ],
     series: [
       {},
-      ...live.current.lines.map(({ tone, dash, fill }) => ({
+      ...live.current.lines.map(({ tone, dash, fill, band }) => ({
         stroke: colour(tone),
-        fill: fill ? translucent(colour(tone), 0.16) : undefined,
+        fill: fill || band ? translucent(colour(tone), 0.16) : undefined,
         dash: dash?.map((length) => length * uPlot.pxRatio),
-        width: 1.75,
+        width: band ? 0 : 1.75,
         points: { show: false, size: 5, fill: colour(tone), filter: lonePoints },
       })),
     ],

@@ -24,7 +24,10 @@ export const look = EditorView.theme({
     background: "var(--accent)",
     color: "var(--surface)",
   },
-  ".cm-tooltip.cm-completionInfo, .cm-diagnostic": { padding: "8px 10px", fontSize: "13px" },
+  ".cm-tooltip.cm-completionInfo, .cm-diagnostic, .cm-help": {
+    padding: "8px 10px",
+    fontSize: "13px",
+  },
   ".cm-diagnostic-error": { border: "none" },
   ".cm-lintRange-error": {
     backgroundImage: "none",

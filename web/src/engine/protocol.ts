@@ -1,10 +1,16 @@
-import type { Mapping, Report } from "../../pkg/weir_web";
+import type { Mapping, Report, Side } from "../../pkg/weir_web";
 
 export interface Rehearse {
   kind: "rehearse";
   policy: string;
   scenario: string;
-  retry: string | undefined;
+  side: Side;
+}
+
+export interface Sweep extends Omit<Rehearse, "kind"> {
+  kind: "sweep";
+  path: string;
+  values: number[];
 }
 
 export interface Rehearsed {
@@ -36,11 +42,12 @@ export interface Suggest extends Source {
   kind: "suggest";
 }
 
-export type Job = Rehearse | Replay | Suggest;
+export type Job = Rehearse | Sweep | Replay | Suggest;
 
 /** A job under way. It yields its progress after each slice. */
 export type Work<T> = AsyncGenerator<number, T>;
 
-export type Order = { module: WebAssembly.Module } | { id: number; job: Job | null };
+/** The first gives the module, or its address. */
+export type Order = { module: WebAssembly.Module | string } | { id: number; job: Job | null };
 
 export type Answer<T> = { id: number } & ({ progress: number } | { result: T } | { error: string });

@@ -1,9 +1,9 @@
 /** Runs one job at a time, in slices, so that a newer order can replace it. */
 
-import { initSync } from "../../pkg/weir_web";
+import init from "../../pkg/weir_web";
 import { messageOf } from "../ui/format";
 import type { Answer, Job, Order, Work } from "./protocol";
-import { rehearse } from "./rehearse";
+import { rehearse, sweep } from "./rehearse";
 import { replay, suggest } from "./replay";
 
 /** A quick job shows no progress bar, which would only flicker. */
@@ -23,6 +23,8 @@ function begin(job: Job, onProgress: (fraction: number) => void): Work<unknown> 
   switch (job.kind) {
     case "rehearse":
       return rehearse(job);
+    case "sweep":
+      return sweep(job);
     case "replay":
       return replay(job);
     case "suggest":
@@ -32,6 +34,7 @@ function begin(job: Job, onProgress: (fraction: number) => void): Work<unknown> 
 
 let wanted = 0;
 let running = Promise.resolve();
+let ready: Promise<unknown>;
 
 async function run(id: number, job: Job) {
   const answer = (message: Answer<unknown>) => postMessage(message);
@@ -43,6 +46,7 @@ async function run(id: number, job: Job) {
   };
   const work = begin(job, report);
   try {
+    await ready;
     for (await breathe(); id === wanted; await breathe()) {
       const slice = await work.next();
       if (slice.done) return answer({ id, result: slice.value });
@@ -56,7 +60,7 @@ async function run(id: number, job: Job) {
 
 addEventListener("message", ({ data: order }: MessageEvent<Order>) => {
   if ("module" in order) {
-    initSync(order);
+    ready = init({ module_or_path: order.module });
     return;
   }
   const { id, job } = order;

@@ -3,11 +3,11 @@ import type { Focus, Outcome } from "../../pkg/weir_web";
 import { Chart } from "../charts/Chart";
 import type { Line } from "../charts/Key";
 import { compact, milliseconds, number } from "../ui/format";
-import { runLength, time } from "./clock";
 import { GroupTable } from "./GroupTable";
-import { pauseAt } from "./playback";
-import { Pair } from "./SideTag";
-import { outcomes, preset } from "./state";
+import { Pair } from "./Pair";
+import { pauseAt, runLength, time } from "./playback";
+import { outcomes } from "./state";
+import { focus } from "./subject";
 
 const GROUP_STYLES = [
   { tone: "first" },
@@ -53,10 +53,11 @@ const topics: Record<Focus, Topic> = {
   },
   in_flight: {
     title: "In flight and queued",
-    note: "Requests that the service has taken on, and those that Weir holds back.",
+    note: "The mean that the service has taken on, with its peak, and the mean that Weir holds.",
     lines: ({ series }) => [
-      { label: "In flight", tone: "first", values: series.in_flight, fill: true },
-      { label: "Queued in Weir", tone: "held", values: series.queued },
+      { label: "In flight", tone: "first", values: series.mean_in_flight },
+      { label: "Peak", tone: "first", values: series.in_flight, band: true },
+      { label: "Queued in Weir", tone: "held", values: series.mean_queued },
       ...(series.pool.some((pool) => pool !== undefined)
         ? [{ label: "Pool", tone: "ink", values: series.pool, dash: [4, 4] }]
         : []),
@@ -103,7 +104,7 @@ function TopicCard({ topic, height }: { topic: Topic; height: number }) {
               format={format ?? number}
               formatTick={format ?? compact}
               playhead={time}
-              onSeek={(seconds) => pauseAt(seconds / runLength.value)}
+              onSeek={pauseAt}
             />
           ) : (
             table?.(outcome)
@@ -116,19 +117,18 @@ function TopicCard({ topic, height }: { topic: Topic; height: number }) {
 
 /** The chart that tells the preset's story. */
 export function FocusChart() {
-  const { focus } = preset.value;
-  return <TopicCard key={focus} topic={topics[focus]} height={170} />;
+  return <TopicCard key={focus.value} topic={topics[focus.value]} height={170} />;
 }
 
 export function OtherCharts() {
   const hasGroups = outcomes.value.some(({ summary }) => summary.groups.length > 1);
   const others = Object.entries(topics).filter(
-    ([focus]) => focus !== preset.value.focus && (hasGroups || focus !== "groups"),
+    ([name]) => name !== focus.value && (hasGroups || name !== "groups"),
   );
   return (
     <>
-      {others.map(([focus, topic]) => (
-        <TopicCard key={focus} topic={topic} height={140} />
+      {others.map(([name, topic]) => (
+        <TopicCard key={name} topic={topic} height={140} />
       ))}
     </>
   );

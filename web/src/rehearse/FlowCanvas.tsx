@@ -4,13 +4,12 @@ import { Flow, type Palette } from "../../pkg/weir_web";
 import { colour } from "../app/theme";
 import { number } from "../ui/format";
 import { useWidth } from "../ui/useWidth";
-import { time } from "./clock";
-import { playing } from "./playback";
+import { playing, time } from "./playback";
 import { outcomes, picked, type Side, sides } from "./state";
 
 const scales = computed(() => ({
   full_flow: Math.max(...sides.map(({ flow }) => flow.value?.peak_flow() ?? 0)),
-  full_service: Math.max(...outcomes.value.flatMap(({ series }) => series.in_flight)),
+  full_service: Math.max(...outcomes.value.flatMap(({ series }) => series.mean_in_flight)),
 }));
 
 const palette = computed<Palette>(() => ({
@@ -47,7 +46,7 @@ export function FlowCanvas({ side }: { side: Side }) {
     });
   }, [side, flow, width]);
 
-  const indexAt = ({ offsetX, offsetY }: MouseEvent) =>
+  const markAt = ({ offsetX, offsetY }: MouseEvent) =>
     flow.value?.pick(time.value, offsetX, offsetY);
 
   return (
@@ -58,13 +57,14 @@ export function FlowCanvas({ side }: { side: Side }) {
       role="img"
       aria-label={`Requests flowing through side ${side.name}. The summary below has the figures.`}
       onPointerMove={(event) =>
-        event.currentTarget.classList.toggle("hit", indexAt(event) !== undefined)
+        event.currentTarget.classList.toggle("hit", markAt(event) !== undefined)
       }
       onClick={(event) => {
-        const journey = side.journey(indexAt(event));
+        const [index, attempt = 0] = markAt(event) ?? [];
+        const journey = side.journey(index);
         if (!journey) return;
         playing.value = false;
-        picked.value = journey;
+        picked.value = { group: journey.group, number: journey.number, side: side.id, attempt };
       }}
     />
   );

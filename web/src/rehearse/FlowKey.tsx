@@ -1,5 +1,5 @@
 import { Icon } from "../ui/Icon";
-import { inspectNearest } from "./Inspector";
+import { INSPECT_BUTTON, inspectNearest } from "./Inspector";
 
 const marks = [
   { label: "First try", tone: "first", solid: true, path: "M6 3a3 3 0 1 0 .01 0" },
@@ -25,7 +25,7 @@ export function FlowKey() {
       </ul>
       <p>
         Marks are a sample.
-        <button type="button" class="button small" onClick={inspectNearest}>
+        <button type="button" id={INSPECT_BUTTON} class="button small" onClick={inspectNearest}>
           <Icon name="search" /> Inspect a request
         </button>
       </p>

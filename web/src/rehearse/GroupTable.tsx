@@ -1,6 +1,7 @@
 import type { GroupSummary } from "../../pkg/weir_web";
 import { Bar } from "../ui/Bar";
-import { percent, spread } from "../ui/format";
+import { spread } from "../ui/format";
+import { servedShare } from "./headline";
 import { outcomes } from "./state";
 
 export function GroupTable({ groups }: { groups: GroupSummary[] }) {
@@ -33,7 +34,7 @@ export function GroupTable({ groups }: { groups: GroupSummary[] }) {
               <Bar value={cost} max={mostCost} tone="retry" />
             </td>
             <td>{each ? spread(each.mean, each.deviation) : "–"}</td>
-            <td>{percent(callers.served, callers.requests)}</td>
+            <td>{servedShare(callers)}</td>
           </tr>
         ))}
       </tbody>

@@ -31,15 +31,24 @@ function detail({ held, sent_at, decided_at, ended_at, decided_by }: Attempt, na
     .join(" ");
 }
 
-export function JourneyStory({ journey, limits }: { journey: Journey; limits: LimitSummary[] }) {
+interface Props {
+  journey: Journey;
+  limits: LimitSummary[];
+  /** The attempt to open, from 0. */
+  opened: number;
+}
+
+export function JourneyStory({ journey, limits, opened }: Props) {
   const names = limits.map(({ name }) => name);
   return (
     <div class="journey">
       <p>{fate(journey)}</p>
       {journey.attempts.map((attempt, index) => (
-        <details open={index === 0}>
+        <details open={index === opened}>
           <summary>
-            <span class="when">{attempt.sent_at.toFixed(3)} s</span>
+            <span class="when">
+              Attempt {index + 1}, {attempt.sent_at.toFixed(3)} s
+            </span>
             <Verdict
               mood={attempt.ending ? (attempt.ending === "served" ? "good" : "bad") : "waiting"}
             >

@@ -1,31 +1,59 @@
-import { useSignalEffect } from "@preact/signals";
-import { useEffect, useRef } from "preact/hooks";
+import { effect } from "@preact/signals";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import { Icon } from "../ui/Icon";
+import { presets } from "../workspace/presets";
 import { FocusChart, OtherCharts } from "./Charts";
 import { FlowKey } from "./FlowKey";
 import { Inspector } from "./Inspector";
-import { animate, playing } from "./playback";
+import { LimitTotals } from "./LimitTotals";
+import { cue } from "./playback";
+import { ServiceForm } from "./ServiceForm";
 import { SideCard } from "./SideCard";
+import { Sliders } from "./Sliders";
 import { Summary } from "./Summary";
-import { outcomes, preset, presets, sides } from "./state";
+import { SweepCard } from "./SweepCard";
+import { sides } from "./state";
+import { example, makeMine } from "./subject";
 import { Transport } from "./Transport";
 import { Workbench } from "./Workbench";
 
+const OWN = {
+  slug: "service",
+  title: "Your service",
+  blurb:
+    "Describe it, or drop its access log here. Two policies meet the same callers, and a sweep finds the limit.",
+};
+
+function follow() {
+  const disposers = [...sides.map((side) => side.follow()), effect(cue)];
+  return () => {
+    for (const dispose of disposers) dispose();
+  };
+}
+
 export function Rehearse() {
-  useSignalEffect(sides[0].run);
-  useSignalEffect(sides[1].run);
-  useSignalEffect(() => (playing.value && outcomes.value.length > 0 ? animate() : undefined));
-  const { title, blurb } = preset.value;
+  useLayoutEffect(follow, []);
+  const { slug, title, blurb } = example.value?.preset ?? OWN;
   return (
     <>
-      <PresetList />
+      <Subjects current={slug} />
       <div class="workspace">
         <div class="story">
-          <h1>{title}</h1>
+          <div class="story-head">
+            <h1>{title}</h1>
+            {example.value && (
+              <button type="button" class="button primary" onClick={makeMine}>
+                <Icon name="pencil" /> Make this mine
+              </button>
+            )}
+          </div>
           <p>{blurb}</p>
         </div>
         <div class="results">
+          {!example.value && <ServiceForm />}
+          <Sliders />
           <section class="card" aria-label="The two sides">
-            <div class="pair">
+            <div class="pair sides">
               {sides.map((side) => (
                 <SideCard side={side} />
               ))}
@@ -35,7 +63,9 @@ export function Rehearse() {
           </section>
           <Inspector />
           <FocusChart />
+          <SweepCard />
           <Summary />
+          <LimitTotals />
           <OtherCharts />
         </div>
         <Workbench />
@@ -44,20 +74,22 @@ export function Rehearse() {
   );
 }
 
-function PresetList() {
+function Subjects({ current }: { current: string }) {
   const list = useRef<HTMLElement>(null);
-  const current = preset.value;
   useEffect(() => {
-    const link = list.current?.querySelector<HTMLElement>(`[href="#/${current.slug}"]`);
-    if (link) list.current?.scrollTo({ left: link.offsetLeft - 60 });
+    const tab = list.current?.querySelector<HTMLElement>(`[href="#/${current}"]`);
+    if (tab) list.current?.scrollTo({ left: tab.offsetLeft - 60 });
   }, [current]);
+  const link = ({ slug, title }: { slug: string; title: string }) => (
+    <a href={`#/${slug}`} aria-current={slug === current ? "page" : undefined}>
+      {title}
+    </a>
+  );
   return (
-    <nav class="presets" aria-label="Presets" ref={list}>
-      {presets.map((entry) => (
-        <a href={`#/${entry.slug}`} aria-current={entry === current ? "page" : undefined}>
-          {entry.title}
-        </a>
-      ))}
+    <nav class="presets" aria-label="Your service and examples" ref={list}>
+      {link(OWN)}
+      <span>Examples</span>
+      {presets.map(link)}
     </nav>
   );
 }

@@ -1,18 +1,16 @@
 import type { Latency, Summary as Totals } from "../../pkg/weir_web";
 import { milliseconds, number, percent, plural } from "../ui/format";
-import { Pair } from "./SideTag";
+import { servedShare } from "./headline";
+import { Pair } from "./Pair";
 
 function rows({ service, callers }: Totals): [string, string, string][] {
   const latency = (of: Latency | undefined, at: "p50" | "p99") => (of ? milliseconds(of[at]) : "–");
   const failed = service.failed + service.limited;
   return [
     ["Requests", number(service.received), number(callers.requests)],
-    [
-      "Succeeded",
-      percent(service.succeeded, service.succeeded + failed),
-      percent(callers.served, callers.requests),
-    ],
+    ["Succeeded", percent(service.succeeded, service.succeeded + failed), servedShare(callers)],
     ["Failed or gave up", number(failed), number(callers.gave_up)],
+    ["Unfinished at the end", "–", number(callers.unfinished)],
     ["Median latency", latency(service.latency, "p50"), latency(callers.latency, "p50")],
     ["99th percentile", latency(service.latency, "p99"), latency(callers.latency, "p99")],
   ];
@@ -24,7 +22,6 @@ function between({ callers, limiter, service, ledger }: Totals): string {
     `Weir admitted ${number(limiter.admitted)} and refused ${number(limiter.refused)}.`,
     limiter.held > 0 && `It queued ${number(limiter.held)}.`,
     service.wasted > 0 && `The service did ${plural(service.wasted, "job")} for nobody.`,
-    callers.unfinished > 0 && `${plural(callers.unfinished, "request")} still waited at the end.`,
     ledger && `Proxies made ${plural(ledger.calls, "call")} to the ledger.`,
   ]
     .filter(Boolean)

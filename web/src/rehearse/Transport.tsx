@@ -1,20 +1,19 @@
 import { computed } from "@preact/signals";
 import { clock, duration } from "../ui/format";
 import { Icon } from "../ui/Icon";
-import { runLength, time } from "./clock";
-import { pauseAt, playing, position, speed } from "./playback";
+import { pauseAt, playing, runLength, speed, time } from "./playback";
 import { outcomes } from "./state";
 
 const SPEEDS = [0.1, 0.25, 0.5, 1, 2, 4];
 const STOPS = 500;
 
-const stop = computed(() => Math.round(position.value * STOPS));
+const stop = computed(() => Math.round((time.value / (runLength.value || 1)) * STOPS));
 const reading = computed(() => clock(time.value, runLength.value));
 
 export function Transport() {
   const length = runLength.value;
   const faults = outcomes.value[0]?.faults ?? [];
-  const share = (seconds: number) => `${(100 * Math.min(seconds, length)) / length}%`;
+  const share = (seconds: number) => `${(100 * Math.min(seconds, length)) / (length || 1)}%`;
   return (
     <div class="transport">
       <button
@@ -34,7 +33,7 @@ export function Transport() {
           aria-valuetext={reading}
           max={STOPS}
           value={stop}
-          onInput={({ currentTarget }) => pauseAt(currentTarget.valueAsNumber / STOPS)}
+          onInput={({ currentTarget }) => pauseAt((currentTarget.valueAsNumber / STOPS) * length)}
         />
         {faults.map(({ from, until, label }) => (
           <div

@@ -1,117 +1,93 @@
-import { batch } from "@preact/signals";
-import { read_slider, type Slider as Setting, write_slider } from "../../pkg/weir_web";
-import { SetAsideNotices } from "../app/SetAsideNotices";
+import { useEffect, useState } from "preact/hooks";
+import { write_retries } from "../../pkg/weir_web";
 import { Editor } from "../editor/Editor";
+import { Hint } from "../editor/Hint";
 import { policySchema, scenarioSchema } from "../editor/schemas";
-import { Icon } from "../ui/Icon";
-import { Slider } from "../ui/Slider";
-import { SideTag } from "./SideTag";
-import { preset, resetPreset, type Side, scenario, scenarioCheck, scope, sides } from "./state";
+import { Notice } from "../ui/Notice";
+import { FileHead, SaveButton } from "../workspace/FileHead";
+import { policyField, type Texts } from "../workspace/model";
+import { RetryMenu } from "./RetryMenu";
+import { type Side, sides } from "./state";
+import {
+  editTexts,
+  example,
+  identity,
+  makeMine,
+  retries,
+  scenario,
+  scenarioCheck,
+} from "./subject";
 
-function filesOf({ file }: Setting) {
-  return file === "scenario" ? [scenario] : sides.map((side) => side.policy);
-}
-
-function read(setting: Setting): number | undefined {
-  const values = filesOf(setting).map((file) => read_slider(setting, file.value));
-  return values.find((value) => value !== undefined);
-}
-
-function write(setting: Setting, value: number) {
-  batch(() => {
-    for (const file of filesOf(setting)) {
-      file.value = write_slider(setting, file.value, value) ?? file.value;
-    }
-  });
-}
-
-function RetryChoice({ side }: { side: Side }) {
-  const retry = side.retry.value;
-  const names = new Set([...scenarioCheck.value.retries, ...(retry ? [retry] : [])]);
+function SideRetry({ side }: { side: Side }) {
+  const index = sides.indexOf(side);
+  const change = (name: string) => {
+    const [a = "", b = ""] = retries.value.with(index, name);
+    const edited = write_retries(scenario.value, a, b) ?? scenario.value;
+    editTexts(`Change side ${side.name}'s retries`, { scenario: edited });
+  };
   return (
-    <label class="inline-field">
+    <span class="inline-field">
       Callers retry
-      <select
-        aria-label={`Callers retry on side ${side.name}`}
-        value={retry}
-        onChange={({ currentTarget }) => {
-          side.retry.value = currentTarget.value;
-        }}
-      >
-        <option value="">as in the scenario</option>
-        {Array.from(names, (name) => (
-          <option value={name}>{name}</option>
-        ))}
-      </select>
-    </label>
-  );
-}
-
-function Files() {
-  const { slug } = preset.value;
-  return (
-    <div class="files">
-      {sides.map((side) => (
-        <>
-          <div class="file-head">
-            <h3>
-              <SideTag side={side} /> Policy
-            </h3>
-            <RetryChoice side={side} />
-          </div>
-          <Editor
-            key={`${slug} ${side.choice.value.variant}`}
-            label={`Policy ${side.name}`}
-            text={side.policy.value}
-            problems={side.problems.value}
-            schema={policySchema}
-            onChange={(policy) => {
-              side.policy.value = policy;
-            }}
-          />
-        </>
-      ))}
-      <div class="file-head">
-        <h3>Scenario</h3>
-        <small>The same arrivals meet both sides</small>
-      </div>
-      <Editor
-        key={slug}
-        label="Scenario"
-        text={scenario.value}
-        problems={scenarioCheck.value.problems}
-        schema={scenarioSchema}
-        onChange={(text) => {
-          scenario.value = text;
-        }}
+      <RetryMenu
+        label={`Callers retry on side ${side.name}`}
+        value={retries.value[index] ?? ""}
+        canClear={scenarioCheck.value.has_mixed_retries}
+        onChange={change}
       />
-    </div>
+    </span>
   );
 }
 
 export function Workbench() {
+  const [wasRefused, setRefused] = useState(false);
+  useEffect(() => setRefused(false), [identity.value]);
+  const defer = sides.some((side) => side.isRunnable.value && !side.outcome.value);
+  const isOwn = !example.value;
+  const editing = (label: string, name: keyof Texts) =>
+    isOwn
+      ? { onChange: (text: string) => editTexts(label, { [name]: text }) }
+      : { onRefusedEdit: () => setRefused(true) };
   return (
     <section class="card workbench" aria-label="Settings">
       <div class="card-head">
-        <h2>Change anything</h2>
-        <div class="actions">
-          <button type="button" class="button small" onClick={resetPreset}>
-            <Icon name="reset" /> Reset
-          </button>
-        </div>
+        <h2>{isOwn ? "Your workspace" : "The example's text"}</h2>
+        <p>{isOwn ? "Every edit runs at once." : "Read-only."}</p>
       </div>
-      <SetAsideNotices scope={scope.value} />
-      <div class="settings">
-        {preset.value.sliders.map((setting) => (
-          <Slider
-            key={setting}
-            {...setting}
-            value={read(setting)}
-            onInput={(value) => write(setting, value)}
-          />
+      {wasRefused && !isOwn && (
+        <Notice actions={{ "Copy and edit": makeMine }}>
+          An example cannot be edited. Make it yours first.
+        </Notice>
+      )}
+      <div class="files">
+        {sides.map((side) => (
+          <>
+            <FileHead side={side.id} text={side.policy.value}>
+              {isOwn && <SideRetry side={side} />}
+              {isOwn && side.id === "a" && <SaveButton />}
+            </FileHead>
+            <Editor
+              label={`Policy ${side.name}`}
+              text={side.policy.value}
+              problems={side.problems.value}
+              schema={policySchema}
+              defer={defer}
+              {...editing(`Edit policy ${side.name}`, policyField(side.id))}
+            />
+          </>
         ))}
+        <FileHead text={scenario.value}>
+          <small>The same arrivals meet both sides</small>
+        </FileHead>
+        <Editor
+          label="Scenario"
+          text={scenario.value}
+          problems={scenarioCheck.value.problems}
+          schema={scenarioSchema}
+          defer={defer}
+          {...editing("Edit the scenario", "scenario")}
+        />
       </div>
-      <Files />
+      {isOwn && <Hint page="scenarios" />}
     </section>
   );
 }

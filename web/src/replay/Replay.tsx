@@ -1,8 +1,8 @@
 import { useSignalEffect } from "@preact/signals";
 import { useEffect } from "preact/hooks";
-import { replay_clients } from "../../pkg/weir_web";
 import { OwnEditor } from "../app/OwnEditor";
 import { ownProblems } from "../app/ownPolicy";
+import { clients as known } from "../editor/schemas";
 import { Notice } from "../ui/Notice";
 import { RunStatus } from "../ui/RunStatus";
 import { LimitCard } from "./LimitCard";
@@ -10,7 +10,7 @@ import { LogCard } from "./LogCard";
 import { Overview } from "./Overview";
 import { choose, chosen, replay, replayer, retry, suggest, suggester } from "./state";
 
-const clients = replay_clients().filter((name) => name !== "none");
+const clients = known.map(({ name }) => name).filter((name) => name !== "none");
 
 /** Anywhere on the page: a file dropped beside a target would otherwise replace the page. */
 function acceptDrops() {

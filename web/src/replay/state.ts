@@ -2,13 +2,12 @@
 
 import { batch, computed, signal } from "@preact/signals";
 import type { Mapping } from "../../pkg/weir_web";
-import { editable } from "../app/edits";
 import { ownPolicy, ownProblems, replaceOwnPolicy } from "../app/ownPolicy";
 import type { Replay, Replayed, Suggest } from "../engine/protocol";
 import { Runner } from "../engine/Runner";
 
 export const chosen = signal({ choice: 0, files: [] as File[] });
-const mappingJson = editable(() => ["log/mapping", "{}"]);
+const mappingJson = signal("{}");
 export const mapping = computed<Mapping>(() => JSON.parse(mappingJson.value));
 /** The client that refused callers retry as; empty if they do not. */
 export const retry = signal("");

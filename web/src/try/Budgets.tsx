@@ -1,7 +1,18 @@
 import type { Budget } from "../../pkg/weir_web";
 import { reducedMotion } from "../app/theme";
-import { number } from "../ui/format";
-import { budgets, CHARTED, exchanges, HISTORY_SECONDS, readings } from "./state";
+import { fingerprint, number } from "../ui/format";
+import { Stamp } from "../ui/Stamp";
+import { activePolicy } from "../workspace/policies";
+import { draft } from "./form";
+import {
+  budgets,
+  CHARTED,
+  exchanges,
+  HISTORY_SECONDS,
+  inForce,
+  limitTotals,
+  readings,
+} from "./state";
 
 const share = ({ remaining, capacity }: Budget) => (capacity > 0 ? remaining / capacity : 0);
 
@@ -41,15 +52,26 @@ function Strip() {
   );
 }
 
+function Totals({ budget: { name, shadow } }: { budget: Budget }) {
+  const counts = limitTotals.value[name];
+  if (!counts) return null;
+  const refused = `${number(counts.refused)} ${shadow ? "would be refused" : "refused"}`;
+  return <span class="totals">{`${number(counts.admitted)} admitted, ${refused}`}</span>;
+}
+
 export function Budgets() {
+  const isStale = inForce.value !== activePolicy.value;
   const moves = !reducedMotion.value;
   return (
-    <section class="card" aria-label="Budgets">
+    <section class={isStale ? "card stale" : "card"} aria-label="Budgets">
       <div class="card-head">
         <h2>Budgets</h2>
         <p>
           What this request would draw on{moves && `, over the last ${HISTORY_SECONDS} seconds`}.
         </p>
+        {inForce.value !== null && (
+          <Stamp isStale={isStale}>{`policy ${fingerprint(inForce.value)}`}</Stamp>
+        )}
       </div>
       <ul class="budgets">
         {budgets.value.map((budget, index) => (
@@ -57,18 +79,22 @@ export function Budgets() {
             <div class="budget">
               <b>{budget.name}</b>
               <span>
-                {number(Math.floor(budget.remaining))} of {number(budget.capacity)}
+                <span>{number(Math.floor(budget.remaining))}</span>{" "}
+                <span>of {number(budget.capacity)}</span>
               </span>
               <meter aria-label={budget.name} value={share(budget)} />
               <small>
-                {budget.kind.replace("_", " ")}
+                {budget.kind.replaceAll("_", " ")}
                 {budget.shadow && ", in shadow"}
+                <Totals budget={budget} />
               </small>
             </div>
             {moves && index < CHARTED && <History name={budget.name} />}
           </li>
         ))}
-        {budgets.value.length === 0 && <li class="quiet">No limit applies to this request.</li>}
+        {budgets.value.length === 0 && inForce.value !== null && !draft.value.error && (
+          <li class="quiet">No limit applies to this request.</li>
+        )}
         {moves && (
           <li>
             <small>

@@ -1,19 +1,21 @@
+import { useState } from "preact/hooks";
 import { Icon } from "../ui/Icon";
 import { Notice } from "../ui/Notice";
 import { Slider } from "../ui/Slider";
-import { draft, type Field, form } from "./form";
-import { hasLimiter, reset, send, streaming, streamRate, toggleStream } from "./state";
+import { choose, edit } from "../workspace/store";
+import { draft, type Field, request, tried } from "./form";
+import { inForce, reset, send, streaming, streamRate, toggleStream } from "./state";
 
 const METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
 const BURST = 10;
 
 function bind(field: Field) {
   return {
-    value: form[field].value,
+    value: request.value[field],
     spellcheck: false,
     autocapitalize: "off" as const,
     onInput({ currentTarget }: { currentTarget: { value: string } }) {
-      form[field].value = currentTarget.value;
+      edit("Edit the request", { request: { ...request.value, [field]: currentTarget.value } });
     },
   };
 }
@@ -36,9 +38,38 @@ function Lines({ label, field, example }: { label: string; field: Field; example
   );
 }
 
+/** Brings an earlier request back into the form. */
+function Tried() {
+  const current = JSON.stringify(request.value);
+  if (tried.value.length === 0) return null;
+  return (
+    <ul class="tried" aria-label="Tried before">
+      {tried.value.map((earlier) => (
+        <li>
+          <button
+            type="button"
+            class="button small"
+            aria-pressed={JSON.stringify(earlier) === current}
+            title={[earlier.ip, earlier.headers, earlier.claims].join("\n").trim()}
+            onClick={() => edit("Bring a request back", { request: earlier })}
+          >
+            <span>
+              {earlier.method} {earlier.path}
+            </span>
+          </button>
+        </li>
+      ))}
+    </ul>
+  );
+}
+
 export function Composer() {
   const { error } = draft.value;
-  const disabled = error !== undefined || !hasLimiter.value;
+  const { headers, claims, attributes, reply_headers, body } = request.value;
+  const hasMore = Boolean(headers + claims + attributes + reply_headers + body);
+  const [startsOpen, setStartsOpen] = useState(hasMore);
+  if (hasMore && !startsOpen) setStartsOpen(true);
+  const disabled = error !== undefined || inForce.value === null;
   return (
     <form
       class="card composer"
@@ -62,16 +93,20 @@ export function Composer() {
         <Line label="Service answers" field="status" />
         <Line label="After (ms)" field="milliseconds" />
       </div>
-      <details>
+      <details open={startsOpen}>
         <summary>Headers, claims and the reply's body</summary>
         <div class="more-fields">
           <Lines label="Request headers" field="headers" example="x-api-key: abc" />
           <Lines label="Verified JWT claims" field="claims" example="org: acme" />
-          <Lines label="Envoy attributes" field="attributes" example="request.protocol: HTTP/2" />
+          <Lines
+            label="Envoy attributes"
+            field="attributes"
+            example='metadata.filter_metadata["a.b"].c: 1'
+          />
           <Line label="Host" field="host" />
           <Line label="Route name" field="route" />
           <Line label="mTLS peer" field="peer" />
-          <Lines label="Reply headers" field="replyHeaders" example="x-shards: 64" />
+          <Lines label="Reply headers" field="reply_headers" example="x-shards: 64" />
           <Lines label="Reply body" field="body" example='{"usage":{"total_tokens":900}}' />
         </div>
       </details>
@@ -99,9 +134,7 @@ export function Composer() {
           max={50}
           step={0.5}
           value={streamRate.value}
-          onInput={(rate) => {
-            streamRate.value = rate;
-          }}
+          onInput={(rate) => choose({ streamRate: rate })}
         />
         <div class="actions">
           <button type="button" class="button" onClick={reset}>
@@ -109,6 +142,7 @@ export function Composer() {
           </button>
         </div>
       </div>
+      <Tried />
     </form>
   );
 }

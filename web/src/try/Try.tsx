@@ -1,15 +1,15 @@
-import { useSignalEffect } from "@preact/signals";
-import { useEffect } from "preact/hooks";
+import { effect } from "@preact/signals";
+import { useEffect, useLayoutEffect } from "preact/hooks";
 import { OwnEditor } from "../app/OwnEditor";
-import { ownProblems } from "../app/ownPolicy";
 import { Notice } from "../ui/Notice";
+import { activeProblems } from "../workspace/policies";
 import { Budgets } from "./Budgets";
 import { Composer } from "./Composer";
-import { followPolicy, hasLimiter, keepTime } from "./state";
+import { followPolicy, inForce, keepTime } from "./state";
 import { Verdicts } from "./Verdicts";
 
 export function Try() {
-  useSignalEffect(followPolicy);
+  useLayoutEffect(() => effect(followPolicy), []);
   useEffect(keepTime, []);
   return (
     <div class="workspace">
@@ -21,9 +21,10 @@ export function Try() {
         </p>
       </div>
       <div class="results">
-        {ownProblems.value.length > 0 && (
+        {activeProblems.value.length > 0 && (
           <Notice>
-            The policy has errors.{hasLimiter.value && " The last good one is still in force."}
+            The policy has errors.
+            {inForce.value !== null && " The last good one is still in force."}
           </Notice>
         )}
         <Composer />

@@ -1,10 +1,12 @@
 import { useState } from "preact/hooks";
 import type { Exchange } from "../../pkg/weir_web";
 import { Checks } from "../ui/Checks";
-import { duration, number } from "../ui/format";
+import { duration, fingerprint, number } from "../ui/format";
 import { ReplyText } from "../ui/ReplyText";
+import { Stamp } from "../ui/Stamp";
 import { Verdict } from "../ui/Verdict";
-import { exchanges, totals } from "./state";
+import { activePolicy } from "../workspace/policies";
+import { exchanges, type Judged, totals } from "./state";
 
 const LISTED = 50;
 
@@ -14,8 +16,8 @@ function Outcome({ exchange: { phase } }: { exchange: Exchange }) {
   return <Verdict mood="good">Admitted</Verdict>;
 }
 
-function Detail({ exchange }: { exchange: Exchange }) {
-  const { id, why, waited, checks, limits, reply, phase } = exchange;
+function Detail({ exchange }: { exchange: Judged }) {
+  const { id, why, waited, checks, limits, reply, phase, policy } = exchange;
   return (
     <>
       <p>
@@ -25,6 +27,7 @@ function Detail({ exchange }: { exchange: Exchange }) {
       <Checks checks={checks} names={limits} />
       {reply && <ReplyText reply={reply} />}
       {phase === "in_flight" && <p class="quiet">The service is working on it.</p>}
+      <Stamp isStale={policy !== activePolicy.value}>{`policy ${fingerprint(policy)}`}</Stamp>
     </>
   );
 }
@@ -50,6 +53,7 @@ export function Verdicts() {
                 <button
                   type="button"
                   class={exchange === shown ? "shown" : undefined}
+                  data-stale={exchange.policy !== activePolicy.value}
                   aria-pressed={isPinned(exchange)}
                   onClick={() => setPinned(isPinned(exchange) ? null : exchange)}
                 >

@@ -1,21 +1,20 @@
+import type { ComponentChildren } from "preact";
 import { useId } from "preact/hooks";
-import { number } from "./format";
+import { exact } from "./format";
 
 interface Props {
-  label: string;
+  label: ComponentChildren;
   unit: string;
   min: number;
   max: number;
   step: number;
-  /** Absent if there is nothing to slide. */
-  value: number | undefined;
+  value: number;
   onInput(value: number): void;
 }
 
 export function Slider({ label, unit, min, max, step, value, onInput }: Props) {
   const id = useId();
-  const reading =
-    value === undefined ? "not in the text" : number(value) + unit.replace(/^(?=\w)/, " ");
+  const reading = exact(value) + unit.replace(/^(?=\w)/, " ");
   return (
     <div class="slider">
       <label for={id}>{label}</label>
@@ -27,8 +26,7 @@ export function Slider({ label, unit, min, max, step, value, onInput }: Props) {
         min={min}
         max={max}
         step={step}
-        value={value ?? min}
-        disabled={value === undefined}
+        value={value}
         onInput={({ currentTarget }) => onInput(currentTarget.valueAsNumber)}
       />
     </div>

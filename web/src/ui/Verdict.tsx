@@ -1,6 +1,9 @@
 import { Icon, type IconName } from "./Icon";
 
-const icons = { good: "check", bad: "cross", waiting: "clock" } satisfies Record<string, IconName>;
+const icons = { good: "check", bad: "cross", waiting: "clock", shadow: "warning" } satisfies Record<
+  string,
+  IconName
+>;
 
 export type Mood = keyof typeof icons;
 

@@ -6,6 +6,11 @@ export function number(value: number): string {
   return (Math.abs(value) >= 100 ? whole : threeDigits).format(value);
 }
 
+/** A number that stands in a text, and so must not be rounded. */
+export function exact(value: number): string {
+  return value.toLocaleString("en", { maximumFractionDigits: 9 });
+}
+
 export function compact(value: number): string {
   return short.format(value).replace("K", "k");
 }
@@ -30,6 +35,13 @@ export function duration(seconds: number): string {
 
 export function plural(count: number, noun: string): string {
   return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** A short name for a text, which ties a result to the text that made it. */
+export function fingerprint(text: string): string {
+  let hash = 0x811c9dc5;
+  for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x01000193);
+  return (hash >>> 8).toString(16).padStart(6, "0");
 }
 
 export function messageOf(error: unknown): string {

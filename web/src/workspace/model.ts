@@ -25,7 +25,7 @@ const STARTER_REQUEST = {
 export type RequestDraft = typeof STARTER_REQUEST;
 
 /** Which number to sweep. Whatever is empty takes a default from the text. */
-const STARTER_SWEEP = { side: "", file: "", path: "", from: "", to: "" };
+const STARTER_SWEEP = { side: "", path: "", from: "", to: "" };
 
 export type SweepChoice = typeof STARTER_SWEEP;
 
@@ -49,6 +49,9 @@ export const STARTER = {
 };
 
 export type Workspace = typeof STARTER;
+
+/** What a rehearsal runs. */
+export type Texts = Pick<Workspace, "policyA" | "policyB" | "scenario">;
 
 /** `value` if it has the shape of `model`, which supplies any field that it lacks. */
 function conform<T>(value: unknown, model: T): T {

@@ -1,5 +1,5 @@
 duration: 20s
-step: 250ms
+step: 500ms
 
 callers:
   - name: callers

@@ -69,12 +69,12 @@ export function edit(label: string, values: Partial<Workspace>) {
   });
 }
 
-function swap(next: Partial<Stored>, said: string | null, save = true) {
+/** Ends any run of edits. With `isOtherText`, no earlier result may stay on the page. */
+function jump(change: () => void, isOtherText: boolean, said: string | null = null) {
   lastEdit = { label: "", at: 0 };
   batch(() => {
-    if (save) commit(next);
-    else stored.value = { ...stored.peek(), ...next };
-    generation.value += 1;
+    change();
+    if (isOtherText) generation.value += 1;
     announcement.value = said;
   });
 }
@@ -82,7 +82,8 @@ function swap(next: Partial<Stored>, said: string | null, save = true) {
 /** Puts other text in the place of the user's. `said` tells them so, beside an Undo button. */
 export function replace(label: string, values: Partial<Workspace>, said: string | null) {
   if (!differs(values)) return;
-  swap(history.record(stored.peek(), { label, replaces: true, values }, false), said);
+  const next = history.record(stored.peek(), { label, replaces: true, values }, false);
+  jump(() => commit(next), true, said);
 }
 
 /** A choice, which is kept and shared but is no step to undo. */
@@ -93,11 +94,15 @@ export function choose(values: Partial<Workspace>) {
 export function undo(steps = 1) {
   let next: history.History = stored.peek();
   for (let step = 0; step < steps; step++) next = history.undo(next);
-  if (past.peek().length > 0) swap(next, null);
+  const undone = past.peek().slice(-steps);
+  jump(
+    () => commit(next),
+    undone.some((step) => step.replaces),
+  );
 }
 
 export function redo() {
-  if (future.peek().length > 0) swap(history.redo(stored.peek()), null);
+  jump(() => commit(history.redo(stored.peek())), future.peek().at(-1)?.replaces ?? false);
 }
 
 export function noteFileText(text: string) {
@@ -109,7 +114,10 @@ function load() {
     const saved: Stored | null = JSON.parse(localStorage.getItem(storageKey) ?? "null");
     if (!saved) return;
     const { now, past, future, fileText } = saved;
-    swap({ now: toWorkspace(now), past: [...past], future: [...future], fileText }, null, false);
+    const loaded = { now: toWorkspace(now), past: [...past], future: [...future], fileText };
+    jump(() => {
+      stored.value = loaded;
+    }, true);
   } catch {
     // Storage is forbidden, or holds something else. The next change finds out which.
   }

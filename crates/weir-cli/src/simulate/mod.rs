@@ -1,13 +1,15 @@
 //! `weir simulate`.
 
+mod sweep;
 mod text;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use weir_sim::{Detail, Overrun, Scenario, Simulation};
+use weir_sim::sweep::{DEFAULT_POINTS, MAX_POINTS};
+use weir_sim::{Detail, Overrun, Scenario, Side, Simulation};
 
-use crate::input::{self, Source};
+use crate::input::Source;
 use crate::progress::Progress;
 use crate::{output, table};
 
@@ -33,6 +35,27 @@ pub struct Args {
     #[arg(long, value_name = "COUNT", requires = "json")]
     #[arg(value_parser = clap::value_parser!(u32).range(..=100_000))]
     journeys: Option<u32>,
+    /// The side of a comparison to run, if the scenario has `side_a` or `side_b`
+    #[arg(long, value_parser = ["a", "b"], default_value = "a")]
+    side: String,
+    /// Run once for each value of a number in either file, such as rate=100..500, and mark the knee
+    #[arg(long, value_name = "NAME[=FROM..TO]", conflicts_with = "journeys")]
+    sweep: Option<String>,
+    /// How many values to sweep [default: 20]
+    #[arg(long, value_name = "COUNT", requires = "sweep")]
+    #[arg(value_parser = clap::value_parser!(u32).range(2..=i64::from(MAX_POINTS)))]
+    points: Option<u32>,
+}
+
+impl Args {
+    fn adjust(&self, scenario: Scenario) -> Result<Scenario> {
+        let mut scenario = scenario.on_side(if self.side == "b" { Side::B } else { Side::A });
+        if let Some(name) = &self.retry {
+            scenario = scenario.with_retry(name)?;
+        }
+        scenario.seed = self.seed.map_or(scenario.seed, u64::from);
+        Ok(scenario)
+    }
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -41,12 +64,23 @@ pub fn run(args: Args) -> Result<()> {
         !both_piped,
         "only one of the two files can come from standard input"
     );
-    let policy = input::policy(&args.policy)?;
-    let mut scenario = Source::read(&args.scenario)?.parse(Scenario::parse)?;
-    if let Some(name) = &args.retry {
-        scenario = scenario.with_retry(name)?;
+    let policy_source = Source::read(&args.policy)?;
+    let policy = policy_source.parse(weir_policy::parse)?;
+    let scenario_source = Source::read(&args.scenario)?;
+    let scenario = args.adjust(scenario_source.parse(Scenario::parse)?)?;
+    if let Some(target) = &args.sweep {
+        let request = sweep::Request {
+            policy: &policy_source.text,
+            scenario: &scenario_source.text,
+            target,
+            points: args.points.unwrap_or(DEFAULT_POINTS),
+        };
+        let report = sweep::run(&request, |scenario| args.adjust(scenario))?;
+        return match args.json {
+            true => output::print_json(&report),
+            false => report.print(),
+        };
     }
-    scenario.seed = args.seed.map_or(scenario.seed, u64::from);
 
     let detail = Detail {
         journeys: args.journeys.unwrap_or(0),
@@ -55,9 +89,7 @@ pub fn run(args: Args) -> Result<()> {
     let mut simulation = Simulation::new(&policy, &scenario, detail);
     run_with_progress(&mut simulation)?;
     let outcome = simulation.finish();
-    for warning in &outcome.warnings {
-        output::note(format_args!("warning: {warning}"));
-    }
+    text::warn(&outcome);
     if args.json {
         output::print_json(&outcome)
     } else {

@@ -2,7 +2,14 @@
 
 use weir_sim::outcome::{CallerView, Latency, LedgerSummary, Outcome, PeakInSpan, Summary};
 
+use crate::output;
 use crate::table::{Table, count, marked_if_shadow, number, share};
+
+pub fn warn(outcome: &Outcome) {
+    for warning in &outcome.warnings {
+        output::note(format_args!("warning: {warning}"));
+    }
+}
 
 pub fn summary(outcome: &Outcome) -> String {
     let Summary {
@@ -23,6 +30,9 @@ pub fn summary(outcome: &Outcome) -> String {
         ]);
     };
     let of_demand = |part| format!("{} of demand", share(part, callers.requests));
+    // A request that the end of the run cut short was neither served nor given up.
+    let finished = callers.served + callers.gave_up;
+    let of_finished = |part| format!("{} of finished", share(part, finished));
     let of_offered = |part| format!("{} of offered", share(part, callers.attempts));
     row("Original demand", callers.requests, String::new());
     row(
@@ -45,8 +55,8 @@ pub fn summary(outcome: &Outcome) -> String {
     if callers.throttled > 0 {
         row("Self-throttled", callers.throttled, String::new());
     }
-    row("Served", callers.served, of_demand(callers.served));
-    row("Gave up", callers.gave_up, of_demand(callers.gave_up));
+    row("Served", callers.served, of_finished(callers.served));
+    row("Gave up", callers.gave_up, of_finished(callers.gave_up));
     row(
         "Unfinished",
         callers.unfinished,
@@ -111,6 +121,7 @@ pub fn summary(outcome: &Outcome) -> String {
             requests,
             attempts,
             served,
+            gave_up,
             ..
         } = group.callers;
         let each = group.cost_per_request.as_ref();
@@ -119,7 +130,7 @@ pub fn summary(outcome: &Outcome) -> String {
             count(requests),
             count(attempts),
             count(group.refused),
-            share(served, requests),
+            share(served, served + gave_up),
             number(group.cost),
             each.map_or("-".to_owned(), |it| {
                 format!("{} ± {}", number(it.mean), number(it.deviation))

@@ -188,7 +188,7 @@ impl FromYaml for AttributePath {
     }
 }
 
-fn attribute_path(text: &str) -> Result<Vec<String>, Fault> {
+pub fn attribute_path(text: &str) -> Result<Vec<String>, Fault> {
     let dotted = format!(".{text}");
     let mut rest = dotted.as_str();
     let mut segments = Vec::new();

@@ -186,10 +186,13 @@ impl Engine {
         });
         let failure = Failure {
             cause: Cause::Refused,
+            status: Some(refusal.status),
             retry_after: Some(refusal.retry),
         };
         let elapsed = self.now - attempt.first_sent;
-        let wait = (self.retrier.as_mut()).and_then(|retrier| {
+        let method = weir_core::Headers::first(&entry, ":method").unwrap_or(b"GET");
+        let retrier = self.retrier.as_mut().filter(|it| it.resends(method));
+        let wait = retrier.and_then(|retrier| {
             retrier.handle_failure(self.now, attempt.number, elapsed, failure, &mut self.rng)
         });
         if let Some(wait) = wait {

@@ -41,7 +41,7 @@ pub struct Options<'a> {
 
 impl Options<'_> {
     pub fn retry_names() -> impl Iterator<Item = &'static str> {
-        CLIENTS.iter().map(|(name, _)| *name)
+        CLIENTS.iter().map(|client| client.name)
     }
 }
 

@@ -86,7 +86,7 @@ impl Callers {
     pub fn new(scenario: &Scenario) -> Self {
         let groups = scenario.groups.iter().map(|group| GroupState {
             demand: Demand::new(scenario.seed, group),
-            retrier: Retrier::new(group.retry),
+            retrier: Retrier::new(group.retry_for_its_method()),
             group: group.clone(),
             counts: Counts::default(),
             latency: Timings::default(),

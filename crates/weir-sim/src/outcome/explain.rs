@@ -1,18 +1,36 @@
 //! A verdict, in terms that a person can read.
 
-use weir_core::{Admission, Control, LimitStatus, Reason, Refusal, Verdict};
+use weir_core::{Admission, Control, LimitStatus, Reason, Refusal, Settled, Verdict};
 use weir_policy::{Policy, Span};
 
-use super::{Check, Reply};
+use super::{Check, LimitVerdict, Reply};
 
-impl From<LimitStatus> for Check {
-    fn from(status: LimitStatus) -> Self {
+impl Check {
+    pub fn new(policy: &Policy, status: LimitStatus) -> Self {
         Self {
             limit: status.limit,
             cost: status.cost.as_f64(),
+            charged: None,
             capacity: status.capacity.as_f64(),
             remaining: status.remaining.as_f64(),
+            in_fleet: policy.limits[status.limit].fleet.is_some(),
             allowed: matches!(status.verdict, Verdict::Fits | Verdict::Waits),
+            verdict: match status.verdict {
+                Verdict::Fits => LimitVerdict::Fits,
+                Verdict::Waits => LimitVerdict::Waits,
+                Verdict::Refuses => LimitVerdict::Refuses,
+                Verdict::WouldRefuse => LimitVerdict::WouldRefuse,
+            },
+        }
+    }
+}
+
+/// Adds each limit's final cost to the checks of its admission.
+pub fn settle_checks(checks: &mut [Check], settled: &Settled<'_>) {
+    for status in settled.limits() {
+        let mut own = checks.iter_mut().filter(|it| it.limit == status.limit);
+        if let Some(check) = own.find(|it| it.verdict != LimitVerdict::WouldRefuse) {
+            check.charged = Some(status.cost.as_f64());
         }
     }
 }
@@ -61,7 +79,14 @@ pub fn why_refused(policy: &Policy, refusal: &Refusal) -> String {
         (Reason::OverLimit, Some(Control::Breaker(circuit))) => {
             format!("The breaker “{name}” is {circuit}.")
         }
-        (Reason::OverLimit, _) => format!("The limit “{name}” had no room for it."),
+        (Reason::OverLimit, _) => match status.filter(|it| it.remaining >= it.cost) {
+            Some(status) if policy.limits[status.limit].fleet.is_some() => format!(
+                "This proxy had used up its part of the fleet's limit “{name}”. What was left \
+                 was not this proxy's to spend."
+            ),
+            Some(_) => format!("What the limit “{name}” had left was kept for others."),
+            None => format!("The limit “{name}” had no room for it."),
+        },
         (Reason::NeverFits, _) => format!("It costs more than the limit “{name}” ever allows."),
         (Reason::LedgerUnreachable, _) => {
             format!("The ledger could not be reached, and the limit “{name}” fails closed.")

@@ -36,7 +36,7 @@ pub struct Attempt {
     pub checks: Vec<Check>,
     /// For a refusal, the limit that decided, as an index into the summary's limits.
     pub decided_by: Option<usize>,
-    /// The verdict's reason, as a sentence.
+    /// The verdict's reason, and what went wrong afterwards, in sentences.
     pub why: String,
     /// When the upstream began to work on it.
     pub started_at: Option<f64>,
@@ -76,10 +76,28 @@ pub enum Ending {
 pub struct Check {
     /// An index into the summary's limits.
     pub limit: usize,
+    /// What was reserved, or would have been.
     pub cost: f64,
+    /// What it came to, once the attempt has had its reply.
+    pub charged: Option<f64>,
     pub capacity: f64,
     pub remaining: f64,
+    /// Whether `remaining` is the whole fleet's, as this proxy last heard it.
+    pub in_fleet: bool,
     pub allowed: bool,
+    pub verdict: LimitVerdict,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+#[serde(rename_all = "snake_case")]
+pub enum LimitVerdict {
+    #[default]
+    Fits,
+    Waits,
+    Refuses,
+    /// A shadow limit's refusal, which refuses nobody.
+    WouldRefuse,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

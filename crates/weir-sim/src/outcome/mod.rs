@@ -10,8 +10,8 @@ mod summary;
 
 use serde::{Deserialize, Serialize};
 
-pub use explain::{why_admitted, why_refused};
-pub use journey::{Attempt, Check, Ending, Journey, Reply, Verdict};
+pub use explain::{settle_checks, why_admitted, why_refused};
+pub use journey::{Attempt, Check, Ending, Journey, LimitVerdict, Reply, Verdict};
 pub use series::{Change, FaultSpan, Gauge, GroupSeries, Series};
 pub use summary::{
     CallerView, CostSpread, GroupSummary, Latency, LedgerSummary, LimitSummary, LimiterView,

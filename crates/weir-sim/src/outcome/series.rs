@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Flows are per second over the step. Levels are read at the step's end, unless they are its peak.
+/// Flows are per second over the step. Levels are read at the step's end, unless they are its peak
+/// or its mean.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
 pub struct Series {
@@ -27,12 +28,14 @@ pub struct Series {
     pub latency_p99: Vec<Option<f64>>,
     /// The peak at the upstream: at work or in its queue.
     pub in_flight: Vec<f64>,
+    pub mean_in_flight: Vec<f64>,
     /// The peak of those that wait for the pool.
     pub upstream_queued: Vec<f64>,
     /// The upstream's pool; absent if it has no bound.
     pub pool: Vec<Option<f64>>,
     /// The peak of those that Weir holds.
     pub queued: Vec<f64>,
+    pub mean_queued: Vec<f64>,
     /// Retries that are waiting for their time.
     pub backing_off: Vec<f64>,
     /// In the scenario's order.

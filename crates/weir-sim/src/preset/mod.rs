@@ -1,14 +1,12 @@
 //! The problems that the playground opens with. Each is a folder of ordinary files in `presets/`.
 
-mod slider;
 mod syntax;
 
 use serde::Serialize;
 use weir_policy::Policy;
 
-use crate::Scenario;
-
-pub use slider::{File, Slider};
+use crate::quantity::File;
+use crate::scenario::Scenario;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
@@ -34,6 +32,18 @@ pub struct Variant {
     pub policy: String,
     /// The name of a retry behaviour that replaces every group's.
     pub retry: Option<String>,
+}
+
+/// A number that is worth playing with, and a range for it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct Slider {
+    pub label: String,
+    pub file: File,
+    pub path: String,
+    pub min: f64,
+    pub max: f64,
+    pub step: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -1,7 +1,7 @@
 //! Reads a preset's `preset.yaml`.
 
 use weir_policy::Diagnostic;
-use weir_yaml::{Errors, OneOrMany, choice, record};
+use weir_yaml::{Errors, choice, record};
 
 use super::{File, Focus, Folder, Role};
 
@@ -58,10 +58,8 @@ record! {
         required label: String,
         /// Where the number is.
         required file: File,
-        /// Pieces of text that lead to the number.
-        required after: OneOrMany<String>,
-        /// The text that follows the number.
-        optional unit: String,
+        /// Such as `limits.api.token_bucket.rate`.
+        required path: String,
         /// The least value.
         required min: f64,
         /// The greatest value.
@@ -114,11 +112,10 @@ fn variant(written: &Variant, folder: &Folder, errors: &mut Errors) -> Option<su
 fn slider(written: &Slider) -> super::Slider {
     super::Slider {
         label: written.label.or(String::new()),
-        unit: written.unit.or(String::new()),
         file: written.file.or(File::Scenario),
         min: written.min.or(0.0),
         max: written.max.or(0.0),
         step: written.step.or(0.0),
-        after: written.after.items().to_vec(),
+        path: written.path.or(String::new()),
     }
 }

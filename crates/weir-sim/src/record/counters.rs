@@ -27,6 +27,8 @@ pub struct Counters {
     pub peak_queued: u64,
     /// The most held at once in the current step.
     pub step_queued: u64,
+    /// The number held, integrated over microseconds up to this time.
+    queued: (f64, Span),
     pub waits: Timings,
     pub peak: Option<(PeakInSpan, RollingSum)>,
     /// Attempts that went wrong other than by a refusal.
@@ -84,6 +86,13 @@ impl Counters {
             limit.has_matched = true;
             limit.summary.refused += u64::from(status.verdict == Verdict::Refuses);
         }
+    }
+
+    /// `held` attempts have been waiting since the last call. Gives the integral so far.
+    pub fn held_until(&mut self, now: Span, held: usize) -> f64 {
+        let (total, since) = self.queued;
+        self.queued = (total + (now - since).0 as f64 * held as f64, now);
+        self.queued.0
     }
 
     pub fn hold(&mut self, queued: usize) {

@@ -4,12 +4,14 @@
 use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
-use weir_core::{Admission, LimitStatus, Limiter, Refusal};
+use weir_core::{Admission, LimitStatus, Limiter, Refusal, Settled};
 use weir_policy::{Policy, Span};
 
 use crate::callers::{self, Conclusion};
 use crate::message::Message;
-use crate::outcome::{Attempt, Check, Ending, Journey, Reply, Verdict, why_admitted, why_refused};
+use crate::outcome::{
+    Attempt, Check, Ending, Journey, Reply, Verdict, settle_checks, why_admitted, why_refused,
+};
 use crate::retry::Cause;
 
 const MAX_ATTEMPTS: usize = 12;
@@ -99,7 +101,7 @@ impl Journeys {
         let Some(attempt) = self.find(at) else {
             return;
         };
-        decide(attempt, now, Verdict::Admitted, admission.limits());
+        decide(attempt, now, Verdict::Admitted, admission.limits(), policy);
         attempt.why = why_admitted(policy, admission);
     }
 
@@ -107,7 +109,13 @@ impl Journeys {
         let Some(attempt) = self.find(Some(at)) else {
             return;
         };
-        decide(attempt, now, Verdict::Refused, refusal.limits());
+        decide(
+            attempt,
+            now,
+            Verdict::Refused,
+            refusal.limits(),
+            limiter.policy(),
+        );
         attempt.decided_by = refusal.limit;
         attempt.why = why_refused(limiter.policy(), refusal);
         attempt.reply = Some(limiter.reply(refusal).into());
@@ -116,6 +124,12 @@ impl Journeys {
     pub fn start(&mut self, at: Option<JourneyRef>, started_at: Option<Span>) {
         if let Some(attempt) = self.find(at) {
             attempt.started_at = started_at.map(Span::as_secs_f64);
+        }
+    }
+
+    pub fn settle(&mut self, at: Option<JourneyRef>, settled: &Settled<'_>) {
+        if let Some(attempt) = self.find(at) {
+            settle_checks(&mut attempt.checks, settled);
         }
     }
 
@@ -148,6 +162,8 @@ impl Journeys {
         };
         if attempt.verdict.is_none() {
             attempt.why = unjudged.to_owned();
+        } else if let Some(sequel) = after_admission(attempt, ending) {
+            attempt.why = format!("{} {sequel}", attempt.why);
         }
         (attempt.ended_at, attempt.ending) = (Some(now.as_secs_f64()), Some(ending));
     }
@@ -200,7 +216,25 @@ fn decide(
     now: Span,
     verdict: Verdict,
     statuses: impl Iterator<Item = LimitStatus>,
+    policy: &Policy,
 ) {
-    attempt.checks = statuses.map(Check::from).collect();
+    attempt.checks = statuses.map(|status| Check::new(policy, status)).collect();
     (attempt.decided_at, attempt.verdict) = (Some(now.as_secs_f64()), Some(verdict));
+}
+
+/// Why an attempt that Weir admitted came to nothing.
+fn after_admission(attempt: &Attempt, ending: Ending) -> Option<&'static str> {
+    let status = attempt.reply.as_ref().map(|reply| reply.status);
+    Some(match (ending, status) {
+        (Ending::TimedOut, _) if attempt.started_at.is_none() => {
+            "But the caller timed out while it was still queued for the service's pool."
+        }
+        (Ending::TimedOut, _) => "But the caller timed out while the service was working on it.",
+        (Ending::Limited, _) => "But the service's own limit refused it.",
+        (Ending::Failed, Some(503)) => "But the service's queue was full.",
+        (Ending::Failed, Some(504)) => "But the proxy timed out waiting for the service.",
+        (Ending::Failed, Some(_)) => "But the service failed.",
+        (Ending::Failed, None) => "But the proxy crashed before the reply came.",
+        (Ending::Served | Ending::Refused | Ending::Throttled, _) => return None,
+    })
 }

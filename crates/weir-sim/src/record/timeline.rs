@@ -12,6 +12,9 @@ pub struct Flows {
     pub groups: Vec<GroupFlows>,
     pub failed: f64,
     pub wasted: f64,
+    /// These two are levels, integrated over microseconds.
+    pub in_flight: f64,
+    pub queued: f64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -130,6 +133,9 @@ impl Timeline {
         series
             .latency_p99
             .push(levels.latency.as_ref().map(|latency| latency.p99));
+        let mean = |total: f64, before: f64| (total - before) / length;
+        (series.mean_in_flight).push(mean(flows.in_flight, before.in_flight));
+        series.mean_queued.push(mean(flows.queued, before.queued));
         series.in_flight.push(levels.in_flight.into());
         series.upstream_queued.push(levels.upstream_queued.into());
         series.pool.push(levels.pool.map(f64::from));

@@ -3,21 +3,32 @@
 
 mod clients;
 
+use std::ops::RangeInclusive;
+
 use weir_policy::Span;
 
 use crate::distribution::micros;
 use crate::rng::Rng;
 use crate::rolling_sum::RollingSum;
-pub use clients::CLIENTS;
+pub use clients::{CLIENTS, Client};
 
 const BUDGET_WINDOW: Span = Span::secs(10);
 const THROTTLE_WINDOW: Span = Span::secs(120);
+/// Past this wait, Weir's refusal says `x-should-retry: false`.
+const LONGEST_AUTOMATIC_WAIT: Span = Span::secs(120);
+const IDEMPOTENT_METHODS: [&[u8]; 6] = [b"GET", b"HEAD", b"OPTIONS", b"PUT", b"DELETE", b"TRACE"];
+/// How much longer than its back-off an AWS SDK will wait when it is told to.
+const AWS_EXTRA_WAIT: Span = Span::secs(5);
+/// An AWS SDK's back-off is this many times as long for throttling as for other errors.
+const AWS_THROTTLING_FACTOR: u64 = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Retry {
     /// The first try included.
     pub attempts: u32,
     pub when: Causes,
+    /// If false, it retries only the methods that are idempotent.
+    pub any_method: bool,
     pub backoff: Span,
     pub multiplier: f64,
     pub max_backoff: Span,
@@ -38,10 +49,15 @@ pub struct Retry {
 /// What sets real clients apart, beyond the fields of a scenario.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Quirks {
+    /// The statuses that it retries.
+    pub statuses: &'static [RangeInclusive<u16>],
     /// It retries a reply only if that states a time.
     pub needs_time: bool,
     /// It retries even when told that no retry can help.
     pub ignores_never: bool,
+    pub reads_should_retry: bool,
+    /// It reads `x-amz-retry-after`, which an upstream's 429 sends it, and no other stated time.
+    pub aws: bool,
     pub cuts_wait_to: Option<Span>,
     pub quits_above: Option<Span>,
     pub marker: Option<Marker>,
@@ -99,6 +115,8 @@ impl Causes {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Failure {
     pub cause: Cause,
+    /// Absent if there was no reply.
+    pub status: Option<u16>,
     /// The retry time that the reply stated.
     pub retry_after: Option<weir_core::Retry>,
 }
@@ -107,6 +125,7 @@ impl From<Cause> for Failure {
     fn from(cause: Cause) -> Self {
         Self {
             cause,
+            status: None,
             retry_after: None,
         }
     }
@@ -117,15 +136,30 @@ impl Retry {
     pub fn named(name: &str) -> Option<Self> {
         CLIENTS
             .iter()
-            .find(|(known, _)| *known == name)
-            .map(|(_, retry)| *retry)
+            .find(|client| client.name == name)
+            .map(|client| client.retry)
+    }
+
+    /// Whether it ever sends a request of this method again.
+    pub fn resends(&self, method: &[u8]) -> bool {
+        self.any_method || IDEMPOTENT_METHODS.contains(&method)
     }
 
     /// How long to wait after the `attempt`th try, counted from 1; `None` to give up.
     fn wait(&self, attempt: u32, failure: Failure, rng: &mut Rng) -> Option<Span> {
-        if attempt >= self.attempts || !self.when.has(failure.cause) {
+        let statuses = self.quirks.statuses;
+        let is_retried = |status| statuses.iter().any(|range| range.contains(&status));
+        let may_retry = self.when.has(failure.cause) && failure.status.is_none_or(is_retried);
+        if attempt >= self.attempts || !may_retry {
             return None;
         }
+        if self.quirks.aws && self.obey == Obey::No {
+            return Some(self.aws_wait(attempt, failure, rng));
+        }
+        let is_told_not_to = |wait| {
+            let is_weirs = failure.cause == Cause::Refused;
+            self.quirks.reads_should_retry && is_weirs && wait > LONGEST_AUTOMATIC_WAIT
+        };
         let stated = match (self.obey, failure.retry_after) {
             (Obey::No, _) | (_, None) => None,
             (_, Some(weir_core::Retry::Never)) => self.quirks.ignores_never.then_some(None)?,
@@ -137,10 +171,25 @@ impl Retry {
             }
         };
         match stated {
+            Some(wait) if is_told_not_to(wait) => None,
             Some(wait) if self.quirks.quits_above.is_some_and(|most| wait > most) => None,
             Some(wait) => Some(self.quirks.cuts_wait_to.map_or(wait, |most| wait.min(most))),
-            None if self.quirks.needs_time && failure.cause != Cause::TimedOut => None,
+            None if self.quirks.needs_time && failure.status.is_some() => None,
             None => Some(self.backoff_after(attempt, rng)),
+        }
+    }
+
+    fn aws_wait(&self, attempt: u32, failure: Failure, rng: &mut Rng) -> Span {
+        let backoff = match failure.status {
+            Some(429) => self.backoff,
+            _ => Span(self.backoff.0 / AWS_THROTTLING_FACTOR),
+        };
+        let own = Self { backoff, ..*self }.backoff_after(attempt, rng);
+        match (failure.cause, failure.retry_after) {
+            (Cause::Limited, Some(weir_core::Retry::After(stated))) => {
+                stated.clamp(own, own + AWS_EXTRA_WAIT)
+            }
+            _ => own,
         }
     }
 
@@ -172,6 +221,10 @@ impl Retrier {
             attempts: RollingSum::over(THROTTLE_WINDOW),
             accepts: RollingSum::over(THROTTLE_WINDOW),
         }
+    }
+
+    pub fn resends(&self, method: &[u8]) -> bool {
+        self.retry.resends(method)
     }
 
     /// Call it before every attempt. A self-throttling caller may say no, and gives up.

@@ -67,6 +67,8 @@ pub fn scenario(written: syntax::Scenario, errors: &mut Errors) -> Scenario {
         faults: (at_most(MAX_FAULTS, &written.faults, errors).iter())
             .map(|written| fault(written, duration, proxies.count, errors))
             .collect(),
+        side_retries: [&written.side_a, &written.side_b]
+            .map(|side| check_retry::chosen_retry(&side.get()?.retry, &retries, errors)),
         retries,
         proxies,
     }

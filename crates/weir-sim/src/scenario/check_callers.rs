@@ -220,9 +220,15 @@ fn request_form(written: Option<&syntax::Request>, errors: &mut Errors) -> Reque
             .map(|written| templates(&written.claims).collect())
             .unwrap_or_default(),
         attributes: written
-            .map(|written| templates(&written.attributes).collect())
+            .map(|written| templates(&written.attributes).map(dotted).collect())
             .unwrap_or_default(),
     }
+}
+
+/// An attribute may be named with brackets, as in a policy.
+fn dotted((name, value): (String, Template)) -> (String, Template) {
+    let segments = weir_policy::attribute_path(&name);
+    (segments.map_or(name, |it| it.join(".")), value)
 }
 
 fn response_form(written: Option<&syntax::Response>, errors: &mut Errors) -> ResponseForm {

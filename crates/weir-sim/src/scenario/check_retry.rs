@@ -58,6 +58,7 @@ pub fn retry(written: &syntax::Retry, errors: &mut Errors) -> Retry {
         budget: ratio(&written.budget),
         throttle: written.throttle.get().map(|factor| factor.0),
         give_up_after: written.give_up_after.get().copied(),
+        any_method: written.any_method.or(base.any_method),
         quirks: base.quirks,
     };
     if retry.backoff == Span::ZERO && written.backoff.key.is_none() {

@@ -4,6 +4,7 @@ mod check;
 mod check_callers;
 mod check_retry;
 mod fields;
+mod sides;
 mod syntax;
 mod values;
 
@@ -15,7 +16,8 @@ use weir_yaml::{nearest, quote};
 
 use crate::distribution::Distribution;
 use crate::retry::{CLIENTS, Retry};
-use crate::template::Template;
+use crate::template::{Placeholders, Template};
+pub use sides::{Side, has_mixed_retries, read_retries, write_retries};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scenario {
@@ -27,6 +29,8 @@ pub struct Scenario {
     pub groups: Vec<Group>,
     /// The retry behaviours that the scenario names.
     pub retries: Vec<(String, Retry)>,
+    /// For sides A and B, the behaviour that replaces every group's.
+    pub side_retries: [Option<Retry>; 2],
     pub proxies: Proxies,
     pub ledger: Link,
     pub upstream: Upstream,
@@ -50,6 +54,21 @@ pub struct Group {
     pub retry: Retry,
     /// The shares of the first proxies; the others divide the rest.
     pub balance: Vec<f64>,
+}
+
+impl Group {
+    pub(crate) fn retry_for_its_method(&self) -> Retry {
+        let mut method = String::new();
+        let (_, template) = &self.request.headers[0];
+        template.fill(Placeholders::default(), &mut method);
+        match self.retry.resends(method.as_bytes()) {
+            true => self.retry,
+            false => Retry {
+                attempts: 1,
+                ..self.retry
+            },
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -196,25 +215,27 @@ impl Scenario {
                 name: name.to_owned(),
                 known: self.retry_names(),
             })?;
-        let groups = self
-            .groups
-            .iter()
-            .map(|group| Group {
-                retry,
-                ..group.clone()
-            })
-            .collect();
-        Ok(Self {
-            groups,
-            ..self.clone()
-        })
+        Ok(self.clone().retrying(retry))
+    }
+
+    /// The scenario as it meets one side of a comparison.
+    pub fn on_side(self, side: Side) -> Self {
+        match self.side_retries[side as usize] {
+            Some(retry) => self.retrying(retry),
+            None => self,
+        }
+    }
+
+    fn retrying(mut self, retry: Retry) -> Self {
+        self.groups.iter_mut().for_each(|group| group.retry = retry);
+        self
     }
 }
 
 fn known_retries(own: &[(String, Retry)]) -> impl Iterator<Item = (&str, Retry)> + Clone {
     own.iter()
         .map(|(name, retry)| (name.as_str(), *retry))
-        .chain(CLIENTS.iter().copied())
+        .chain(CLIENTS.iter().map(|client| (client.name, client.retry)))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

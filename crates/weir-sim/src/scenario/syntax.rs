@@ -31,12 +31,22 @@ record! {
         optional faults: Vec<Fault>,
         /// Retry behaviours, by name.
         optional retries: Named<Name, Retry>,
+        /// What differs on side A of a comparison. `weir simulate` runs this side by default.
+        optional side_a: Side,
+        /// What differs on side B of a comparison, which `weir simulate --side b` runs.
+        optional side_b: Side,
         /// The same seed gives the same run. Default 1.
         optional seed: Whole<0, { u32::MAX }>,
         /// The finest step of the charts. Raise it to smooth sparse traffic.
         optional step: Span,
         /// Also report the most attempts admitted in any span of this length.
         optional peak_over: Span,
+    }
+
+    /// What sets one side of a comparison apart, beside its policy.
+    pub struct Side {
+        /// How every group retries on this side, in place of its own `retry`.
+        optional retry: RetryChoice,
     }
 
     /// Callers who behave alike, such as one tenant's.
@@ -75,7 +85,7 @@ record! {
         optional poisson: Rate,
         /// At a rate that changes in a straight line from `start` to `stop`.
         optional ramp: Ramp,
-        /// A state.
+        /// A crowd, once or at intervals.
         optional burst: Burst,
         /// Each caller makes one request at a time.
         optional closed_loop: ClosedLoop,
@@ -91,7 +101,7 @@ record! {
         optional poisson: bool,
     }
 
-    /// A state of requests.
+    /// A crowd of requests.
     pub struct Burst {
         /// How many requests.
         required size: Count,
@@ -125,7 +135,7 @@ record! {
         optional route: String,
         /// The identity in a client certificate.
         optional peer: String,
-        /// Envoy attributes, by dotted path.
+        /// Envoy attributes, each named as a policy names it.
         optional attributes: Texts,
     }
 
@@ -147,6 +157,8 @@ record! {
         optional attempts: Whole<1, 1000>,
         /// What is retried. Default: everything.
         optional when: OneOrMany<Cause>,
+        /// Whether POST and PATCH are retried too. Default true, but false for `urllib3` and `undici`.
+        optional any_method: bool,
         /// The wait before the first retry. Default `0s`.
         optional backoff: Span,
         /// How much each later wait grows. Default 2.

@@ -27,7 +27,7 @@ const CLIENT_NAMES: [&str; CLIENTS.len()] = {
     let mut names = [""; CLIENTS.len()];
     let mut index = 0;
     while index < names.len() {
-        names[index] = CLIENTS[index].0;
+        names[index] = CLIENTS[index].name;
         index += 1;
     }
     names

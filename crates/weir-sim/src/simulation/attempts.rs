@@ -47,11 +47,13 @@ impl Simulation {
             self.set_timer(deadline, Event::LeaveQueue(sent.worker.proxy, self.sent));
         }
         self.journeys.hold(sent.journey);
+        self.counters.held_until(self.now, self.held);
         self.held += 1;
         self.counters.hold(self.held);
     }
 
     pub(super) fn end_wait(&mut self, sent: &SentAttempt) {
+        self.counters.held_until(self.now, self.held);
         self.held -= 1;
         self.counters.waits.record(self.now - sent.sent_at);
     }
@@ -94,6 +96,7 @@ impl Simulation {
             sent,
             Err(Failure {
                 cause: Cause::Refused,
+                status: Some(refusal.status),
                 retry_after: Some(refusal.retry),
             }),
         );
@@ -129,11 +132,22 @@ impl Simulation {
                     retry_after_seconds.map(|seconds| Retry::After(Span::secs(seconds)));
                 let failure = Failure {
                     cause: Cause::Limited,
+                    status: Some(429),
                     retry_after,
                 };
-                (&Response::bare(429, retry_after_seconds), Err(failure))
+                let is_aws = self.scenario.groups[info.group].retry.quirks.aws;
+                (
+                    &Response::bare(429, retry_after_seconds, is_aws),
+                    Err(failure),
+                )
             }
-            Answer::Error { status } => (&Response::bare(status, None), Err(Cause::Failed.into())),
+            Answer::Error { status } => {
+                let failure = Failure {
+                    status: Some(status),
+                    ..Cause::Failed.into()
+                };
+                (&Response::bare(status, None, false), Err(failure))
+            }
         };
         let WorkerAddress {
             proxy: index,
@@ -146,7 +160,15 @@ impl Simulation {
             let sent_on = reply.as_mut().map(|reply| &mut reply.headers);
             let response = (response, response.body().as_bytes());
             proxy.handle_response(self.now, worker as usize, &mut admission, response, sent_on);
-            proxy.handle_end(self.now, worker as usize, admission, End::Complete, |_| ());
+            proxy.handle_end(
+                self.now,
+                worker as usize,
+                admission,
+                End::Complete,
+                |settled| {
+                    self.journeys.settle(sent.journey, &settled);
+                },
+            );
             if let (Some(journey), Some(reply)) = (sent.journey, reply) {
                 self.journeys.reply(journey, reply);
             }

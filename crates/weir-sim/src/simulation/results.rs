@@ -115,6 +115,8 @@ impl Simulation {
             groups: groups.collect(),
             failed: self.counters.failed as f64,
             wasted: self.upstream.counts.wasted as f64,
+            in_flight: self.upstream.in_flight_until(self.now),
+            queued: self.counters.held_until(self.now, self.held),
         };
         let (in_flight, upstream_queued) = self.upstream.take_peaks();
         let levels = Levels {

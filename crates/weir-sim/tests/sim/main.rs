@@ -7,6 +7,7 @@ mod fleet;
 mod presets;
 mod proxies;
 mod retries;
+mod sweeps;
 mod upstream;
 
 use weir_sim::outcome::Outcome;

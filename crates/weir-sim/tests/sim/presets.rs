@@ -1,7 +1,7 @@
 //! Each preset shows what its text says.
 
 use weir_sim::outcome::Outcome;
-use weir_sim::{File, Preset, Role, Scenario, presets};
+use weir_sim::{File, Preset, Quantity, Role, Scenario, presets};
 
 use crate::{NO_LIMITS, assert_near, mean, run, simulate};
 
@@ -76,14 +76,15 @@ fn sliders_start_in_range_and_keep_their_file_valid() {
             };
             let texts: Vec<_> = texts
                 .into_iter()
-                .filter(|text| slider.read(text).is_some())
+                .filter(|text| Quantity::read(text, &slider.path).is_some())
                 .collect();
             assert!(!texts.is_empty(), "{}", slider.label);
             for text in texts {
-                assert!((slider.min..=slider.max).contains(&slider.read(text).unwrap()));
+                let quantity = Quantity::read(text, &slider.path).unwrap();
+                assert!((slider.min..=slider.max).contains(&quantity.value));
                 for value in [slider.min, slider.max] {
-                    let edited = slider.write(text, value).unwrap();
-                    assert_eq!(slider.read(&edited), Some(value));
+                    let edited = quantity.write(text, value).unwrap();
+                    assert_eq!(Quantity::read(&edited, &slider.path).unwrap().value, value);
                     match slider.file {
                         File::Scenario => drop(Scenario::parse(&edited).unwrap()),
                         File::Policy => drop(weir_policy::parse(&edited).unwrap()),
@@ -231,8 +232,11 @@ fn charging_by_shards_saves_the_cluster() {
 
 #[test]
 fn slower_service_doubles_what_is_in_flight_unless_a_bulkhead_holds_it() {
-    let constant = [("{ min: 800ms, max: 1200ms }", "1s")];
-    for (edits, tolerance) in [(&constant[..], 0.0), (&[], 0.05)] {
+    let constant = [
+        ("pool: 120", "pool: 999"),
+        ("{ min: 800ms, max: 1200ms }", "1s"),
+    ];
+    for (edits, tolerance) in [(&constant[..], 0.0), (&constant[..1], 0.05)] {
         let rate = play_edited("littles-law", "rate", edits);
         assert_near(
             mean(&rate, &rate.series.in_flight, 2.0, 8.0),
@@ -254,6 +258,13 @@ fn slower_service_doubles_what_is_in_flight_unless_a_bulkhead_holds_it() {
             tolerance,
         );
     }
+}
+
+#[test]
+fn past_the_pool_a_rate_limit_serves_fewer_than_a_bulkhead() {
+    let [rate, bulkhead] = ["rate", "bulkhead"].map(|it| play("littles-law", it).summary);
+    assert!(bulkhead.callers.served > rate.callers.served * 3 / 2);
+    assert!(rate.service.wasted > 1000 && bulkhead.service.wasted == 0);
 }
 
 #[test]

@@ -12,7 +12,12 @@ const CLOSED: &str = "limits: [{ name: closed, concurrency: { limit: 0 } }]";
 /// The waits of a client that meets the same failure every time, in milliseconds.
 fn waits(client: &str, cause: Cause, retry_after: Option<weir_core::Retry>) -> Vec<u64> {
     let (mut retrier, mut rng) = (Retrier::new(Retry::named(client).unwrap()), Rng::new(1));
-    let failure = Failure { cause, retry_after };
+    let status = Some(if cause == Cause::Failed { 503 } else { 429 });
+    let failure = Failure {
+        cause,
+        status,
+        retry_after,
+    };
     let wait = |attempt| retrier.handle_failure(Span::ZERO, attempt, Span::ZERO, failure, &mut rng);
     (1..).map_while(wait).map(Span::ceil_millis).collect()
 }
@@ -32,6 +37,43 @@ fn clients_read_a_stated_time_in_their_own_way() {
 }
 
 #[test]
+fn the_sdks_differ_on_an_upstreams_long_wait() {
+    let told = |client, cause| waits(client, cause, Some(After(Span::secs(150))));
+    assert_eq!(told("openai", Cause::Limited), [0; 0]);
+    assert_eq!(told("anthropic", Cause::Limited), [150_000; 2]);
+    assert_eq!(told("anthropic", Cause::Refused), [0; 0]);
+    assert!(matches!(
+        told("botocore", Cause::Limited)[..],
+        [5000..=6000, 5000..=7000]
+    ));
+}
+
+#[test]
+fn the_method_and_the_status_decide_whether_a_client_retries() {
+    let attempts = |retry: &str, method: &str, status: u16| {
+        let policy = format!(
+            "limits: [{{ name: a, status: {status}, leaky_bucket: {{ rate: 1/s }}, queue: {{ wait: 1ms }} }}]"
+        );
+        let scenario = format!(
+            "{{ duration: 9s, callers: [{{ name: a, arrivals: {{ burst: {{ size: 2 }} }},
+request: {{ method: {method} }}, retry: {retry} }}] }}"
+        );
+        simulate(&policy, &scenario).summary.callers.attempts - 1
+    };
+    for client in ["urllib3", "undici"] {
+        assert_eq!(
+            ["GET", "PUT", "POST"].map(|it| attempts(client, it, 429)),
+            [2, 2, 1]
+        );
+    }
+    assert_eq!(
+        attempts("{ client: urllib3, any_method: true }", "POST", 429),
+        2
+    );
+    assert_eq!([429, 403].map(|it| attempts("curl", "POST", it)), [2, 1]);
+}
+
+#[test]
 fn clients_back_off_when_told_nothing() {
     let failed = |client| waits(client, Cause::Failed, None);
     assert_eq!(failed("curl"), [1000, 2000, 4000]);
@@ -42,6 +84,7 @@ fn clients_back_off_when_told_nothing() {
         failed("grpc")[..],
         [80..=120, 160..=240, 320..=480, 640..=960]
     ));
+    assert!(matches!(failed("botocore")[..], [..=50, ..=100]));
     assert!(matches!(failed("envoy")[..], [..=25]));
 }
 

@@ -134,3 +134,16 @@ fn the_later_of_two_faults_wins_and_each_ends_on_time() {
         [0.0, 1.0, 2.0, 3.0, 4.0].map(|at| mean(&outcome, &outcome.series.failed, at, at + 1.0));
     assert_eq!(failed, [0.0, 50.0, 0.0, 50.0, 0.0]);
 }
+
+#[test]
+fn the_series_has_the_mean_in_flight_beside_its_peak() {
+    let scenario = "{ duration: 60s, callers: [{ name: a, arrivals: { poisson: 400/s } }],
+upstream: { pool: 50, service: 100ms } }";
+    let outcome = simulate(NO_LIMITS, scenario);
+    let over_the_run = |column| crate::mean(&outcome, column, 0.0, 60.0);
+    let mean = over_the_run(&outcome.series.mean_in_flight);
+    assert_near(mean, outcome.summary.service.mean_in_flight, 1e-9);
+    let rate = outcome.summary.callers.requests as f64 / 60.0;
+    assert_near(mean, rate * 0.1, 0.005);
+    assert!(over_the_run(&outcome.series.in_flight) > 45.0);
+}

@@ -20,6 +20,8 @@ pub enum Shape {
 #[derive(Clone, Copy, Debug)]
 pub struct Mark {
     pub journey: usize,
+    /// Which of the journey's attempts it is, from 0.
+    pub attempt: usize,
     pub shape: Shape,
     pub at: Point,
     pub opacity: f64,
@@ -69,6 +71,7 @@ impl Frame<'_> {
                 if let Some((shape, at, opacity)) = marker.place(&mut queues[lane]) {
                     marks.push(Mark {
                         journey: index,
+                        attempt: nth,
                         shape,
                         at,
                         opacity,

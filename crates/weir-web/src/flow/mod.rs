@@ -102,14 +102,14 @@ impl Flow {
         )
     }
 
-    /// The index of the journey that is drawn nearest to a point, if any is near.
-    pub fn pick(&self, time: f64, x: f64, y: f64) -> Option<usize> {
+    /// The indexes of the journey and the attempt that are drawn nearest to a point, if any is near.
+    pub fn pick(&self, time: f64, x: f64, y: f64) -> Option<Vec<usize>> {
         let marks = self.frame(self.view.as_ref()?, time).marks().into_iter();
         marks
-            .map(|mark| (mark.at.distance(Point { x, y }), mark.journey))
+            .map(|mark| (mark.at.distance(Point { x, y }), mark))
             .filter(|(distance, _)| *distance <= REACH)
             .min_by(|a, b| a.0.total_cmp(&b.0))
-            .map(|(_, journey)| journey)
+            .map(|(_, mark)| vec![mark.journey, mark.attempt])
     }
 
     fn frame(&self, view: &View, time: f64) -> Frame<'_> {

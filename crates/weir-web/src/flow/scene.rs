@@ -55,13 +55,9 @@ impl Scene<'_> {
         (self.format)(self.frame.traffic.value(column, self.frame.time))
     }
 
-    /// A rate over the last leg, since a single step is too jumpy to read.
+    /// The very figure that a chart's legend shows for this moment.
     fn rate(&self, column: &[f64]) -> String {
-        let rate = self.frame.traffic.recent(column, self.frame.time);
-        match self.frame.traffic.outcome.duration {
-            ..600.0 => format!("{}/s", (self.format)(rate.round())),
-            _ => format!("{}/min", (self.format)((rate * 60.0).round())),
-        }
+        format!("{}/s", self.now(column))
     }
 
     fn bands(&self) {
@@ -138,9 +134,9 @@ impl Scene<'_> {
             ..
         } = self.frame;
         let (series, palette) = (&traffic.outcome.series, self.painter.palette);
-        let in_flight = traffic.level(&series.in_flight, *time);
+        let in_flight = traffic.level(&series.mean_in_flight, *time);
         let pool = traffic.value(&series.pool, *time);
-        let overfull = pool.is_some_and(|pool| in_flight > pool);
+        let overfull = pool.is_some_and(|pool| traffic.value(&series.mean_in_flight, *time) > pool);
         let colour = if overfull {
             &palette.retry
         } else {
@@ -249,9 +245,9 @@ impl Scene<'_> {
             ..
         } = self.frame;
         let series = &traffic.outcome.series;
-        let gate = match traffic.value(&series.queued, *time) {
+        let gate = match traffic.value(&series.mean_queued, *time) {
             0.0 => "Weir admits".to_owned(),
-            _ => format!("Weir holds {}, admits", self.now(&series.queued)),
+            _ => format!("Weir holds {}, admits", self.now(&series.mean_queued)),
         };
         let service = match traffic.value(&series.pool, *time) {
             Some(pool) => format!("Service, pool of {}", (self.format)(pool)),
@@ -269,7 +265,7 @@ impl Scene<'_> {
                 1.0,
                 "right",
                 service,
-                format!("{} in flight", self.now(&series.in_flight)),
+                format!("{} in flight", self.now(&series.mean_in_flight)),
             ),
         ];
         for (across, align, caption, figure) in columns {

@@ -86,15 +86,6 @@ impl Traffic {
         started * self.level(column, time + self.outcome.series.step / 2.0)
     }
 
-    /// The mean of the steps in the leg that ends at `time`.
-    pub fn recent(&self, column: &[f64], time: f64) -> f64 {
-        let step = self.outcome.series.step;
-        let steps = (self.leg.min(time) / step).ceil().max(1.0);
-        let values =
-            (0..steps as u32).map(|back| self.value(column, time - f64::from(back) * step));
-        values.sum::<f64>() / steps
-    }
-
     pub fn peak_flow(&self) -> f64 {
         let flows = self
             .lanes

@@ -1,6 +1,9 @@
 //! A proxy on the page's clock, for trying requests by hand. Times are in seconds since it started.
 
-mod call;
+mod envoy;
+mod form;
+mod path;
+mod updates;
 
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
@@ -9,7 +12,10 @@ use weir_core::{Admission, Decision, End, Refusal, Setup};
 use weir_policy::Span;
 use weir_sim::outcome::{self, Check, Reply};
 
-pub use call::{Budget, Call, Exchange, Phase, Updates, check_call};
+use envoy::Rejection;
+use form::Call;
+pub use form::{CallForm, check_call};
+pub use updates::{Budget, Exchange, Phase, Updates};
 
 use crate::js::list_to_js;
 use crate::problems;
@@ -69,8 +75,8 @@ impl LiveProxy {
         Ok(())
     }
 
-    pub fn send(&mut self, at: f64, call: Ts<Call>) -> Result<(), JsError> {
-        let call = call.to_rust()?;
+    pub fn send(&mut self, at: f64, form: Ts<CallForm>) -> Result<(), JsError> {
+        let mut call = Call::read(form)?;
         self.run_until(at);
         self.sent += 1;
         let (worker, id) = (self.worker, self.sent);
@@ -85,6 +91,18 @@ impl LiveProxy {
             checks: Vec::new(),
             limits: limits.iter().map(|limit| limit.name.clone()).collect(),
             reply: None,
+        };
+        call.request = match envoy::receive(&call.request, id) {
+            Ok(request) => request,
+            Err(Rejection { why, reply }) => {
+                self.conclude(Exchange {
+                    phase: Phase::Refused,
+                    why: why.into(),
+                    reply: Some(reply),
+                    ..exchange
+                });
+                return Ok(());
+            }
         };
         let open = OpenRequest {
             worker,
@@ -109,8 +127,10 @@ impl LiveProxy {
     }
 
     /// Each budget that the call would draw on now.
-    pub fn budgets(&mut self, call: Ts<Call>) -> Result<Vec<Ts<Budget>>, JsError> {
-        let request = call.to_rust()?.request;
+    pub fn budgets(&mut self, form: Ts<CallForm>) -> Result<Vec<Ts<Budget>>, JsError> {
+        let Ok(request) = envoy::receive(&Call::read(form)?.request, self.sent + 1) else {
+            return Ok(Vec::new());
+        };
         let statuses = self.proxy.peek(self.now, self.worker, &request);
         let budgets = statuses.iter().map(|status| {
             let limit = &self.proxy.limiter(self.worker).policy().limits[status.limit];
@@ -159,43 +179,59 @@ impl LiveProxy {
         open.exchange.phase = Phase::InFlight;
         open.exchange.waited = self.now.as_secs_f64() - open.exchange.sent_at;
         open.exchange.why = outcome::why_admitted(policy, &admission);
-        open.exchange.checks = admission.limits().map(Check::from).collect();
-        self.updates.admitted += 1;
-        self.updates.changed.push(open.exchange.clone());
-        let due = self.now + span(open.call.takes);
+        open.exchange.checks = (admission.limits().map(|it| Check::new(policy, it))).collect();
+        self.conclude(open.exchange.clone());
+        let due = self.now + open.call.takes;
         self.responses.push(due, Box::new((open, admission)));
     }
 
     fn refuse(&mut self, open: OpenRequest, refusal: &Refusal) {
         let limiter = self.proxy.limiter(open.worker);
-        self.updates.refused += 1;
-        self.updates.changed.push(Exchange {
+        let policy = limiter.policy();
+        let Reply {
+            status,
+            headers,
+            body,
+        } = limiter.reply(refusal).into();
+        let reply = envoy::local_reply(&open.call.request, status, headers, &body);
+        self.conclude(Exchange {
             phase: Phase::Refused,
             waited: self.now.as_secs_f64() - open.exchange.sent_at,
-            why: outcome::why_refused(limiter.policy(), refusal),
-            checks: refusal.limits().map(Check::from).collect(),
-            reply: Some(limiter.reply(refusal).into()),
+            why: outcome::why_refused(policy, refusal),
+            checks: refusal.limits().map(|it| Check::new(policy, it)).collect(),
+            reply: Some(reply),
             ..open.exchange
         });
     }
 
+    fn conclude(&mut self, exchange: Exchange) {
+        self.updates.count(&exchange);
+        self.updates.changed.push(exchange);
+    }
+
     fn respond(&mut self, open: OpenRequest, mut admission: Admission) {
-        let Call { response, body, .. } = open.call;
-        let (status, mut headers) = (response.status, response.headers.clone());
-        let response = (&response, body.as_bytes());
-        let (now, worker) = (self.now, open.worker);
-        self.proxy
-            .handle_response(now, worker, &mut admission, response, Some(&mut headers));
-        self.proxy
-            .handle_end(now, worker, admission, End::Complete, |_| ());
+        let OpenRequest {
+            worker,
+            call,
+            mut exchange,
+        } = open;
+        let (head, body) = envoy::from_service(&call.request, &call.response, &call.body);
+        let mut headers = head.headers.clone();
+        let (proxy, response) = (&mut self.proxy, (&head, body.as_bytes()));
+        proxy.handle_response(
+            self.now,
+            worker,
+            &mut admission,
+            response,
+            Some(&mut headers),
+        );
+        proxy.handle_end(self.now, worker, admission, End::Complete, |settled| {
+            outcome::settle_checks(&mut exchange.checks, &settled);
+        });
         self.updates.changed.push(Exchange {
             phase: Phase::Answered,
-            reply: Some(Reply {
-                status,
-                headers,
-                body,
-            }),
-            ..open.exchange
+            reply: Some(envoy::to_caller(&call.request, head.status, headers, body)),
+            ..exchange
         });
     }
 }

@@ -19,7 +19,7 @@ use weir_sim::{Detail, Message, Scenario, presets};
 
 use crate::table::Table;
 
-/// These need no more of an upstream than a pool and a service time, and their callers no timeout.
+/// These need no more of an upstream than a pool and a service time, and no timeout in them brings a retry.
 const PRESETS: [&str; 3] = ["flash-crowd", "noisy-neighbour", "littles-law"];
 const TOLERANCE: f64 = 0.03;
 const WARM_UP_CALLS: usize = 120;
@@ -163,6 +163,7 @@ fn read(reply: &Reply, obey: Obey) -> Result<(), Failure> {
     };
     Err(Failure {
         cause: Cause::Refused,
+        status: Some(reply.status),
         retry_after: Some(Retry::After(wait)),
     })
 }

@@ -1,5 +1,6 @@
 //! Installs what a machine with only Rust, Node and Python lacks. Each check is cheap enough to run before every task.
 
+mod go;
 mod npm;
 mod programs;
 mod python;
@@ -22,6 +23,8 @@ pub enum Tool {
     NpmPackages,
     Envoy,
     PythonClients,
+    GoClient,
+    Firefox,
     Chromium,
     Valkey,
     Wrk,
@@ -38,6 +41,8 @@ impl Tool {
         Self::NpmPackages,
         Self::Envoy,
         Self::PythonClients,
+        Self::GoClient,
+        Self::Firefox,
         Self::Chromium,
         Self::Valkey,
     ];
@@ -50,6 +55,8 @@ impl Tool {
             Self::NpmPackages => npm::packages(workspace),
             Self::Envoy => python::default_envoy(workspace),
             Self::PythonClients => python::clients(workspace),
+            Self::GoClient => go::client(workspace),
+            Self::Firefox => programs::FIREFOX.ensure(workspace),
             Self::Chromium => programs::CHROMIUM
                 .ensure(workspace)
                 .and_then(|()| programs::CHROMEDRIVER.ensure(workspace)),

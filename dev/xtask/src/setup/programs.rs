@@ -47,6 +47,23 @@ pub const CHROMIUM: Program = Program {
     advice: "`sudo apt-get install chromium` or `brew install --cask google-chrome`",
 };
 
+pub const FIREFOX: Program = Program {
+    name: "firefox",
+    aliases: &[
+        "firefox-esr",
+        "/Applications/Firefox.app/Contents/MacOS/firefox",
+    ],
+    sources: &[Source::Debian("firefox-esr")],
+    advice: "`sudo apt-get install firefox-esr` or `brew install --cask firefox`",
+};
+
+pub const GO: Program = Program {
+    name: "go",
+    aliases: &[],
+    sources: &[Source::Debian("golang-go")],
+    advice: "`sudo apt-get install golang-go` or `brew install go`",
+};
+
 pub const CHROMEDRIVER: Program = Program {
     name: "chromedriver",
     aliases: &[],
@@ -130,17 +147,21 @@ impl Program {
                 Ok(workspace.tool(self.name))
             }
             Source::Debian(package) => {
-                ensure!(rustix::process::geteuid().is_root(), "apt-get needs root");
-                let apt = |args: &[&str]| {
-                    let mut apt = workspace.command("apt-get");
-                    apt.env("DEBIAN_FRONTEND", "noninteractive");
-                    apt.arg("-qq").args(args).read()
-                };
-                apt(&["update"])?;
-                apt(&["install", "--yes", "--no-install-recommends", package])?;
+                apt_install(workspace, package)?;
                 self.find()
                     .with_context(|| format!("{package} did not provide {}", self.name))
             }
         }
     }
+}
+
+pub fn apt_install(workspace: &Workspace, package: &str) -> Result<()> {
+    ensure!(rustix::process::geteuid().is_root(), "apt-get needs root");
+    let apt = |args: &[&str]| {
+        let mut apt = workspace.command("apt-get");
+        apt.env("DEBIAN_FRONTEND", "noninteractive");
+        apt.arg("-qq").args(args).read()
+    };
+    apt(&["update"])?;
+    apt(&["install", "--yes", "--no-install-recommends", package]).map(drop)
 }

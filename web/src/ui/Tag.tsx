@@ -1,0 +1,3 @@
+export function Tag({ side }: { side: "a" | "b" }) {
+  return <span class={`tag tag-${side}`}>{side.toUpperCase()}</span>;
+}
