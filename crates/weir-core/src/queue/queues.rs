@@ -123,7 +123,9 @@ impl Queues {
             env.wake(worker, self.line(entry.limit, key));
         }
         // A visit decides only this worker's first waiter, so one that joins behind it needs none.
-        if lane.count == 1 && first == Some(place.rank) {
+        // One that comes from another limit's queue keeps its age, and may join at the front.
+        let leads_lane = self.local.ids(entry.line, entry.rank).next() == Some(id);
+        if leads_lane && first == Some(place.rank) {
             // Whoever freed capacity since the decision did not see this lane.
             self.local.visit_at(entry.line, env.now + HEARTBEAT);
             env.wake(place.worker, entry.line);

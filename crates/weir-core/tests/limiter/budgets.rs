@@ -299,3 +299,26 @@ limits:
         "  - { name: trial, per: [user], shadow: true, fixed_window: { limit: 1, window: 1h } }";
     assert!(passes(shadow) == passes(""));
 }
+
+#[test]
+fn a_waiter_who_moves_to_the_front_of_another_queue_is_served_on_time() {
+    let mut proxy = Proxy::with_workers(
+        "
+limits:
+  - { name: pool, match: { path: /pool }, concurrency: { limit: 1 }, queue: { wait: 5s } }
+  - name: rate
+    token_bucket: { rate: 1/s, burst: 4 }
+    queue: { wait: 5s }
+    overrides: [{ match: { path: /dear }, cost: 3 }]",
+        1,
+    );
+    let occupant = proxy.open(&get("/pool")).unwrap();
+    assert!(proxy.offer(&get("/pool")).is_none());
+    let older = proxy.last_id;
+    proxy.send(&get("/dear")).unwrap();
+    proxy.sleep(Span::millis(500));
+    assert!(proxy.offer(&get("/dear")).is_none());
+    proxy.end(occupant, End::Complete);
+    proxy.sleep_until(Span::SECOND);
+    assert!(matches!(proxy.late.pop_front(), Some((id, Ok(_))) if id == older));
+}
