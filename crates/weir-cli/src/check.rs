@@ -1,22 +1,46 @@
 //! `weir check`.
 
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use crate::{input, output};
+use crate::input::Source;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Policies in YAML or JSON; `-` is standard input
     #[arg(required = true)]
     policy: Vec<PathBuf>,
+    /// Check them for `weir run --store`, which gives a policy without `fleet` a ledger
+    #[arg(long)]
+    store: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let check = |path: &PathBuf| {
-        let limits = output::counted(input::policy(path)?.limits.len(), "limit");
-        output::print(format!("{}: ok, {limits}\n", path.display()))
+        let source = Source::read(path)?;
+        let policy = source.parse(|text| match args.store {
+            true => weir_policy::parse_in_fleet(text, "ledger"),
+            false => weir_policy::parse(text),
+        })?;
+        let mut summary = output::counted(policy.limits.len(), "limit");
+        let warnings = weir_policy::warnings(&source.text);
+        if !warnings.is_empty() {
+            let (name, colour) = (
+                path.display().to_string(),
+                output::has_colour(&io::stderr()),
+            );
+            output::note(weir_yaml::render_warnings(
+                &warnings,
+                &source.text,
+                &name,
+                colour,
+            ));
+            summary += &format!(", {}", output::counted(warnings.len(), "warning"));
+        }
+        output::print(format!("{}: ok, {summary}\n", path.display()))
     };
     if let [only] = &args.policy[..] {
         return check(only);

@@ -64,6 +64,7 @@ impl Source {
     }
 }
 
+/// A policy to simulate or replay.
 pub fn policy(path: &Path) -> Result<Policy> {
-    Source::read(path)?.parse(weir_policy::parse)
+    Source::read(path)?.parse(weir_policy::parse_to_rehearse)
 }

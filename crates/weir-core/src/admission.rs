@@ -180,8 +180,9 @@ impl Progress {
         if progress.waited > Span::ZERO {
             progress.timeouts = std::mem::take(&mut arrival.timeouts);
         }
-        for rule in claims.iter().map(|claim| claim.rule(rules)) {
-            if let Some(cost) = rule.measured
+        for claim in claims {
+            let rule = claim.rule(rules);
+            if let Some(cost) = claim.measured()
                 && let Some(source) = &rules.meters[cost.0]
             {
                 progress.meters.add(cost, source);

@@ -1,8 +1,11 @@
 //! One limit's part in a request, from matching to settlement.
 
-use serde::Serialize;
-use weir_policy::{Amount, Limit, Span};
+use std::sync::Arc;
 
+use serde::Serialize;
+use weir_policy::{Amount, CostId, Kind, Limit, Span};
+
+use crate::budget::BudgetTerms;
 use crate::deadline::Timeouts;
 use crate::kind::{Control, Origin, Wait};
 use crate::lease::Target;
@@ -54,7 +57,7 @@ pub(crate) enum Charge {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Claim {
     pub limit: u16,
-    /// The limit's own terms are rule 0; its overrides follow.
+    /// An index into its limit's rules, of which 0 has the limit's own terms.
     pub rule: u32,
     pub caller: u64,
     pub cost: Amount,
@@ -97,11 +100,21 @@ pub(crate) struct Details {
     /// Set if refunds could end its wait sooner: the wait if every reservation were refunded.
     pub soonest: Option<Span>,
     pub control: Option<Control>,
+    /// Shared, so that a slot can borrow them while the claim is changed.
+    pub own_terms: Option<Arc<OwnTerms>>,
+}
+
+/// The terms that a request's keys gave, where they differ from its rule's defaults.
+#[derive(Debug)]
+pub(crate) struct OwnTerms {
+    pub kind: Kind,
+    pub terms: BudgetTerms,
 }
 
 /// What is known of a cost that will be read from the response.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Estimate {
+    pub cost: CostId,
     /// A budget with this much has room.
     pub least: Amount,
     /// The policy's estimate, or what the request states.
@@ -129,17 +142,37 @@ impl Claim {
     }
 
     #[inline]
-    pub fn slot<'a>(&self, rules: &'a Rules) -> Slot<'a> {
-        let rule = self.rule(rules);
-        let key = if self.flags.has_overflowed {
-            0
-        } else {
-            rule.key_of(self.caller)
-        };
+    pub fn own_terms(&self) -> Option<&Arc<OwnTerms>> {
+        self.details.as_ref()?.own_terms.as_ref()
+    }
+
+    pub fn kind(&self, rules: &Rules) -> Kind {
+        self.own_terms()
+            .map_or(self.rule(rules).kind, |own| own.kind)
+    }
+
+    #[inline]
+    pub fn terms<'a>(&'a self, rules: &'a Rules) -> &'a BudgetTerms {
+        self.own_terms()
+            .map_or(&self.rule(rules).terms, |own| &own.terms)
+    }
+
+    /// The key of its budget.
+    #[inline]
+    pub fn key(&self, rules: &Rules) -> u64 {
+        match self.flags.has_overflowed {
+            true => 0,
+            false => self.rule(rules).key_of(self.caller),
+        }
+    }
+
+    /// `own` is its [own terms](Self::own_terms), held apart from it.
+    #[inline]
+    pub fn slot<'a>(&self, rules: &'a Rules, own: Option<&'a OwnTerms>) -> Slot<'a> {
         Slot {
             limit: self.limit.into(),
-            key,
-            terms: &rule.terms,
+            key: self.key(rules),
+            terms: own.map_or(&self.rule(rules).terms, |own| &own.terms),
         }
     }
 
@@ -147,8 +180,13 @@ impl Claim {
         Target {
             limit: self.limit,
             rule: self.rule,
-            key: self.slot(rules).key,
+            key: self.key(rules),
         }
+    }
+
+    /// The cost that is read from the response, if one is.
+    pub fn measured(&self) -> Option<CostId> {
+        Some(self.estimate()?.cost)
     }
 
     pub fn details(&mut self) -> &mut Details {

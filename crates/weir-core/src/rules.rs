@@ -1,7 +1,10 @@
 //! A policy, with everything that does not depend on the request worked out once.
 
 use rustc_hash::FxHashMap;
-use weir_policy::{CostId, HeaderStyle, KeyId, KeySource, Limit, Override, Policy, Price};
+use weir_policy::{
+    Amount, CostSource, HeaderStyle, KeyId, KeySource, KeyedTerms, Kind, Limit, OnFailure,
+    Override, Policy, Price, Window,
+};
 
 use crate::budget::{BudgetTerms, BudgetUsage};
 use crate::digest::{CALLER_BITS, DigestKey, hash_names};
@@ -11,6 +14,7 @@ use crate::matching::{OverrideIndex, PathIndex};
 use crate::meter::MeterSource;
 use crate::shared::EntryId;
 use crate::store::{Layout, LimitNames, Slot};
+use crate::wire::BILLED_PERIOD;
 
 pub(crate) struct Rules {
     pub policy: Policy,
@@ -26,18 +30,47 @@ pub(crate) struct Rules {
     /// How to read each of the policy's costs.
     pub meters: Vec<Option<MeterSource>>,
     pub has_shadows: bool,
+    pub has_keyed_terms: bool,
 }
 
-/// A limit's own terms, or an override's.
+/// What a rule needs to know of a request's price.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Metering {
+    /// The cost is known on entry.
+    None,
+    Bytes,
+    Other,
+}
+
+impl Metering {
+    fn of(policy: &Policy, price: Price) -> Self {
+        let Price::Named(cost) = price else {
+            return Self::None;
+        };
+        match policy.costs[cost.0].source {
+            None => Self::None,
+            Some(CostSource::ResponseBytes) => Self::Bytes,
+            Some(_) => Self::Other,
+        }
+    }
+}
+
+/// A limit's own numbers or an override's, with one way of metering the cost.
 pub(crate) struct Rule {
+    /// These three have the defaults of numbers that come from keys.
+    pub kind: Kind,
     pub terms: BudgetTerms,
     pub traits: Traits,
-    pub price: Price,
+    pub keyed: Option<KeyedTerms>,
     pub unlimited: bool,
+    /// An unlimited caller makes no claim, unless the ledger bills what it uses.
+    pub is_skipped: bool,
+    on_failure: Option<OnFailure>,
     /// Turns a caller's digest into the key of its budget. Zero unless the override has budgets of its own.
     key_mask: u64,
-    /// The cost that is read from the response, if one is.
-    pub measured: Option<CostId>,
+    pub metering: Metering,
+    /// Whether the response may change what it charged.
+    is_settled: bool,
     /// Whether what it charges on entry may be refunded.
     pub reserves: bool,
     /// Whether the response can change the budget.
@@ -58,8 +91,10 @@ pub(crate) struct LimitRules {
     is_per_path_parameter: bool,
     /// The key that groups callers in reports.
     pub tenant: Option<KeyId>,
-    /// Its own, and then its overrides'.
+    /// Its own and then its overrides', once for each way in which its prices are metered.
     pub rules: Vec<Rule>,
+    /// Its own and then its overrides', each with the first of the rules that meter it.
+    pub prices: Vec<(Price, usize)>,
     pub overrides: OverrideIndex,
     pub weights: FxHashMap<Vec<u8>, f32>,
 }
@@ -96,6 +131,10 @@ impl Rules {
                 .map(|cost| cost.source.as_ref().map(MeterSource::new))
                 .collect(),
             has_shadows: policy.limits.iter().any(|limit| limit.shadow),
+            has_keyed_terms: limits
+                .iter()
+                .flat_map(|it| &it.rules)
+                .any(|it| it.keyed.is_some()),
             policy,
             name,
             digest_key,
@@ -127,6 +166,24 @@ impl Rules {
         }
     }
 
+    /// Shows `look` the slot under the numbers that a request's keys gave, if its rule has such.
+    pub fn with_slot<R>(
+        &self,
+        target: Target,
+        kind: Option<Kind>,
+        look: impl FnOnce(Slot<'_>) -> R,
+    ) -> R {
+        let slot = self.slot(target);
+        let rule = self.rule(slot.limit, target.rule);
+        match kind.filter(|_| rule.keyed.is_some()) {
+            None => look(slot),
+            Some(kind) => {
+                let terms = &rule.terms_under(&self.policy.limits[slot.limit], kind);
+                look(Slot { terms, ..slot })
+            }
+        }
+    }
+
     /// Whether anything is ever held in a worker's name.
     pub fn holds_anything(&self) -> bool {
         let mut rules = self.limits.iter().flat_map(|limit| &limit.rules);
@@ -141,32 +198,44 @@ impl Rules {
 }
 
 impl Rule {
-    fn new(policy: &Policy, limit: &Limit, other: Option<&Override>) -> Self {
-        let kind = other.and_then(|other| other.kind).unwrap_or(limit.kind);
-        let price = other.and_then(|other| other.price).unwrap_or(limit.price);
-        let measured = match price {
-            Price::Named(cost) if policy.costs[cost.0].source.is_some() => Some(cost),
-            _ => None,
-        };
-        let is_settled = measured.is_some() || limit.count.is_some();
-        let terms = BudgetTerms::new(limit, kind, is_settled);
+    fn new(limit: &Limit, other: Option<&Override>, metering: Metering) -> Self {
+        let (mut kind, mut keyed) = limit.numbers(other);
+        let unlimited = other.is_some_and(|other| other.unlimited);
+        let is_counted = unlimited && other.is_some_and(|it| it.picks_callers) && is_billed(limit);
+        let mut on_failure = limit.fleet;
+        if let (true, Kind::FixedWindow { limit, .. }) = (is_counted, &mut kind) {
+            (*limit, on_failure) = (Amount::MAX, Some(OnFailure::Open));
+            keyed.iter_mut().for_each(|keyed| keyed.amount = None);
+        }
+        let is_settled = metering != Metering::None || limit.count.is_some();
+        let terms = BudgetTerms::new(limit, kind, on_failure, is_settled);
         let traits = BudgetUsage::traits(&terms);
         let own_budget = other.and_then(|other| other.own_budget.as_deref());
         Self {
+            kind,
             terms,
             traits,
-            price,
-            unlimited: other.is_some_and(|other| other.unlimited),
+            keyed,
+            unlimited,
+            is_skipped: unlimited && !is_counted,
+            on_failure,
             key_mask: own_budget.map_or(0, |name| hash_names(2, [name]) & CALLER_BITS),
-            measured,
+            metering,
+            is_settled,
             reserves: is_settled && traits.follows == Follows::Nothing,
             follows_response: is_settled
                 || !matches!(traits.follows, Follows::Nothing | Follows::End),
             publishes: traits.quota.is_some()
+                && !unlimited
                 && !limit.shadow
                 && limit.status == 429
                 && limit.headers != HeaderStyle::None,
         }
+    }
+
+    /// Its terms with the numbers that a request's keys gave.
+    pub fn terms_under(&self, limit: &Limit, kind: Kind) -> BudgetTerms {
+        BudgetTerms::new(limit, kind, self.on_failure, self.is_settled)
     }
 
     #[inline]
@@ -190,14 +259,20 @@ impl Rule {
     }
 }
 
+fn is_billed(limit: &Limit) -> bool {
+    let is_short = |window| matches!(window, Window::Every(length) if length < BILLED_PERIOD);
+    limit.fleet.is_some()
+        && matches!(limit.kind, Kind::FixedWindow { window, .. } if !is_short(window))
+}
+
 impl LimitRules {
     fn new(policy: &Policy, policy_name: &str, limit: &Limit) -> Self {
         let key_name = |key: &KeyId| policy.keys[key.0].name.as_str();
         let mut per = limit.per.clone();
         per.sort_unstable_by_key(key_name);
         let window = match limit.kind {
-            weir_policy::Kind::FixedWindow { window, .. } => window.to_string(),
-            weir_policy::Kind::SlidingWindow { window, .. } => window.to_string(),
+            Kind::FixedWindow { window, .. } => window.to_string(),
+            Kind::SlidingWindow { window, .. } => window.to_string(),
             _ => String::new(),
         };
         let cost = match limit.price {
@@ -211,6 +286,20 @@ impl LimitRules {
         let queue = limit.queue.as_ref();
         let weights = queue.iter().flat_map(|queue| &queue.weights);
         let terms = [None].into_iter().chain(limit.overrides.iter().map(Some));
+        let (mut rules, mut prices) = (Vec::<Rule>::new(), Vec::new());
+        for price in terms
+            .clone()
+            .map(|other| other.and_then(|it| it.price).unwrap_or(limit.price))
+        {
+            let (metering, count) = (Metering::of(policy, price), limit.overrides.len() + 1);
+            let known = (0..rules.len())
+                .step_by(count)
+                .find(|it| rules[*it].metering == metering);
+            prices.push((price, known.unwrap_or(rules.len())));
+            if known.is_none() {
+                rules.extend(terms.clone().map(|other| Rule::new(limit, other, metering)));
+            }
+        }
         Self {
             names: LimitNames {
                 identity: hash_names(limit.fleet.is_some().into(), identity()),
@@ -229,7 +318,8 @@ impl LimitRules {
                     .and_then(|queue| queue.fair)
                     .filter(|fair| !limit.per.contains(fair)),
             },
-            rules: terms.map(|other| Rule::new(policy, limit, other)).collect(),
+            rules,
+            prices,
             overrides: OverrideIndex::new(&limit.overrides),
             weights: weights
                 .map(|(value, weight)| (value.clone().into(), *weight as f32))

@@ -57,7 +57,7 @@ fn key_values(node: &Node) -> Json {
     }
 }
 
-/// Of a text, or of `{ glob: text }` or `{ exact: text }`.
+/// Of a text, or of a block such as `{ glob: text }`.
 fn spellings(node: &Node) -> Vec<Json> {
     let Value::Map(entries) = &node.value else {
         return key_spellings(node).map(Json::from).collect();

@@ -40,7 +40,11 @@ impl Root {
     fn limiter(&self) -> Result<Limiter, String> {
         let text = self.get_plugin_configuration().unwrap_or_default();
         let text = str::from_utf8(&text).map_err(|_| "the policy is not UTF-8 text")?;
-        let policy = weir_policy::parse(text).map_err(|errors| {
+        let policy = match system::variable("WEIR_FLEET_CLUSTER") {
+            Some(cluster) => weir_policy::parse_in_fleet(text, &String::from_utf8_lossy(&cluster)),
+            None => weir_policy::parse(text),
+        };
+        let policy = policy.map_err(|errors| {
             let errors: Vec<_> = errors.iter().map(ToString::to_string).collect();
             format!("the policy is invalid: {}", errors.join("; "))
         })?;
@@ -48,6 +52,9 @@ impl Root {
         let digest_key = system::variable("WEIR_DIGEST_KEY");
         if policy.fleet.is_some() && digest_key.is_none() {
             return Err("a policy with `fleet` needs WEIR_DIGEST_KEY in the VM's environment, the same in every proxy".into());
+        }
+        if !policy.keys_matched_by_digest().is_empty() && digest_key.is_none() {
+            return Err("a policy that names digests needs the WEIR_DIGEST_KEY that made them in the VM's environment".into());
         }
         let setup = Setup {
             default_name: &String::from_utf8_lossy(&plugin_name),

@@ -37,6 +37,8 @@ pub(crate) struct Record {
 pub struct ClosedWindow {
     /// Since the Unix epoch.
     pub end: Span,
+    /// What leases call it: the end that it opened with.
+    pub id: u64,
     pub used: Amount,
 }
 
@@ -72,9 +74,13 @@ impl Record {
                 self.charge(&terms, outstanding, Instant(expired.0.saturating_sub(1)));
             }
         }
-        let window = self.window();
-        if (1..=now.0).contains(&window) {
-            self.add_to_closed(&terms, window, self.used(&terms, now), Amount::ZERO);
+        let (id, end) = (self.window(), self.window_end());
+        if (1..=now.0).contains(&end.0) {
+            let used = self.used(&terms, now);
+            // A late report must find an extended window, even if nothing else was used in it.
+            if terms.quota.period >= BILLED_PERIOD && (used > Amount::ZERO || id != end.0) {
+                self.closed_window(id, end).used += used;
+            }
             self.leases.end_window();
         }
         if let Some(usage) = &mut self.usage {
@@ -87,6 +93,10 @@ impl Record {
 
     fn window(&self) -> u64 {
         self.usage.as_ref().map_or(0, Usage::window)
+    }
+
+    fn window_end(&self) -> Span {
+        self.usage.as_ref().map_or(Span::ZERO, Usage::window_end)
     }
 
     fn counted(&self, terms: &RecordTerms, now: Instant) -> Amount {
@@ -115,28 +125,33 @@ impl Record {
         if terms.quota.period < BILLED_PERIOD || more == less {
             return;
         }
-        let (end, place) = (
-            Span(window),
-            self.closed.partition_point(|it| it.end.0 < window),
-        );
-        if self
-            .closed
-            .get(place)
-            .is_none_or(|closed| closed.end != end)
-        {
-            self.closed.insert(
-                place,
-                ClosedWindow {
-                    end,
-                    used: Amount::ZERO,
-                },
-            );
+        let closed = self.closed_window(window, Span(window));
+        closed.used = closed.used + more - less;
+    }
+
+    /// The one that `id` names, or else a new one with this end.
+    fn closed_window(&mut self, id: u64, end: Span) -> &mut ClosedWindow {
+        let place = self.closed.partition_point(|it| it.end.0 < id);
+        if self.closed.get(place).is_none_or(|closed| closed.id > id) {
+            let used = Amount::ZERO;
+            self.closed.insert(place, ClosedWindow { end, id, used });
         }
-        self.closed[place].used = self.closed[place].used + more - less;
+        &mut self.closed[place]
     }
 
     /// Also says whether the record must be written.
     pub fn answer(&mut self, ask: &Ask, now: Instant) -> (Grant, bool) {
+        // A renewal repeats the `starts` that it was granted under; only requests can change it.
+        let is_for_requests = ask.need > Amount::ZERO
+            || (ask.totals.spent > Amount::ZERO && ask.granted == Amount::ZERO);
+        let starts = if is_for_requests { ask.kind } else { self.kind }.starts();
+        let is_realigned = starts != self.kind.starts();
+        self.kind = self.kind.with_starts(starts);
+        let ask = &Ask {
+            kind: ask.kind.with_starts(starts),
+            spent_under: ask.spent_under.map(|kind| kind.with_starts(starts)),
+            ..*ask
+        };
         let terms = RecordTerms::new(ask.kind, ask.unit);
         if terms.quota.period > Span::ZERO {
             terms.charge(&mut self.usage, Amount::ZERO, now);
@@ -151,7 +166,7 @@ impl Record {
                 false,
             );
         }
-        let before = known.unwrap_or_else(|| unknown_lease(ask, self.window()));
+        let before = known.unwrap_or_else(|| unknown_lease(ask, self.window(), now));
         let mut lease = Lease {
             totals: before.totals.max(ask.totals),
             ..before
@@ -203,7 +218,7 @@ impl Record {
         if has_new_terms {
             self.kind = terms.kind;
         }
-        (grant, has_changed || has_new_terms)
+        (grant, has_changed || has_new_terms || is_realigned)
     }
 
     /// Charges what is new in the lease's totals.
@@ -277,10 +292,12 @@ impl Record {
         if terms.is_fixed() {
             let history = if terms.quota.period >= BILLED_PERIOD {
                 HISTORY
+            } else if terms.kind.starts().is_some() {
+                terms.quota.period
             } else {
                 Span::SECOND
             };
-            return expires.max(Instant(self.window()) + history);
+            return expires.max(Instant(self.window_end().0) + history);
         }
         let last = self
             .leases
@@ -308,8 +325,8 @@ fn kept_until(terms: &RecordTerms, lease: &Lease) -> Instant {
 }
 
 /// A lease that is new, or that was forgotten when nothing of it mattered any more.
-fn unknown_lease(ask: &Ask, window: u64) -> Lease {
-    let is_past = (1..window).contains(&ask.window);
+fn unknown_lease(ask: &Ask, window: u64, now: Instant) -> Lease {
+    let is_past = (1..window.min(now.0 + 1)).contains(&ask.window);
     Lease {
         id: ask.lease,
         phase: if is_past { Phase::Past } else { Phase::Valid },

@@ -2,18 +2,35 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, KeyId, Rate, Span};
+use crate::{Amount, KeyId, Rate, Span, Starts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
-    TokenBucket { rate: Rate, burst: Amount },
-    LeakyBucket { rate: Rate },
-    FixedWindow { limit: Amount, window: Window },
-    SlidingWindow { limit: Amount, window: Span },
-    Concurrency { limit: Amount },
+    TokenBucket {
+        rate: Rate,
+        burst: Amount,
+    },
+    LeakyBucket {
+        rate: Rate,
+    },
+    /// Without `starts`, windows are aligned to the Unix epoch, and months to January in UTC.
+    FixedWindow {
+        limit: Amount,
+        window: Window,
+        starts: Option<Starts>,
+    },
+    SlidingWindow {
+        limit: Amount,
+        window: Span,
+    },
+    Concurrency {
+        limit: Amount,
+    },
     Adaptive(Adaptive),
     Breaker(Breaker),
-    UpstreamBackoff { max: Span },
+    UpstreamBackoff {
+        max: Span,
+    },
 }
 
 /// What a kind supports. Code elsewhere reads these rather than naming kinds.
@@ -206,6 +223,21 @@ impl Kind {
         self.traits().name
     }
 
+    /// What its fixed windows are aligned to, if that was stated.
+    pub fn starts(&self) -> Option<Starts> {
+        match self {
+            Self::FixedWindow { starts, .. } => *starts,
+            _ => None,
+        }
+    }
+
+    pub fn with_starts(mut self, other: Option<Starts>) -> Self {
+        if let Self::FixedWindow { starts, .. } = &mut self {
+            *starts = other;
+        }
+        self
+    }
+
     /// Its numbers, each signed so that a greater one admits more.
     pub(crate) fn allowances(&self) -> Vec<f64> {
         match *self {
@@ -231,7 +263,7 @@ impl Kind {
         match self {
             Self::TokenBucket { rate, burst } => format!("{name} {rate}, burst {burst}{unit}"),
             Self::LeakyBucket { rate } => format!("{name} {rate}{unit}"),
-            Self::FixedWindow { limit, window } => format!("{name} {limit}{unit} in {window}"),
+            Self::FixedWindow { limit, window, .. } => format!("{name} {limit}{unit} in {window}"),
             Self::SlidingWindow { limit, window } => format!("{name} {limit}{unit} in {window}"),
             Self::Concurrency { limit } => format!("{name} {limit}{unit}"),
             Self::Adaptive(_) | Self::Breaker(_) | Self::UpstreamBackoff { .. } => name.to_owned(),
@@ -243,7 +275,7 @@ impl Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Window {
     Every(Span),
-    /// Calendar months in UTC.
+    /// Calendar months.
     Months(u32),
 }
 

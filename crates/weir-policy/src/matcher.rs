@@ -2,7 +2,7 @@
 
 use ipnet::IpNet;
 
-use crate::{KeyId, PathPattern, TextPattern};
+use crate::{Key, KeyId, KeySource, PathPattern, TextPattern};
 
 /// Every list that is not empty must hold; within a list, any entry will do, except that every
 /// key in `keys`, `present` and `absent` counts.
@@ -24,9 +24,22 @@ pub struct Match {
 }
 
 impl Match {
-    /// The keys that it names in `keys`, `present` and `absent`.
-    pub(crate) fn key_ids(&self) -> impl Iterator<Item = KeyId> {
+    /// A field such as `method` counts as its built-in key.
+    pub(crate) fn keys_read(&self, keys: &[Key]) -> impl Iterator<Item = KeyId> {
+        let fields = [
+            (KeySource::Ip, self.ips.len()),
+            (KeySource::Method, self.methods.len()),
+            (KeySource::Host, self.hosts.len()),
+            (KeySource::Path, self.paths.len() + self.prefixes.len()),
+            (KeySource::Route, self.routes.len()),
+        ];
+        let built_in = (fields.into_iter().filter(|field| field.1 > 0))
+            .filter_map(|field| keys.iter().position(|key| key.source == field.0).map(KeyId));
         let valued = self.keys.iter().map(|(id, _)| id);
-        valued.chain(&self.present).chain(&self.absent).copied()
+        valued
+            .chain(&self.present)
+            .chain(&self.absent)
+            .copied()
+            .chain(built_in)
     }
 }

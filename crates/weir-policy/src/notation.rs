@@ -25,7 +25,7 @@ pub struct NotationError {
 }
 
 impl NotationError {
-    fn new(text: &str, fault: &str, help: &'static str) -> Self {
+    pub(crate) fn new(text: &str, fault: &str, help: &'static str) -> Self {
         Self {
             message: format!("{} {fault}", quote(text)),
             help,

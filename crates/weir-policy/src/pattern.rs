@@ -1,9 +1,55 @@
 //! What a value or a path is compared with.
 
+use std::fmt;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TextPattern {
     Exact(String),
     Glob(Glob),
+    /// Only for a key's value.
+    Digest(Digest),
+}
+
+/// The keyed hash of a secret value, or as much of it as logs show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Digest {
+    Whole(u64),
+    /// Its first 48 bits.
+    Logged(u64),
+}
+
+impl Digest {
+    /// Both ways to name the value that has this hash.
+    pub fn of(hash: u64) -> [Self; 2] {
+        [Self::Whole(hash), Self::Whole(hash).logged()]
+    }
+
+    pub fn logged(self) -> Self {
+        match self {
+            Self::Whole(hash) => Self::Logged(hash >> 16),
+            Self::Logged(_) => self,
+        }
+    }
+
+    /// Reads 16 or 12 digits, which may follow a `#`.
+    pub fn read_hex(text: &str) -> Option<Self> {
+        let digits = text.strip_prefix('#').unwrap_or(text);
+        match (digits.len(), u64::from_str_radix(digits, 16).ok()?) {
+            _ if digits.starts_with('+') => None,
+            (16, hash) => Some(Self::Whole(hash)),
+            (12, hash) => Some(Self::Logged(hash)),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Whole(hash) => write!(f, "{hash:016x}"),
+            Self::Logged(hash) => write!(f, "{hash:012x}"),
+        }
+    }
 }
 
 /// Text with at least one `*`, which stands for any run of characters.

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{Amount, Key, KeyId, Kind, Match, Span};
+use crate::{Amount, Key, KeyId, KeyedTerms, Kind, Match, PathPattern, Span, TextPattern};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
@@ -15,9 +15,36 @@ pub struct Policy {
     /// How many keys each limit remembers.
     pub max_keys: u32,
     pub fleet: Option<Fleet>,
+    /// Where callers read their own usage. Every segment is literal.
+    pub usage_path: Option<PathPattern>,
 }
 
 impl Policy {
+    /// What names a policy that has no `name` and is [given a fleet](crate::parse_in_fleet).
+    pub const DEFAULT_NAME: &str = "weir";
+
+    /// For requests from a log or a scenario, which hold a key's digest in place of its value: makes
+    /// each digest of these keys match its own digits.
+    pub fn match_digests_as_logged(&mut self, is_logged: impl Fn(KeyId) -> bool) {
+        let of_limits = self.limits.iter_mut().flat_map(|limit| {
+            (limit.matches.iter_mut().chain(&mut limit.except))
+                .chain(limit.overrides.iter_mut().flat_map(|it| &mut it.matches))
+                .chain(limit.queue.iter_mut().flat_map(|it| &mut it.priority))
+        });
+        let keys = of_limits
+            .chain(&mut self.exempt)
+            .flat_map(|it| &mut it.keys);
+        for (_, patterns) in keys.filter(|it| is_logged(it.0)) {
+            let as_texts = |pattern| match pattern {
+                TextPattern::Digest(digest) => [digest, digest.logged()]
+                    .map(|it| TextPattern::Exact(it.to_string()))
+                    .into(),
+                other => vec![other],
+            };
+            *patterns = patterns.drain(..).flat_map(as_texts).collect();
+        }
+    }
+
     /// The same limits with no ledger, as one proxy that saw all the traffic would enforce them.
     pub fn on_one_proxy(mut self) -> Self {
         self.fleet = None;
@@ -84,6 +111,8 @@ pub struct Limit {
     pub except: Vec<Match>,
     pub per: Vec<KeyId>,
     pub kind: Kind,
+    /// Set if some of the kind's numbers come from keys.
+    pub keyed: Option<KeyedTerms>,
     pub overrides: Vec<Override>,
     pub price: Price,
     pub cost_range: CostRange,
@@ -97,6 +126,18 @@ pub struct Limit {
     pub spread: Span,
     /// Set if the whole fleet shares the limit.
     pub fleet: Option<OnFailure>,
+    /// Whether the upstream is told the caller's usage.
+    pub forward: bool,
+    /// Shares of the limit that the ledger announces, in rising order. Only for a fixed window.
+    pub notify: Vec<f64>,
+}
+
+impl Limit {
+    /// The kind that applies under an override or under none, and which of its numbers come from keys.
+    pub fn numbers(&self, terms: Option<&Override>) -> (Kind, Option<KeyedTerms>) {
+        let own = terms.and_then(|terms| Some((terms.kind?, terms.keyed)));
+        own.unwrap_or((self.kind, self.keyed))
+    }
 }
 
 /// What a limit's `cost` field says.
@@ -143,10 +184,16 @@ pub struct Override {
     pub matches: Vec<Match>,
     /// Of the limit's own kind and window.
     pub kind: Option<Kind>,
+    pub keyed: Option<KeyedTerms>,
     pub price: Option<Price>,
     /// Of its own price, or else the limit's.
     pub cost_range: CostRange,
     pub unlimited: bool,
+    /// Whether it picks out whole callers of the limit, rather than some of a caller's requests.
+    pub picks_callers: bool,
+    /// Whether it has a `kind` or says `unlimited`. With `unlimited: false` alone, the limit's own
+    /// numbers apply.
+    pub sets_numbers: bool,
     /// Set if it has its own `kind` and is chosen by what is asked for, such as a path, rather than
     /// by who calls. Overrides of a limit that have the same text share one budget; those with
     /// none share the limit's. Ledger records are named after the text, so it never changes.

@@ -1,6 +1,6 @@
 //! Whether one of a limit's sets of terms admits more than another.
 
-use crate::{Limit, Override};
+use crate::{CostRange, Kind, Price};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Strictness {
@@ -12,29 +12,27 @@ pub enum Strictness {
     Mixed,
 }
 
-impl Limit {
-    /// How `own` compares with `other`, or with the limit's own terms if that is `None`.
-    pub fn strictness(&self, own: &Override, other: Option<&Override>) -> Strictness {
-        if own.unlimited {
-            return Strictness::Looser;
-        }
-        if other.is_some_and(|other| other.unlimited) {
-            return Strictness::Tighter;
-        }
-        let allowances = |kind: Option<_>| kind.unwrap_or(self.kind).allowances();
-        let (ours, theirs) = (
-            allowances(own.kind),
-            allowances(other.and_then(|it| it.kind)),
-        );
+/// What a request is held to under one limit.
+#[derive(Clone, Copy, Debug)]
+pub struct EffectiveTerms {
+    /// `None` if it is unlimited.
+    pub kind: Option<Kind>,
+    pub price: Price,
+    pub cost_range: CostRange,
+}
+
+impl EffectiveTerms {
+    pub fn compared_with(&self, other: &Self) -> Strictness {
+        let (ours, theirs) = match (self.kind, other.kind) {
+            (None, _) => return Strictness::Looser,
+            (_, None) => return Strictness::Tighter,
+            (Some(ours), Some(theirs)) => (ours.allowances(), theirs.allowances()),
+        };
         let mut is_tighter = ours.iter().zip(&theirs).any(|(ours, theirs)| ours < theirs);
         let mut is_looser = ours.iter().zip(&theirs).any(|(ours, theirs)| ours > theirs);
 
-        let price = |price: Option<_>| price.unwrap_or(self.price);
-        if price(own.price) != price(other.and_then(|it| it.price)) {
-            let (ours, theirs) = (
-                own.cost_range,
-                other.map_or(self.cost_range, |it| it.cost_range),
-            );
+        if self.price != other.price {
+            let (ours, theirs) = (self.cost_range, other.cost_range);
             is_looser |= ours.least < theirs.most;
             // A cost that starts lower is a discount, even if it may end higher.
             is_tighter |= ours.most > theirs.least && ours.estimate >= theirs.estimate;

@@ -1,7 +1,7 @@
 //! Which keys a policy depends on, so that a host can say what it cannot supply.
 //! Each list is in the order of the policy's keys.
 
-use crate::{CostId, KeyId, KeySource, Limit, Match, Policy, Price};
+use crate::{CostId, KeyId, KeySource, Limit, Match, Policy, Price, TextPattern};
 
 impl Limit {
     /// Every match in it.
@@ -9,6 +9,12 @@ impl Limit {
         (self.matches.iter().chain(&self.except))
             .chain(self.overrides.iter().flat_map(|terms| &terms.matches))
             .chain(self.queue.iter().flat_map(|queue| &queue.priority))
+    }
+
+    /// The keys that its numbers, or an override's, come from. One may come more than once.
+    pub fn keys_of_terms(&self) -> impl Iterator<Item = KeyId> {
+        let overridden = self.overrides.iter().filter_map(|terms| terms.keyed);
+        overridden.chain(self.keyed).flat_map(|keyed| keyed.keys())
     }
 
     /// Those that it or its overrides charge. One may come more than once.
@@ -33,6 +39,14 @@ impl Policy {
         self.distinct(of_limits.chain(self.keys_matched(self.exempt.iter())))
     }
 
+    /// The keys whose values some match names by their digests.
+    pub fn keys_matched_by_digest(&self) -> Vec<KeyId> {
+        let matches = self.limits.iter().flat_map(Limit::conditions);
+        let keys = matches.chain(&self.exempt).flat_map(|one| &one.keys);
+        let is_digest = |value: &TextPattern| matches!(value, TextPattern::Digest(_));
+        self.distinct(keys.filter(|it| it.1.iter().any(is_digest)).map(|it| it.0))
+    }
+
     /// The named keys that are used, and that a log must state for its requests to be replayed.
     /// A path parameter has no value of its own outside a limit.
     pub fn keys_to_log(&self) -> Vec<KeyId> {
@@ -54,36 +68,14 @@ impl Policy {
             self.keys_matched(limit.conditions())
                 .into_iter()
                 .chain(limit.per.clone())
-                .chain(fair),
+                .chain(fair)
+                .chain(limit.keys_of_terms()),
         )
     }
 
     /// The keys that `matches` read. A field such as `method` counts as its built-in key.
     pub fn keys_matched<'a>(&self, matches: impl Iterator<Item = &'a Match>) -> Vec<KeyId> {
-        let mut used = Vec::new();
-        for one in matches {
-            used.extend(one.key_ids());
-            for (source, unused) in [
-                (KeySource::Ip, one.ips.is_empty()),
-                (KeySource::Method, one.methods.is_empty()),
-                (KeySource::Host, one.hosts.is_empty()),
-                (
-                    KeySource::Path,
-                    one.paths.is_empty() && one.prefixes.is_empty(),
-                ),
-                (KeySource::Route, one.routes.is_empty()),
-            ] {
-                if !unused {
-                    used.extend(
-                        self.keys
-                            .iter()
-                            .position(|key| key.source == source)
-                            .map(KeyId),
-                    );
-                }
-            }
-        }
-        self.distinct(used.into_iter())
+        self.distinct(matches.flat_map(|one| one.keys_read(&self.keys)))
     }
 
     fn distinct(&self, ids: impl Iterator<Item = KeyId>) -> Vec<KeyId> {

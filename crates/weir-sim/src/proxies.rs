@@ -46,8 +46,10 @@ impl<T> Proxies<T> {
             incarnation: 0,
             tick_at: NEVER,
         };
+        let mut policy = policy.clone();
+        policy.match_digests_as_logged(|_| true);
         Self {
-            policy: policy.clone(),
+            policy,
             all: (0..scenario.proxies.count).map(down).collect(),
             up: Vec::new(),
             workers_each: scenario.proxies.workers,

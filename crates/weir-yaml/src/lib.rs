@@ -45,7 +45,7 @@ pub use parse::MAX_BYTES;
 pub use read::{FromYaml, read, tree};
 pub use record::{Field, Fields, Record};
 #[cfg(feature = "render")]
-pub use render::render;
+pub use render::{render, render_warnings};
 pub use scalars::{Name, Positive, Ratio, Whole, number};
 #[cfg(feature = "schema")]
 pub use schema::schema;

@@ -9,6 +9,21 @@ const LONGEST_SHOWN_LINE: usize = 100_000;
 
 /// `text` is what the diagnostics came from and `path` is what to call it.
 pub fn render(diagnostics: &[Diagnostic], text: &str, path: &str, colour: bool) -> String {
+    render_at(Level::ERROR, diagnostics, text, path, colour)
+}
+
+/// The same for diagnostics that do not stop the file from being used.
+pub fn render_warnings(diagnostics: &[Diagnostic], text: &str, path: &str, colour: bool) -> String {
+    render_at(Level::WARNING, diagnostics, text, path, colour)
+}
+
+fn render_at(
+    level: Level<'_>,
+    diagnostics: &[Diagnostic],
+    text: &str,
+    path: &str,
+    colour: bool,
+) -> String {
     let renderer = if colour {
         Renderer::styled()
     } else {
@@ -18,7 +33,7 @@ pub fn render(diagnostics: &[Diagnostic], text: &str, path: &str, colour: bool) 
     let text = &text.replace("\r\n", " \n").replace('\r', "\n");
     let has_huge_line = text.lines().any(|line| line.len() > LONGEST_SHOWN_LINE);
     let reports = diagnostics.iter().map(|diagnostic| {
-        let title = Level::ERROR.primary_title(&diagnostic.message);
+        let title = level.clone().primary_title(&diagnostic.message);
         let label = diagnostic
             .nearest
             .as_ref()

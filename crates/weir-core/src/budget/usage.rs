@@ -1,6 +1,6 @@
 //! A budget is counted in this proxy, or leased from the ledger.
 
-use weir_policy::{Amount, Kind, Limit, Span};
+use weir_policy::{Amount, Kind, Limit, OnFailure, Span};
 
 use crate::kind::{
     Algorithm, Control, Demand, Env, Follows, Observation, Receipt, Traits, Usage, Wait, any_of,
@@ -17,13 +17,15 @@ any_of! {
 }
 
 impl BudgetTerms {
-    /// `kind` is the limit's own, or an override's.
-    pub(crate) fn new(limit: &Limit, kind: Kind, has_refunds: bool) -> Self {
+    /// `kind` is the limit's own, or an override's. `fleet` is set if the fleet shares it.
+    pub(crate) fn new(
+        limit: &Limit,
+        kind: Kind,
+        fleet: Option<OnFailure>,
+        has_refunds: bool,
+    ) -> Self {
         let local = kind.into();
-        match limit
-            .fleet
-            .map(|on_failure| LeaseTerms::new(limit, kind, on_failure, has_refunds))
-        {
+        match fleet.map(|on_failure| LeaseTerms::new(limit, kind, on_failure, has_refunds)) {
             None => Self::Local(local),
             Some(terms) if Usage::traits(&local).follows == Follows::End => {
                 Self::LeasedPermits(terms)

@@ -1,9 +1,11 @@
 //! The all-or-nothing decision: one transaction on the cells of all a request's claims.
 
+use std::sync::Arc;
+
 use weir_policy::{Amount, Limit, Span};
 
-use crate::budget::Cell;
-use crate::claim::{Arrival, Charge, Claim, Verdict};
+use crate::budget::{BudgetTerms, Cell};
+use crate::claim::{Arrival, Charge, Claim, OwnTerms, Verdict};
 use crate::kind::{Algorithm, Demand, Env, Receipt, Wait};
 use crate::lease::{Target, Upkeep};
 use crate::queue::{Place, QueueEntry, Queues};
@@ -34,6 +36,8 @@ pub(crate) enum Next {
 struct Decision<'a, 'c> {
     context: &'a mut Context<'c>,
     claims: &'a mut [Claim],
+    /// Those of each claim; empty unless the policy takes numbers from keys.
+    own_terms: &'a [Option<Arc<OwnTerms>>],
     arrival: &'a Arrival,
     /// Where the request is queued, unless it is new.
     entry: Option<&'a QueueEntry>,
@@ -48,9 +52,11 @@ pub(crate) fn decide(
     entry: Option<&QueueEntry>,
 ) -> Next {
     let env = context.env;
+    let own_terms = &own_terms(context.rules, claims);
     let mut decision = Decision {
         context,
         claims,
+        own_terms,
         arrival,
         entry,
     };
@@ -70,9 +76,11 @@ pub(crate) fn inspect(
     claims: &mut [Claim],
     arrival: &Arrival,
 ) {
+    let own_terms = &own_terms(context.rules, claims);
     let mut decision = Decision {
         context,
         claims,
+        own_terms,
         arrival,
         entry: None,
     };
@@ -83,15 +91,27 @@ pub(crate) fn inspect(
     }
 }
 
-impl<'c> Transaction<'c> for Decision<'_, 'c> {
+#[inline]
+fn own_terms(rules: &Rules, claims: &[Claim]) -> Vec<Option<Arc<OwnTerms>>> {
+    match rules.has_keyed_terms {
+        true => claims
+            .iter()
+            .map(|claim| claim.own_terms().cloned())
+            .collect(),
+        false => Vec::new(),
+    }
+}
+
+impl<'a> Transaction<'a> for Decision<'a, '_> {
     #[inline]
     fn count(&self) -> usize {
         self.claims.len()
     }
 
     #[inline]
-    fn slot(&self, index: usize) -> Slot<'c> {
-        self.claims[index].slot(self.context.rules)
+    fn slot(&self, index: usize) -> Slot<'a> {
+        let own = self.own_terms.get(index).and_then(Option::as_deref);
+        self.claims[index].slot(self.context.rules, own)
     }
 
     #[inline]
@@ -103,7 +123,7 @@ impl<'c> Transaction<'c> for Decision<'_, 'c> {
         claim.flags.has_many_refused = cell
             .retries()
             .is_some_and(|it| it.has_many_refused(env.now));
-        // A limit with a queue or an estimate has details.
+        // A claim with a queue, an estimate or terms of its own has details.
         if claim.details.is_none() {
             let demand = Demand {
                 origin: self.arrival.origin,
@@ -130,7 +150,10 @@ impl<'c> Transaction<'c> for Decision<'_, 'c> {
                 is_reservation,
                 ..Demand::of(claim.cost)
             };
-            (claim.worker, claim.mark) = (env.worker(), cell.spend(&rule.terms, env, &demand));
+            (claim.worker, claim.mark) = (
+                env.worker(),
+                cell.spend(claim.terms(self.context.rules), env, &demand),
+            );
             claim.charge = if is_reservation {
                 Charge::Reserved
             } else {
@@ -148,7 +171,7 @@ impl<'c> Transaction<'c> for Decision<'_, 'c> {
     fn undo(&mut self, index: usize, cell: &mut Cell) {
         let claim = &self.claims[index];
         if let Some(receipt) = receipt(claim) {
-            let terms = &claim.rule(self.context.rules).terms;
+            let terms = claim.terms(self.context.rules);
             cell.settle(terms, &self.context.env, receipt, claim.cost, Amount::ZERO);
         }
     }
@@ -161,12 +184,13 @@ impl<'c> Transaction<'c> for Decision<'_, 'c> {
 impl Decision<'_, '_> {
     #[inline(never)]
     fn check_in_full(&mut self, index: usize, cell: &Cell) -> bool {
+        let terms = self.slot(index).terms;
         let Context {
             env, rules, queues, ..
         } = &*self.context;
         let claim = &mut self.claims[index];
-        let (limit, rule, key) = (claim.limit(rules), claim.rule(rules), claim.slot(rules).key);
-        let least = reserve(claim, rule, cell, env);
+        let (limit, rule, key) = (claim.limit(rules), claim.rule(rules), claim.key(rules));
+        let least = reserve(claim, rule, terms, cell, env);
         let queue = queues.read(env, claim.limit.into());
         let queued = queue
             .as_ref()
@@ -177,7 +201,7 @@ impl Decision<'_, '_> {
             ..Demand::of(claim.cost).behind(queued)
         };
         claim.flags.is_backlogged = queued > Amount::ZERO;
-        claim.wait = cell.usage.wait(&rule.terms, env, &demand);
+        claim.wait = cell.usage.wait(terms, env, &demand);
         let mut fits = claim.wait == Wait::None;
         if let Some(queue) = queue.filter(|_| !fits && queued > Amount::ZERO) {
             let place = Place {
@@ -188,7 +212,7 @@ impl Decision<'_, '_> {
                 cost: claim.expected_cost(),
             };
             demand.ahead = queue.ahead(&place, self.entry.is_none());
-            claim.wait = cell.usage.wait(&rule.terms, env, &demand);
+            claim.wait = cell.usage.wait(terms, env, &demand);
             // A newcomer takes its turn through the line, even if that turn is now, or it would go uncounted.
             fits = claim.wait == Wait::None && self.entry.is_some();
             if claim.wait == Wait::Lease && self.entry.is_none() {
@@ -203,8 +227,8 @@ impl Decision<'_, '_> {
             };
             let refunded = cell
                 .has_reservations()
-                .then(|| cell.wait_if_refunded(&rule.terms, env, &least).span());
-            let waits = [refunded, cell.usage.soonest(&rule.terms, env)];
+                .then(|| cell.wait_if_refunded(terms, env, &least).span());
+            let waits = [refunded, cell.usage.soonest(terms, env)];
             soonest = waits
                 .into_iter()
                 .flatten()
@@ -271,11 +295,17 @@ impl Decision<'_, '_> {
 /// Sets what the claim would reserve, and returns the least that it could be admitted with.
 ///
 /// A guess never refuses a budget that has room and nothing in flight: it reserves what is left.
-fn reserve(claim: &mut Claim, rule: &Rule, cell: &Cell, env: &Env<'_>) -> Amount {
+fn reserve(
+    claim: &mut Claim,
+    rule: &Rule,
+    terms: &BudgetTerms,
+    cell: &Cell,
+    env: &Env<'_>,
+) -> Amount {
     let Some(estimate) = claim.details.as_mut().and_then(|it| it.estimate.as_mut()) else {
         return claim.cost;
     };
-    let capacity = cell.usage.capacity(&rule.terms);
+    let capacity = cell.usage.capacity(terms);
     let learned = cell
         .mean_cost()
         .filter(|_| estimate.learns)
@@ -293,7 +323,7 @@ fn reserve(claim: &mut Claim, rule: &Rule, cell: &Cell, env: &Env<'_>) -> Amount
     claim.cost = match rule.reserves && !cell.has_reservations() {
         true => estimate
             .guess
-            .min(cell.usage.room(&rule.terms, env))
+            .min(cell.usage.room(terms, env))
             .max(estimate.least),
         false => estimate.guess,
     };
@@ -340,16 +370,18 @@ impl Context<'_> {
     #[inline]
     pub(super) fn note(&mut self, claim: &mut Claim, cell: &mut Cell, has_changed: bool) {
         let (env, rule) = (&self.env, claim.rule(self.rules));
-        claim.capacity = cell.usage.capacity(&rule.terms);
-        claim.remaining = cell.usage.remaining(&rule.terms, env);
+        let own = claim.own_terms().cloned();
+        let terms = own.as_ref().map_or(&rule.terms, |own| &own.terms);
+        claim.capacity = cell.usage.capacity(terms);
+        claim.remaining = cell.usage.remaining(terms, env);
         if rule.publishes {
-            let seconds = cell.usage.refill(&rule.terms, env).ceil_secs();
+            let seconds = cell.usage.refill(terms, env).ceil_secs();
             claim.refill_seconds = seconds.try_into().unwrap_or(u32::MAX);
         }
         if rule.follows_health() {
             claim.details().control = cell.usage.control();
         }
-        if let Some((lease, terms)) = cell.usage.lease(&rule.terms) {
+        if let Some((lease, terms)) = cell.usage.lease(terms) {
             claim.flags.is_degraded = lease.account().is_cut_off(env);
             if claim.verdict == Verdict::WouldRefuse {
                 lease.note_refusal(env.now);

@@ -1,6 +1,6 @@
 //! The leases among a store's cells, for the ledger's client.
 
-use weir_policy::Amount;
+use weir_policy::{Amount, Kind};
 
 use crate::kind::Env;
 use crate::lease::{Lease, LeaseTerms, Leases, Target};
@@ -19,13 +19,33 @@ impl<S: CellStore> Leases for StoredLeases<'_, S> {
         &mut self,
         env: &Env<'_>,
         target: Target,
+        mut kind: Option<Kind>,
         mut change: impl FnMut(&mut dyn Lease, &LeaseTerms) -> R,
     ) -> Option<R> {
-        let slot = self.rules.slot(target);
-        self.cells.update(env, slot, |cell| {
-            cell.usage
-                .lease(slot.terms)
-                .map(|(lease, terms)| change(lease, terms))
+        if kind.is_none()
+            && self
+                .rules
+                .rule(target.limit.into(), target.rule)
+                .keyed
+                .is_some()
+        {
+            // The defaults are not this caller's terms, so they are only good for reading a copy.
+            let slot = self.rules.slot(target);
+            kind = Some(
+                self.cells
+                    .read(env, slot)
+                    .usage
+                    .lease(slot.terms)?
+                    .0
+                    .kind()?,
+            );
+        }
+        self.rules.with_slot(target, kind, |slot| {
+            self.cells.update(env, slot, |cell| {
+                cell.usage
+                    .lease(slot.terms)
+                    .map(|(lease, terms)| change(lease, terms))
+            })
         })
     }
 

@@ -1,10 +1,13 @@
 //! Turns a request into its claims: which budgets it draws on, under which terms, at what cost.
 
 use std::hash::Hasher;
+use std::sync::Arc;
 
-use weir_policy::{Amount, Cost, KeyId, KeySource, Limit, Price, Queue, canonical_credentials};
+use weir_policy::{
+    Amount, Cost, CostId, KeyId, KeySource, KeyedTerms, Limit, Price, Queue, canonical_credentials,
+};
 
-use crate::claim::{Claim, Estimate};
+use crate::claim::{Claim, Estimate, OwnTerms};
 use crate::digest::CALLER_BITS;
 use crate::kind::Origin;
 use crate::matching::{Facts, Reading};
@@ -61,11 +64,11 @@ fn add_claim(
     {
         return;
     }
-    let rule = own
-        .overrides
-        .first(limit, facts)
-        .map_or(0, |position| position + 1);
-    if own.rules[rule].unlimited {
+    let chosen = own.overrides.choose(limit, facts);
+    let after_own = |position: Option<usize>| position.map_or(0, |position| position + 1);
+    let (chosen_price, first_rule) = own.prices[after_own(chosen.price)];
+    let rule = first_rule + after_own(chosen.numbers);
+    if own.rules[rule].is_skipped {
         return;
     }
     let mut claim = Claim {
@@ -78,9 +81,12 @@ fn add_claim(
         Some(last) if own.shares_callers_with(last.limit_rules(rules)) => last.caller,
         _ => facts.joint_digest(&own.per, scope) & CALLER_BITS,
     };
-    match own.rules[rule].price {
+    match chosen_price {
         Price::Fixed(amount) => claim.cost = amount,
-        Price::Named(cost) => price(&mut claim, &rules.policy.costs[cost.0], facts.request),
+        Price::Named(cost) => price(&mut claim, cost, &rules.policy.costs[cost.0], facts.request),
+    }
+    if let Some(keyed) = &own.rules[rule].keyed {
+        read_terms(&mut claim, keyed, rules, facts);
     }
     if let Some(tenant) = own.tenant.filter(|_| is_reporting) {
         claim.details().tenant = Some(facts.digest(tenant, scope));
@@ -91,7 +97,22 @@ fn add_claim(
     claims.push(claim);
 }
 
-fn price(claim: &mut Claim, cost: &Cost, request: &impl Request) {
+#[inline(never)]
+fn read_terms(
+    claim: &mut Claim,
+    keyed: &KeyedTerms,
+    rules: &Rules,
+    facts: &Facts<'_, impl Request>,
+) {
+    let (limit, rule) = (claim.limit(rules), claim.rule(rules));
+    let kind = keyed.resolve(rule.kind, |key| facts.value(key, &limit.matches));
+    if kind != rule.kind {
+        let terms = rule.terms_under(limit, kind);
+        claim.details().own_terms = Some(Arc::new(OwnTerms { kind, terms }));
+    }
+}
+
+fn price(claim: &mut Claim, id: CostId, cost: &Cost, request: &impl Request) {
     let stated = cost
         .request_header
         .as_ref()
@@ -110,6 +131,7 @@ fn price(claim: &mut Claim, cost: &Cost, request: &impl Request) {
     claim.cost = asked;
     if cost.source.is_some() {
         claim.details().estimate = Some(Estimate {
+            cost: id,
             least,
             asked,
             learns,

@@ -27,7 +27,8 @@ pub(crate) fn retry_time(
     let mut longest = (Span::ZERO, 0);
     for (index, claim) in claims.iter_mut().enumerate().filter(|it| refuses(it.1)) {
         let random = random.u64(..);
-        let told = cells.update(env, claim.slot(rules), |cell| match never {
+        let slot = claim.slot(rules, claim.own_terms().map(|own| &**own));
+        let told = cells.update(env, slot, |cell| match never {
             Some(_) => {
                 RetrySchedule::note(cell.usage_and_retries().1, env.now);
                 claim.wait.span()
@@ -57,7 +58,7 @@ fn schedule(
     arrival: &Arrival,
     random: u64,
 ) -> Span {
-    let (terms, spread) = (&claim.rule(rules).terms, claim.limit(rules).spread);
+    let (terms, spread) = (claim.terms(rules), claim.limit(rules).spread);
     if let Some((lease, _)) = cell.usage.lease(terms) {
         lease.note_refusal(env.now);
     }

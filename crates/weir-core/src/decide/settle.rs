@@ -64,7 +64,9 @@ pub(crate) fn settle_response(
             .count
             .as_ref()
             .is_none_or(|count| counts(count, status));
-        let stated = rule.measured.and_then(|cost| progress.meters.stated(cost));
+        let stated = claim
+            .measured()
+            .and_then(|cost| progress.meters.stated(cost));
         let settlement = match rule.traits.follows {
             Follows::FirstByte => Settlement::NOTHING_HELD.seeing(seen),
             // A gRPC call's outcome is in its trailers.
@@ -79,7 +81,7 @@ pub(crate) fn settle_response(
                 learn: stated,
                 seen: None,
             },
-            Follows::Nothing if rule.measured.is_none() => Settlement::default(),
+            Follows::Nothing if claim.measured().is_none() => Settlement::default(),
             Follows::Nothing | Follows::End | Follows::Health => continue,
         };
         settle(context, cells, claim, settlement);
@@ -157,10 +159,7 @@ fn measure(
     end: End,
 ) -> Option<Measured> {
     let is_refunded = claim.charge == Charge::None && claim.verdict == Verdict::Fits;
-    let id = claim
-        .rule(context.rules)
-        .measured
-        .filter(|_| !is_refunded)?;
+    let id = claim.measured().filter(|_| !is_refunded)?;
     let missing = context.rules.policy.costs[id.0]
         .missing
         .unwrap_or(claim.expected_cost());
@@ -201,7 +200,8 @@ fn settle(
     if !is_changed && learn.is_none() && settlement.seen.is_none() {
         return;
     }
-    let (env, slot) = (context.env, claim.slot(context.rules));
+    let own = claim.own_terms().cloned();
+    let (env, slot) = (context.env, claim.slot(context.rules, own.as_deref()));
     cells.update(&env, slot, |cell| {
         if is_changed {
             cell.settle(slot.terms, &env, receipt, from, to);

@@ -1,17 +1,19 @@
-//! A fixed window: a count that starts again at each UTC boundary.
+//! A fixed window: a count that starts again at each boundary.
+//!
+//! When `starts` changes, the open window runs on to the first new boundary at or after the end that
+//! it opened with. So no change frees quota early, and no number of changes adds a whole window.
 
-use jiff::civil::Date;
-use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
-use weir_policy::{Amount, Span, Window};
+use weir_policy::{Amount, Span, Starts, Window};
 
 use super::algorithm::{
     Algorithm, Demand, Env, Quota, Receipt, Traits, Wait, never_fits, window_gap,
 };
+use super::calendar::boundary_after;
 use crate::time::Instant;
 
-/// The limit and the window.
-type Terms = (Amount, Window);
+/// The limit, the window and what it is aligned to.
+type Terms = (Amount, Window, Option<Starts>);
 
 /// The two clocks are not read at the same moment; a greater disagreement is a step.
 const CLOCK_TOLERANCE: Span = Span::SECOND;
@@ -23,12 +25,28 @@ pub struct Fixed {
     /// neither lock callers out nor hand them a fresh window.
     ends_wall: Span,
     ends: Instant,
+    /// The latest that it has been told, which the next window opens under.
+    starts: Option<Starts>,
+    /// How much later it ends than it did when it opened.
+    extended_by: Span,
 }
 
 impl Fixed {
     /// Differs from one window to the next.
     pub fn mark(&self) -> u64 {
-        self.ends_wall.0
+        (self.ends_wall - self.extended_by).0
+    }
+
+    pub fn end(&self) -> Span {
+        self.ends_wall
+    }
+
+    #[cold]
+    fn realign(&mut self, window: Window, starts: Option<Starts>) {
+        let later = boundary_after(window, starts, Span(self.mark()) - Span(1)) - self.ends_wall;
+        (self.starts, self.ends) = (starts, self.ends + later);
+        self.ends_wall += later;
+        self.extended_by += later;
     }
 }
 
@@ -40,34 +58,10 @@ fn length(window: Window) -> Span {
     }
 }
 
-fn end_of(window: Window, wall: Span) -> Span {
-    match window {
-        Window::Every(length) => length * (wall.0 / length.0.max(1) + 1),
-        Window::Months(months) => end_of_months(months, wall).unwrap_or(Span(u64::MAX)),
-    }
-}
-
-/// `None` past the year 9999.
-fn end_of_months(months: u32, wall: Span) -> Option<Span> {
-    let today =
-        Offset::UTC.to_datetime(jiff::Timestamp::from_microsecond(wall.0.try_into().ok()?).ok()?);
-    let month = i64::from(today.year()) * 12 + i64::from(today.month()) - 1;
-    let months = i64::from(months.max(1));
-    let next = (month / months + 1) * months;
-    let first = Date::new((next / 12).try_into().ok()?, (next % 12 + 1) as i8, 1).ok()?;
-    Offset::UTC
-        .to_timestamp(first.at(0, 0, 0, 0))
-        .ok()?
-        .as_microsecond()
-        .try_into()
-        .ok()
-        .map(Span)
-}
-
 impl Algorithm for Fixed {
     type Terms = Terms;
 
-    fn traits(&(amount, window): &Terms) -> Traits {
+    fn traits(&(amount, window, _): &Terms) -> Traits {
         let quota = Quota {
             amount,
             period: length(window),
@@ -79,24 +73,30 @@ impl Algorithm for Fixed {
         }
     }
 
-    fn unused(_: &Terms) -> Self {
-        Self::default()
+    fn unused(&(.., starts): &Terms) -> Self {
+        Self {
+            starts,
+            ..Self::default()
+        }
     }
 
-    fn advance(&mut self, &(_, window): &Terms, env: &Env<'_>) {
+    fn advance(&mut self, &(_, window, starts): &Terms, env: &Env<'_>) {
         let offset_now = i128::from(env.wall.0) - i128::from(env.now.0);
         let offset_then = i128::from(self.ends_wall.0) - i128::from(self.ends.0);
         if offset_now.abs_diff(offset_then) < CLOCK_TOLERANCE.0.into() {
             self.ends = env.now + (self.ends_wall - env.wall);
         }
         if self.ends <= env.now {
-            self.used = Amount::ZERO;
-            self.ends_wall = end_of(window, env.wall);
+            (self.used, self.extended_by) = (Amount::ZERO, Span::ZERO);
+            self.ends_wall = boundary_after(window, self.starts, env.wall);
             self.ends = env.now + (self.ends_wall - env.wall);
+        }
+        if self.starts != starts {
+            self.realign(window, starts);
         }
     }
 
-    fn capacity(&self, &(limit, _): &Terms) -> Amount {
+    fn capacity(&self, &(limit, ..): &Terms) -> Amount {
         limit
     }
 
@@ -104,7 +104,7 @@ impl Algorithm for Fixed {
         self.used
     }
 
-    fn wait(&self, &(limit, window): &Terms, env: &Env<'_>, demand: &Demand) -> Wait {
+    fn wait(&self, &(limit, window, _): &Terms, env: &Env<'_>, demand: &Demand) -> Wait {
         let needed = demand.ahead + demand.cost;
         if never_fits(demand.cost, limit) {
             return Wait::Never;
@@ -135,15 +135,16 @@ impl Algorithm for Fixed {
         self.ends - env.now
     }
 
-    fn gap(&self, &(limit, window): &Terms, cost: Amount) -> Span {
+    fn gap(&self, &(limit, window, _): &Terms, cost: Amount) -> Span {
         window_gap(length(window), cost, limit)
     }
 
-    fn idle_at(&self, _: &Terms, _: &Env<'_>) -> Instant {
-        if self.used == Amount::ZERO {
-            Instant::default()
-        } else {
-            self.ends + CLOCK_TOLERANCE
+    fn idle_at(&self, &(_, window, _): &Terms, _: &Env<'_>) -> Instant {
+        match (self.used, self.starts) {
+            (Amount::ZERO, None) => Instant::default(),
+            // A caller who was forgotten could open the next window under another `starts`, and end it at once.
+            (Amount(1..), Some(_)) => self.ends + length(window),
+            _ => self.ends + CLOCK_TOLERANCE,
         }
     }
 }

@@ -5,6 +5,7 @@ mod algorithm;
 mod backoff;
 mod breaker;
 mod bucket;
+mod calendar;
 mod circuit;
 mod control;
 mod drain;
@@ -22,6 +23,7 @@ pub use self::algorithm::{
     Wait, share_of,
 };
 pub(crate) use self::algorithm::{any_of, never_fits, window_gap};
+pub use self::calendar::boundary_after;
 pub use self::control::{Circuit, Control, Move};
 pub(crate) use self::permits::Permits;
 pub use self::usage::{Terms, Usage};

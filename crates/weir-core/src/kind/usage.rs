@@ -27,11 +27,19 @@ any_of! {
 }
 
 impl Usage {
-    /// The end of a fixed window on the wall clock, which tells it from the next; 0 for other kinds.
+    /// Tells a fixed window from the next: the end on the wall clock that it opened with. 0 for other kinds.
     pub fn window(&self) -> u64 {
         match self {
             Self::Fixed(fixed) => fixed.mark(),
             _ => 0,
+        }
+    }
+
+    /// When it really ends, which is later if `starts` has changed.
+    pub fn window_end(&self) -> Span {
+        match self {
+            Self::Fixed(fixed) => fixed.end(),
+            _ => Span::ZERO,
         }
     }
 }
@@ -41,7 +49,11 @@ impl From<Kind> for Terms {
         match kind {
             Kind::TokenBucket { rate, burst } => Self::Bucket(BucketTerms::token(rate, burst)),
             Kind::LeakyBucket { rate } => Self::Bucket(BucketTerms::leaky(rate)),
-            Kind::FixedWindow { limit, window } => Self::Fixed((limit, window)),
+            Kind::FixedWindow {
+                limit,
+                window,
+                starts,
+            } => Self::Fixed((limit, window, starts)),
             Kind::SlidingWindow { limit, window } => Self::Sliding((limit, window)),
             Kind::Concurrency { limit } => Self::Permits(limit),
             Kind::Adaptive(bounds) => Self::Adaptive(bounds),

@@ -54,6 +54,9 @@ pub(crate) trait Lease {
 
     fn account(&mut self) -> &mut Account;
 
+    /// The terms that it is renewed under, once a request has used it.
+    fn kind(&self) -> Option<Kind>;
+
     /// A request was refused for want of it, or would have been.
     fn note_refusal(&mut self, now: Instant);
 }

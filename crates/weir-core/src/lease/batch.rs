@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use weir_policy::{Amount, Span};
+use weir_policy::{Amount, Kind, Span};
 
 use crate::time::Instant;
 use crate::wire::MAX_ITEMS;
@@ -34,6 +34,8 @@ pub(crate) enum Waiting {
 /// A reason to ask about a lease.
 pub(super) struct Want {
     pub target: Target,
+    /// The terms of a request that is waiting, if any is.
+    pub kind: Option<Kind>,
     pub need: Amount,
     /// The smallest cost that is waiting, if any is.
     pub unit: Option<Amount>,
@@ -65,6 +67,7 @@ impl Batch {
             self.order.push_back(target.cell());
             Want {
                 target,
+                kind: None,
                 need: Amount::ZERO,
                 unit: None,
                 waiting: SmallVec::new(),

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
-use weir_policy::{Amount, Span};
+use weir_policy::{Amount, Kind, Span};
 
 use super::account::{Asking, Lease, Upkeep};
 use super::batch::{Batch, Target, Waiting, Want};
@@ -31,11 +31,13 @@ const LOOKS_PER_TICK: usize = 1000;
 
 /// The proxy's leases, wherever they are kept.
 pub(crate) trait Leases {
-    /// May call `change` more than once.
+    /// May call `change` more than once. Numbers that come from keys are those of `kind`, or else
+    /// those that the lease remembers.
     fn update<R>(
         &mut self,
         env: &Env<'_>,
         target: Target,
+        kind: Option<Kind>,
         change: impl FnMut(&mut dyn Lease, &LeaseTerms) -> R,
     ) -> Option<R>;
 
@@ -170,14 +172,17 @@ impl LedgerClient {
     pub fn ask(
         &mut self,
         env: &Env<'_>,
-        target: Target,
+        (target, kind): (Target, Kind),
         unit: Amount,
         need: Amount,
         waiting: Option<Waiting>,
         delay: Span,
     ) {
         let want = self.batch.want(target);
-        want.target = target;
+        // A call asks under one set of terms. The first request's, so that none is passed over for ever.
+        if want.kind.is_none() {
+            (want.target, want.kind) = (target, Some(kind));
+        }
         want.unit = Some(want.unit.map_or(unit, |least| least.min(unit)));
         want.need += need;
         want.waiting.extend(waiting);
@@ -244,7 +249,7 @@ impl LedgerClient {
                 break;
             };
             if let Some(upkeep) =
-                leases.update(env, target, |lease, terms| lease.upkeep(terms, env))
+                leases.update(env, target, None, |lease, terms| lease.upkeep(terms, env))
             {
                 self.schedule(env, target, upkeep);
             }
@@ -367,7 +372,7 @@ impl LedgerClient {
             unit,
         };
         let stale_after = want.is_poll.then(|| Span(self.poll_interval().0 / 2));
-        let ask = leases.update(env, target, |lease, terms| {
+        let ask = leases.update(env, target, want.kind, |lease, terms| {
             let (upkeep, account) = (lease.upkeep(terms, env), lease.account());
             let is_stale = account.in_flight.is_none()
                 && stale_after.is_some_and(|age| account.renewed + age <= env.now);
@@ -409,7 +414,7 @@ impl LedgerClient {
         let env = &env.with_ledger(self.status);
         for (index, (want, ask)) in asks.into_iter().enumerate() {
             let (target, mut excess) = (want.target, 0);
-            let upkeep = leases.update(env, target, |lease, terms| {
+            let upkeep = leases.update(env, target, Some(ask.kind), |lease, terms| {
                 match answers.get(index) {
                     Some(Answer::Grant(grant)) => {
                         excess = lease.receive(terms, env, &ask, sent, grant)

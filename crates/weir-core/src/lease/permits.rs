@@ -1,7 +1,7 @@
 //! A lease on a bulkhead: permits that are used here again and again, until they are handed back.
 
 use serde::{Deserialize, Serialize};
-use weir_policy::{Amount, OnFailure, Span};
+use weir_policy::{Amount, Kind, OnFailure, Span};
 
 use super::account::{Account, Asking, Lease, Upkeep};
 use super::terms::LeaseTerms;
@@ -21,6 +21,8 @@ const SOON: Span = Span::millis(20);
 pub struct PermitLease {
     account: Account,
     permits: Permits,
+    /// That of the latest request.
+    limit: Option<Amount>,
     keep: Option<Amount>,
     /// The most in use since the last ask.
     peak: Amount,
@@ -130,6 +132,7 @@ impl Algorithm for PermitLease {
 
     fn spend(&mut self, terms: &LeaseTerms, env: &Env<'_>, demand: &Demand) -> u64 {
         self.permits.spend(&terms.quota.amount, env, demand);
+        self.limit = Some(terms.quota.amount);
         self.account.note_use(env.now, demand.cost);
         self.peak = self.peak.max(self.permits.held());
         0
@@ -209,6 +212,7 @@ impl Lease for PermitLease {
             .max(self.usable().min(held + waiting))
             .max(held);
         self.account.balance.keep(kept);
+        self.limit = Some(terms.quota.amount);
         let ask = self.account.ask(terms, terms.kind, env.now, asking);
         Ask {
             in_use: held,
@@ -220,6 +224,10 @@ impl Lease for PermitLease {
 
     fn account(&mut self) -> &mut Account {
         &mut self.account
+    }
+
+    fn kind(&self) -> Option<Kind> {
+        self.limit.map(|limit| Kind::Concurrency { limit })
     }
 
     fn receive(

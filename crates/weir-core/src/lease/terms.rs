@@ -57,7 +57,8 @@ impl LeaseTerms {
         match (&self.kind, granted) {
             (Kind::FixedWindow { limit, .. }, Kind::FixedWindow { limit: earlier, .. })
             | (Kind::SlidingWindow { limit, .. }, Kind::SlidingWindow { limit: earlier, .. }) => {
-                limit >= earlier
+                // The ledger must hear of a new billing day before the window ends.
+                limit >= earlier && self.kind.starts() == granted.starts()
             }
             (kind, granted) => kind == granted,
         }

@@ -74,7 +74,7 @@ impl<S: CellStore> Parts<S> {
         deadline: Instant,
     ) -> QueueEntry {
         let claim = &claims[index];
-        let (limit, key) = (claim.limit.into(), claim.slot(rules).key);
+        let (limit, key) = (claim.limit.into(), claim.key(rules));
         let wait = claim
             .limit(rules)
             .queue
@@ -127,7 +127,7 @@ impl<S: CellStore> Parts<S> {
             };
             ledger.ask(
                 &env,
-                claim.target(rules),
+                (claim.target(rules), claim.kind(rules)),
                 cost,
                 need,
                 (Some(index) == last).then_some(waiting),

@@ -36,14 +36,16 @@ impl<R: Request> Facts<'_, R> {
                 self.path().starts_with(pattern, reading)
             })
             && any_of(hosts, |pattern| host_fits(self.host(), pattern))
-            && any_of(routes, |route| text_fits(self.route(), route))
+            && any_of(routes, |route| text_fits(self.route(), route, self.secret))
             && any_of(ips, |network| {
                 self.addresses(reading)
                     .is_some_and(|ips| ips.iter().any(|ip| network.contains(ip)))
             })
             && keys.iter().all(|(key, values)| {
                 let value = self.value(*key, scope);
-                values.iter().any(|wanted| text_fits(value, wanted))
+                values
+                    .iter()
+                    .any(|wanted| text_fits(value, wanted, self.secret))
             })
             && present.iter().all(is_present)
             && !absent.iter().any(is_present)

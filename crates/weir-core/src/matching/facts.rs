@@ -19,7 +19,7 @@ use crate::request::{Attribute, Request};
 pub(crate) struct Facts<'r, R> {
     pub request: &'r R,
     pub(super) keys: &'r [Key],
-    secret: &'r DigestKey,
+    pub(super) secret: &'r DigestKey,
     path: OnceCell<Path<'r>>,
     host: OnceCell<Vec<u8>>,
     route: OnceCell<Cow<'r, [u8]>>,

@@ -2,12 +2,17 @@
 
 use std::borrow::Cow;
 
-use weir_policy::{Glob, TextPattern};
+use weir_policy::{Digest, Glob, TextPattern};
 
-pub(super) fn text_fits(text: &[u8], pattern: &TextPattern) -> bool {
+use crate::digest::DigestKey;
+
+pub(super) fn text_fits(text: &[u8], pattern: &TextPattern, secret: &DigestKey) -> bool {
     match pattern {
         TextPattern::Exact(exact) => text == exact.as_bytes(),
         TextPattern::Glob(glob) => glob_fits(text, glob, |part| part.as_bytes().into()),
+        TextPattern::Digest(digest) => {
+            !text.is_empty() && Digest::of(secret.hash(text)).contains(digest)
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::net::IpAddr;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
-use weir_policy::{Key, KeyId, Match};
+use weir_policy::{Digest, Key, KeyId, Match};
 
 use super::Facts;
 use crate::request::Request;
@@ -29,15 +29,15 @@ impl<R: Request> Facts<'_, R> {
             let comma = if label.is_empty() { "" } else { "," };
             let value = self.value(id, scope);
             let shown = percent_encode(value.get(..LONGEST_SHOWN_VALUE).unwrap_or(value), ESCAPED);
-            let digest = || self.digest(id, scope) >> 16;
+            let digest = || Digest::Whole(self.digest(id, scope)).logged();
             let _ = match self.network(id) {
                 Some((IpAddr::V6(network), bits)) => {
                     write!(label, "{comma}{name}:{network}/{bits}")
                 }
                 _ if value.is_empty() => write!(label, "{comma}{name}:-"),
-                _ if !show => write!(label, "{comma}{name}:#{:012x}", digest()),
+                _ if !show => write!(label, "{comma}{name}:#{}", digest()),
                 _ if value.len() <= LONGEST_SHOWN_VALUE => write!(label, "{comma}{name}:{shown}"),
-                _ => write!(label, "{comma}{name}:{shown}#{:012x}", digest()),
+                _ => write!(label, "{comma}{name}:{shown}#{}", digest()),
             };
         }
         label

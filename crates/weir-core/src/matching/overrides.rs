@@ -1,82 +1,160 @@
-//! Which of a limit's overrides a request falls under.
+//! Which of a limit's overrides a request falls under: one for its numbers, and one for its cost.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use weir_policy::{KeyId, Limit, Match, Override, Strictness, TextPattern};
+use weir_policy::{Digest, EffectiveTerms, KeyId, Limit, Match, Override, Strictness, TextPattern};
 
 use super::{Facts, Reading};
 use crate::request::Request;
 
+/// The position of the first override that sets each thing.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Chosen {
+    pub numbers: Option<usize>,
+    pub price: Option<usize>,
+}
+
+impl Chosen {
+    fn of(position: usize, terms: &Override) -> Self {
+        Self {
+            numbers: terms.sets_numbers.then_some(position),
+            price: terms.price.map(|_| position),
+        }
+    }
+
+    fn with(self, other: Self) -> Self {
+        let first = |ours: Option<usize>, theirs| ours.into_iter().chain(theirs).min();
+        Self {
+            numbers: first(self.numbers, other.numbers),
+            price: first(self.price, other.price),
+        }
+    }
+
+    fn terms(self, limit: &Limit, facts: &Facts<'_, impl Request>) -> EffectiveTerms {
+        let [numbers, price] = [self.numbers, self.price].map(|it| Some(&limit.overrides[it?]));
+        let (kind, keyed) = limit.numbers(numbers);
+        let kind = keyed.map_or(kind, |it| {
+            it.resolve(kind, |key| facts.value(key, &limit.matches))
+        });
+        EffectiveTerms {
+            kind: numbers.is_none_or(|it| !it.unlimited).then_some(kind),
+            price: price.and_then(|it| it.price).unwrap_or(limit.price),
+            cost_range: price.map_or(limit.cost_range, |it| it.cost_range),
+        }
+    }
+}
+
+/// The overrides that ask only for certain values of one key.
+struct Table {
+    key: KeyId,
+    by_value: FxHashMap<Vec<u8>, Chosen>,
+    by_digest: FxHashMap<Digest, Chosen>,
+}
+
 /// A long list of overrides is nearly always one per customer: those are found by their key's value.
 #[derive(Default)]
 pub(crate) struct OverrideIndex {
-    /// The first override for each value.
-    by_value: Vec<(KeyId, FxHashMap<Vec<u8>, usize>)>,
-    /// Those that must be tried in turn.
-    others: Vec<usize>,
+    tables: Vec<Table>,
+    /// Those that must be tried in turn, each as if it alone were chosen.
+    others: Vec<(usize, Chosen)>,
 }
 
 impl OverrideIndex {
     pub fn new(overrides: &[Override]) -> Self {
         let mut index = Self::default();
-        for (position, Override { matches, .. }) in overrides.iter().enumerate() {
-            let Some((key, values)) = sole_key(matches) else {
-                index.others.push(position);
+        for (position, terms) in overrides.iter().enumerate() {
+            let own = Chosen::of(position, terms);
+            let Some((key, values)) = sole_key(&terms.matches) else {
+                index.others.push((position, own));
                 continue;
             };
-            let known = index.by_value.iter().position(|table| table.0 == key);
-            let table = known.unwrap_or_else(|| {
-                index.by_value.push((key, FxHashMap::default()));
-                index.by_value.len() - 1
-            });
+            let table = index.table(key);
             for value in values {
-                index.by_value[table]
-                    .1
-                    .entry(value.into())
-                    .or_insert(position);
+                let chosen = match value {
+                    TextPattern::Exact(text) => {
+                        table.by_value.entry(text.clone().into()).or_default()
+                    }
+                    TextPattern::Digest(digest) => table.by_digest.entry(*digest).or_default(),
+                    TextPattern::Glob(_) => continue,
+                };
+                *chosen = chosen.with(own);
             }
         }
         index
     }
 
-    /// The position of the first that fits. An earlier one that the request may fit, depending on how
-    /// the upstream reads it, takes its place unless that would be to the caller's gain.
-    pub fn first(&self, limit: &Limit, facts: &Facts<'_, impl Request>) -> Option<usize> {
+    fn table(&mut self, key: KeyId) -> &mut Table {
+        match self.tables.iter().position(|table| table.key == key) {
+            Some(known) => &mut self.tables[known],
+            None => self.tables.push_mut(Table {
+                key,
+                by_value: FxHashMap::default(),
+                by_digest: FxHashMap::default(),
+            }),
+        }
+    }
+
+    #[inline]
+    pub fn choose(&self, limit: &Limit, facts: &Facts<'_, impl Request>) -> Chosen {
+        match limit.overrides.is_empty() {
+            true => Chosen::default(),
+            false => self.search(limit, facts),
+        }
+    }
+
+    /// An earlier override that the request may fit, depending on how the upstream reads it, applies
+    /// unless that would be to the caller's gain.
+    fn search(&self, limit: &Limit, facts: &Facts<'_, impl Request>) -> Chosen {
         let scope = &limit.matches;
-        let tables = self.by_value.iter();
-        let by_value = tables
-            .filter_map(|(key, table)| table.get(facts.value(*key, scope)).copied())
-            .min();
         let fits = |position: usize, reading| {
             facts.fits_any(&limit.overrides[position].matches, reading, scope)
         };
-        let mut certain = by_value;
-        let mut doubtful = SmallVec::<[usize; 4]>::new();
-        let earlier = self
-            .others
-            .iter()
-            .take_while(|&&it| by_value.is_none_or(|found| it < found));
-        for &position in earlier.filter(|&&it| fits(it, Reading::Generous)) {
-            if fits(position, Reading::Strict) {
-                certain = Some(position);
-                break;
+        let mut certain = self.look_up(scope, facts);
+        let mut doubtful = SmallVec::<[(usize, Chosen); 4]>::new();
+        for &(position, own) in &self.others {
+            if certain.with(own) == certain || !fits(position, Reading::Generous) {
+                continue;
             }
-            doubtful.push(position);
+            match fits(position, Reading::Strict) {
+                true => certain = certain.with(own),
+                false => doubtful.push((position, own)),
+            }
         }
-        doubtful.into_iter().rfold(certain, |chosen, position| {
-            let otherwise = chosen.map(|chosen| &limit.overrides[chosen]);
-            let applies = match limit.strictness(&limit.overrides[position], otherwise) {
-                Strictness::Tighter => true,
-                Strictness::Mixed => fits(position, Reading::Unambiguous),
-                Strictness::Looser => false,
-            };
-            if applies { Some(position) } else { chosen }
-        })
+        doubtful
+            .into_iter()
+            .rfold(certain, |without, (position, own)| {
+                let with = without.with(own);
+                let applies = match with
+                    .terms(limit, facts)
+                    .compared_with(&without.terms(limit, facts))
+                {
+                    Strictness::Tighter => true,
+                    Strictness::Mixed => fits(position, Reading::Unambiguous),
+                    Strictness::Looser => false,
+                };
+                if applies { with } else { without }
+            })
+    }
+
+    fn look_up(&self, scope: &[Match], facts: &Facts<'_, impl Request>) -> Chosen {
+        let mut chosen = Chosen::default();
+        for table in &self.tables {
+            let value = facts.value(table.key, scope);
+            let mut add =
+                |found: Option<&Chosen>| chosen = found.map_or(chosen, |it| chosen.with(*it));
+            add(table.by_value.get(value));
+            if !table.by_digest.is_empty() && !value.is_empty() {
+                for digest in Digest::of(facts.secret.hash(value)) {
+                    add(table.by_digest.get(&digest));
+                }
+            }
+        }
+        chosen
     }
 }
 
 /// The key and its values, if the matches ask for nothing else and hold no glob.
-fn sole_key(matches: &[Match]) -> Option<(KeyId, Vec<&str>)> {
+fn sole_key(matches: &[Match]) -> Option<(KeyId, &[TextPattern])> {
     let [only] = matches else { return None };
     let [(key, patterns)] = &only.keys[..] else {
         return None;
@@ -85,9 +163,6 @@ fn sole_key(matches: &[Match]) -> Option<(KeyId, Vec<&str>)> {
         keys: only.keys.clone(),
         ..Match::default()
     };
-    let values = patterns.iter().map(|pattern| match pattern {
-        TextPattern::Exact(value) => Some(value.as_str()),
-        TextPattern::Glob(_) => None,
-    });
-    (*only == alone).then_some((*key, values.collect::<Option<_>>()?))
+    let has_glob = patterns.iter().any(|it| matches!(it, TextPattern::Glob(_)));
+    (*only == alone && !has_glob).then_some((*key, patterns))
 }

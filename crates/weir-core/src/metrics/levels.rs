@@ -1,6 +1,6 @@
 //! What is measured rather than counted: how a limit stands now.
 
-use weir_policy::Amount;
+use weir_policy::{Amount, Kind};
 
 use super::totals::Totals;
 use crate::kind::{Algorithm, Circuit, Control, Env, Follows};
@@ -41,20 +41,27 @@ impl<S: CellStore> Sources<'_, S> {
         self.shared.get(FleetStatus::entry(&self.rules.name))
     }
 
-    pub(super) fn budget(&mut self, limit: usize, rule: u32, caller: u64) -> BudgetLevel {
-        let key = self.rules.rule(limit, rule).key_of(caller);
-        let slot = self.rules.slot(Target {
+    pub(super) fn budget(
+        &mut self,
+        limit: usize,
+        rule: u32,
+        kind: Option<Kind>,
+        caller: u64,
+    ) -> BudgetLevel {
+        let target = Target {
             limit: limit as u16,
             rule,
-            key,
-        });
-        let usage = self.cells.read(&self.env, slot).usage;
-        BudgetLevel {
-            capacity: usage.capacity(slot.terms),
-            used: usage.used(slot.terms, &self.env),
-            control: usage.control(),
-            why: usage.explain(),
-        }
+            key: self.rules.rule(limit, rule).key_of(caller),
+        };
+        self.rules.with_slot(target, kind, |slot| {
+            let usage = self.cells.read(&self.env, slot).usage;
+            BudgetLevel {
+                capacity: usage.capacity(slot.terms),
+                used: usage.used(slot.terms, &self.env),
+                control: usage.control(),
+                why: usage.explain(),
+            }
+        })
     }
 
     pub(super) fn levels(&mut self, limit: usize, totals: &Totals) -> Levels {
@@ -66,7 +73,7 @@ impl<S: CellStore> Sources<'_, S> {
                 .map_or(0, |queue| queue.count().into()),
             is_unreachable: self.rules.policy.limits[limit].fleet.is_some()
                 && self.fleet().is_unreachable,
-            budget: self.budget(limit, 0, 0),
+            budget: self.budget(limit, 0, None, 0),
         }
     }
 }

@@ -162,8 +162,12 @@ fn limit_report(sources: &mut Sources<'_, impl CellStore>, index: usize) -> Limi
         budget,
         traffic: Traffic::of(&row.counts),
     };
-    let caller_report =
-        |row: &CallerCounts| row_report(row, Some(sources.budget(index, row.rule, row.key).into()));
+    let caller_report = |row: &CallerCounts| {
+        row_report(
+            row,
+            Some(sources.budget(index, row.rule, row.kind, row.key).into()),
+        )
+    };
     let callers: Vec<_> = totals.callers.iter().map(caller_report).collect();
     let share = |budget: &BudgetReport| budget.used / budget.capacity.max(f64::MIN_POSITIVE);
     let fullest = callers

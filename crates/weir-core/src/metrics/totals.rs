@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use weir_policy::Span;
+use weir_policy::{Kind, Span};
 
 use super::counts::Counts;
 use crate::claim::{Claim, Verdict};
@@ -28,6 +28,8 @@ pub(super) struct CallerCounts {
     pub label: String,
     /// The rule that it last fell under.
     pub rule: u32,
+    /// The numbers that its keys gave then, unless they were the rule's defaults.
+    pub kind: Option<Kind>,
     pub counts: Counts,
     recent_cost: f64,
     recent_refusals: f64,
@@ -95,7 +97,7 @@ impl Followed {
             leader.counts.merge(&row.counts);
             leader.recent_cost += row.counts.cost_sum.max(row.counts.reserved);
             leader.recent_refusals += row.counts.turned_away() as f64;
-            (leader.rule, leader.seen) = (row.rule, now);
+            (leader.rule, leader.kind, leader.seen) = (row.rule, row.kind, now);
         }
         leaders.retain(|leader| now - leader.seen < IDLE);
         heaviest_first(leaders, |row| row.recent_cost);
@@ -115,14 +117,10 @@ impl Followed {
             room = room.saturating_sub((counts.open > 0).into());
             counts.open > 0 && room > 2 * LEADERS
         });
-        for CallerCounts {
-            key, label, rule, ..
-        } in leaders
-        {
-            self.rows
-                .entry(*key)
-                .or_insert_with(|| CallerCounts::new(*key, label.clone()))
-                .rule = *rule;
+        for leader in leaders {
+            let row = (self.rows.entry(leader.key))
+                .or_insert_with(|| CallerCounts::new(leader.key, leader.label.clone()));
+            (row.rule, row.kind) = (leader.rule, leader.kind);
         }
     }
 }
@@ -143,6 +141,12 @@ pub(super) struct LocalCounts {
 }
 
 impl LocalCounts {
+    pub fn note_terms(&mut self, claim: &Claim) {
+        if let Some(row) = self.callers.rows.get_mut(&claim.caller) {
+            row.kind = claim.own_terms().map(|own| own.kind);
+        }
+    }
+
     pub fn count(&mut self, now: Instant, claim: &Claim, change: impl Fn(&mut Counts)) {
         change(&mut self.counts);
         if !claim.flags.is_followed {

@@ -94,6 +94,9 @@ impl Metrics {
             }
             if !limit.per.is_empty() {
                 claim.flags.is_followed = local.callers.follow(claim.caller, claim, caller);
+                if rules.has_keyed_terms {
+                    local.note_terms(claim);
+                }
             }
             if let Some(tenant) = claim.tenant() {
                 let label =

@@ -2,11 +2,13 @@
 
 use std::cell::RefCell;
 
-use weir_policy::{CostSource, HeaderStyle, Limit, Policy, Span};
+use weir_policy::{HeaderStyle, Limit, Span};
 
+use crate::budget::BudgetUsage;
 use crate::claim::{Claim, Verdict};
+use crate::kind::{Algorithm, Quota};
 use crate::request::{Headers, parse};
-use crate::rules::{Rule, Rules};
+use crate::rules::{Metering, Rule, Rules};
 
 const REMAINING: &str = "x-ratelimit-remaining";
 
@@ -20,40 +22,49 @@ pub enum HeaderEdit {
 /// What a rule publishes of itself.
 struct Published {
     style: HeaderStyle,
-    /// Its member of `RateLimit-Policy`.
-    policy: String,
+    /// How its member of `RateLimit-Policy` begins, its unit, and its quota unless a key gives another.
+    policy_lead: String,
+    unit: &'static str,
+    quota: Quota,
     /// How its member of `RateLimit` begins.
     lead: String,
     refills: bool,
 }
 
 impl Published {
-    fn of(policy: &Policy, limit: &Limit, rule: &Rule) -> Option<Self> {
+    fn of(limit: &Limit, rule: &Rule) -> Option<Self> {
         let quota = rule.traits.quota.filter(|_| rule.publishes)?;
-        let source = rule
-            .measured
-            .and_then(|cost| policy.costs[cost.0].source.as_ref());
         let refills = !rule.holds_permit();
-        let unit = match source {
-            _ if !refills => r#";qu="concurrent-requests""#,
-            Some(CostSource::ResponseBytes) => r#";qu="content-bytes""#,
-            _ => "",
-        };
-        let window = match quota.is_regular {
-            true => format!(";w={}", quota.period.max(Span::SECOND).ceil_secs()),
-            false => String::new(),
-        };
-        let policy = format!(
-            r#""{}";q={}{unit}{window}"#,
-            limit.name,
-            quota.amount.whole_units()
-        );
         Some(Self {
             style: limit.headers,
-            policy,
+            policy_lead: format!(r#""{}";q="#, limit.name),
+            unit: match rule.metering {
+                _ if !refills => r#";qu="concurrent-requests""#,
+                Metering::Bytes => r#";qu="content-bytes""#,
+                Metering::None | Metering::Other => "",
+            },
+            quota,
             lead: format!(r#""{}";r="#, limit.name),
             refills,
         })
+    }
+
+    fn write_policy(&self, claim: &Claim, field: &mut String) {
+        let own = claim
+            .own_terms()
+            .and_then(|own| BudgetUsage::traits(&own.terms).quota);
+        let (quota, mut number) = (own.unwrap_or(self.quota), itoa::Buffer::new());
+        field.extend([
+            &self.policy_lead,
+            number.format(quota.amount.whole_units()),
+            self.unit,
+        ]);
+        if quota.is_regular {
+            field.extend([
+                ";w=",
+                number.format(quota.period.max(Span::SECOND).ceil_secs()),
+            ]);
+        }
     }
 }
 
@@ -62,6 +73,8 @@ impl Published {
 struct QuotaFields {
     /// The limit and rule of each member.
     rules: Vec<(u16, u32)>,
+    /// Whether a member has one caller's own quota.
+    is_personal: bool,
     policies: String,
     limits: String,
 }
@@ -73,10 +86,11 @@ impl QuotaFields {
         is_refusal: bool,
     ) {
         let mut number = itoa::Buffer::new();
-        let (mut count, mut is_same) = (0, true);
+        let (mut count, mut is_same) = (0, !self.is_personal);
         self.limits.clear();
         for (claim, quota) in members.clone() {
-            is_same &= self.rules.get(count) == Some(&(claim.limit, claim.rule));
+            is_same &= self.rules.get(count) == Some(&(claim.limit, claim.rule))
+                && claim.own_terms().is_none();
             if count > 0 {
                 self.limits.push_str(", ");
             }
@@ -100,12 +114,14 @@ impl QuotaFields {
     fn write_policies<'a>(&mut self, members: impl Iterator<Item = (&'a Claim, &'a Published)>) {
         self.rules.clear();
         self.policies.clear();
+        self.is_personal = false;
         for (claim, quota) in members {
             if !self.rules.is_empty() {
                 self.policies.push_str(", ");
             }
             self.rules.push((claim.limit, claim.rule));
-            self.policies.push_str(&quota.policy);
+            self.is_personal |= claim.own_terms().is_some();
+            quota.write_policy(claim, &mut self.policies);
         }
     }
 }
@@ -122,7 +138,7 @@ impl Replies {
         let published = limits.map(|(limit, own)| {
             own.rules
                 .iter()
-                .map(|rule| Published::of(&rules.policy, limit, rule))
+                .map(|rule| Published::of(limit, rule))
                 .collect()
         });
         Self {

@@ -1,5 +1,6 @@
 //! The limiter through its public interface, in virtual time.
 
+mod billing_days;
 mod budgets;
 mod costs;
 mod fleet;
@@ -13,6 +14,7 @@ mod matches;
 mod model;
 mod outliers;
 mod overload;
+mod plans;
 mod queues;
 mod races;
 mod rates;

@@ -63,6 +63,7 @@ fn patterns(patterns: &[TextPattern]) -> Option<String> {
     let spellings = patterns.iter().map(|pattern| match pattern {
         TextPattern::Exact(text) => escape(text),
         TextPattern::Glob(pattern) => glob(pattern),
+        TextPattern::Digest(digest) => format!("{{{}}}", digest.logged()),
     });
     sorted(spellings, ",")
 }

@@ -1,18 +1,15 @@
-//! A limit, with its overrides and its queue.
+//! A limit, with its queue.
 
-use std::collections::BTreeSet;
-
-use weir_yaml::{Errors, Field, Record, quote};
+use weir_yaml::{Errors, Record, quote};
 
 use super::fields::{at_most_one, useless};
-use super::matches::{Scope, add_head};
+use super::fleet::{self, Ledger};
+use super::matches::Scope;
 use super::names::Names;
-use super::{budget, fleet};
+use super::overrides;
+use super::terms::{only_kind, price};
 use crate::syntax::{self, KindBlock};
-use crate::{
-    Amount, CostRange, Count, HeaderStyle, KeyId, Limit, Override, Price, Queue, Queueing, Span,
-    Window,
-};
+use crate::{Amount, CostRange, Count, HeaderStyle, Limit, Price, Queue, Queueing, Span, Window};
 
 const DEFAULT_SPREAD: Span = Span::secs(30);
 const DAY: Span = Span::secs(86_400);
@@ -27,18 +24,20 @@ const DEFAULT_QUEUE: Queue = Queue {
 pub fn check(
     written: &syntax::Limit,
     policy: &syntax::Policy,
+    ledger: Ledger<'_>,
     names: &Names,
     errors: &mut Errors,
 ) -> Option<Limit> {
     let scope = Scope::new(names, written.r#match.items());
-    let kind = only_kind(&written.kinds, errors);
-    fields_fit_kind(written, &kind, policy.fleet.key.is_some(), errors);
-    let fleet = fleet::of_limit(written, kind.kind.as_ref(), policy, errors);
+    let kind = only_kind(&written.kinds, &scope, errors);
+    fields_fit_kind(written, &kind, ledger.is_present(), errors);
+    let fleet = fleet::of_limit(written, kind.kind.as_ref(), ledger, errors);
+    let notify = fleet::notify(written, kind.kind.as_ref(), ledger, errors);
     let matches = scope.check_matches(written.r#match.items(), errors);
     let except = scope.check_matches(written.except.items(), errors);
     let per = scope.keys(written.per.items(), errors);
     let price = price(&written.cost, names, errors).unwrap_or(Price::Fixed(Amount::ONE));
-    let overrides = overrides(
+    let overrides = overrides::check(
         written.overrides.items(),
         &kind,
         price,
@@ -52,7 +51,7 @@ pub fn check(
         .get()
         .map(|written| queue(written, &scope, errors));
 
-    let kind = kind.kind?;
+    let (keyed, kind) = (kind.keyed, kind.kind?);
     let traits = kind.traits();
     let default_status = traits.default_status.with(&per);
     Some(Limit {
@@ -61,6 +60,7 @@ pub fn check(
         except,
         per,
         kind,
+        keyed,
         overrides,
         price,
         cost_range: CostRange::of(price, &names.costs),
@@ -76,16 +76,9 @@ pub fn check(
             .or(policy.headers.or(HeaderStyle::default())),
         spread: written.spread.or(DEFAULT_SPREAD),
         fleet,
+        forward: written.forward.or(false),
+        notify,
     })
-}
-
-fn only_kind(kinds: &syntax::Kinds, errors: &mut Errors) -> KindBlock {
-    let blocks = kinds.blocks(errors);
-    let fields: Vec<_> = blocks.iter().map(|block| block.field).collect();
-    let rule = "a limit has one kind; write two limits to apply both";
-    let field = at_most_one(&fields, rule, errors);
-    let first = blocks.into_iter().find(|block| block.field == field);
-    first.unwrap_or_default()
 }
 
 fn fields_fit_kind(
@@ -113,6 +106,9 @@ fn fields_fit_kind(
     if !traits.takes_count {
         useless(limit.count.given(), &why, errors);
     }
+    if !traits.has_capacity {
+        useless(limit.forward.given(), &why, errors);
+    }
     if traits.queueing == Queueing::Never {
         useless(limit.queue.given(), &why, errors);
     }
@@ -122,99 +118,7 @@ fn fields_fit_kind(
             place,
             "a window of a day or more is forgotten when the proxy restarts",
         );
-        error.help("add `scope: proxy` to the limit to accept that");
-    }
-}
-
-fn overrides(
-    written: &[syntax::Override],
-    base: &KindBlock,
-    base_price: Price,
-    per: &[KeyId],
-    scope: &Scope<'_>,
-    errors: &mut Errors,
-) -> Vec<Override> {
-    let mut taken = BTreeSet::new();
-    let check = |written: &syntax::Override| {
-        let matches = written.r#match.items().iter();
-        let matches: Vec<_> = matches.map(|one| scope.check_match(one, errors)).collect();
-        let fresh = matches
-            .iter()
-            .filter(|one| taken.insert((*one).clone()))
-            .count();
-        if fresh == 0 && errors.is_empty() {
-            let error = errors.at(written.place, "this override is never reached");
-            error.help("an earlier one has the same match, and the first wins");
-        }
-
-        let own = only_kind(&written.kinds, errors);
-        same_budget(&own, base, errors);
-        let unlimited = written.unlimited.or(false);
-        if unlimited {
-            for field in [own.field, written.cost.given()] {
-                useless(field, "beside `unlimited`", errors);
-            }
-        } else if own
-            .field
-            .or(written.cost.given())
-            .or(written.unlimited.given())
-            .is_none()
-        {
-            let kind = base.field.map_or("a kind".into(), |(name, _)| quote(name));
-            let error = errors.at(written.place, "this override changes nothing");
-            error.help(format!("add {kind}, `cost` or `unlimited: true`"));
-        }
-        let price = price(&written.cost, scope.names, errors);
-        Override {
-            matches,
-            kind: own.kind,
-            price,
-            cost_range: CostRange::of(price.unwrap_or(base_price), &scope.names.costs),
-            unlimited,
-            own_budget: None,
-        }
-    };
-    let mut overrides: Vec<_> = written.iter().map(check).collect();
-    add_head(overrides.iter_mut().flat_map(|terms| &mut terms.matches));
-    for terms in overrides.iter_mut().filter(|terms| terms.kind.is_some()) {
-        terms.own_budget = budget::name(&terms.matches, per, &scope.names.keys);
-    }
-    overrides
-}
-
-fn same_budget(own: &KindBlock, base: &KindBlock, errors: &mut Errors) {
-    let (Some((name, place)), Some((base_name, _))) = (own.field, base.field) else {
-        return;
-    };
-    let window = |written: &KindBlock| written.kind?.traits().window;
-    let message = match (window(own), window(base)) {
-        _ if name != base_name => format!("an override of `{base_name}` cannot be `{name}`"),
-        (Some(own), Some(base)) if own != base => {
-            format!("this override's window is {own}, but its limit's is {base}")
-        }
-        _ => return,
-    };
-    errors
-        .at(place, message)
-        .help("an override keeps its limit's kind and window; for others, write another limit");
-}
-
-fn price(field: &Field<syntax::Price>, names: &Names, errors: &mut Errors) -> Option<Price> {
-    let written = field.value.as_ref()?;
-    match &written.value {
-        syntax::Price::Fixed(amount) => Some(Price::Fixed(*amount)),
-        syntax::Price::Named(name) => {
-            let id = names.cost_ids.get(name).copied();
-            if id.is_none() {
-                errors.unknown(
-                    written.place,
-                    "cost",
-                    name,
-                    names.cost_ids.keys().map(String::as_str),
-                );
-            }
-            id.map(Price::Named)
-        }
+        error.help("keep it with `weir run --store FILE` or a `fleet` block, or add `scope: proxy` to the limit to accept that");
     }
 }
 

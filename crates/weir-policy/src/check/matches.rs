@@ -153,6 +153,7 @@ impl<'a> Scope<'a> {
                 glob.start = self.canonical(key, &format!("{}*", glob.start));
                 glob.start.pop();
             }
+            TextPattern::Digest(_) => {}
         }
         pattern
     }

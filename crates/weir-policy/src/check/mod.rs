@@ -9,12 +9,17 @@ mod keys;
 mod limits;
 mod matches;
 mod names;
+mod overrides;
+mod reach;
+mod terms;
 
 use std::collections::BTreeSet;
 
 use weir_yaml::{Errors, Field, quote};
 
+use self::fleet::Ledger;
 use self::names::Names;
+pub use self::reach::warn_of_unreachable;
 use crate::{Policy, syntax};
 
 const DEFAULT_MAX_KEYS: u32 = 1_000_000;
@@ -22,7 +27,9 @@ const DEFAULT_IPV6_PREFIX: u8 = 64;
 const MAX_LIMITS: usize = 1_000;
 const MAX_NAMED: usize = 256;
 
-pub fn policy(written: syntax::Policy, errors: &mut Errors) -> Policy {
+/// `cluster` leads to a ledger for a policy that has no `fleet` block.
+pub fn policy(written: &syntax::Policy, cluster: Option<&str>, errors: &mut Errors) -> Policy {
+    let ledger = Ledger::of(written, cluster);
     let ipv6_prefix = written
         .ipv6_prefix
         .get()
@@ -51,7 +58,7 @@ pub fn policy(written: syntax::Policy, errors: &mut Errors) -> Policy {
     }
 
     let limits = (bounded(&written.limits, MAX_LIMITS, errors).iter())
-        .filter_map(|limit| limits::check(limit, &written, &names, errors))
+        .filter_map(|limit| limits::check(limit, written, ledger, &names, errors))
         .collect();
     let mut exempt: Vec<_> = (written.exempt.items().iter())
         .map(|exempt| {
@@ -61,12 +68,14 @@ pub fn policy(written: syntax::Policy, errors: &mut Errors) -> Policy {
         .collect();
     matches::add_head(&mut exempt);
     Policy {
-        name: written.name.get().map(|name| name.0.clone()),
+        name: (written.name.get().map(|name| name.0.clone()))
+            .or(ledger.is_present().then(|| Policy::DEFAULT_NAME.into())),
         exempt,
         keys: names.keys,
         costs: names.costs,
         limits,
-        fleet: fleet::check(&written, errors),
+        fleet: fleet::check(written, ledger, errors),
+        usage_path: written.usage_path.get().map(|path| path.0.clone()),
         max_keys: written
             .max_keys
             .get()

@@ -2,9 +2,10 @@
 
 use weir_yaml::{Errors, Field, Place, Ratio, Whole, record};
 
+use super::keyed::{AmountOrKey, FindKey, RateOrKey, StartsOrKey};
 use super::values::Period;
 use crate::kind::{self, Kind};
-use crate::{Amount, Rate, Span, Window};
+use crate::{Amount, Burst, KeyedTerms, Span, Window};
 
 type Requests = Whole<1, 1_000_000>;
 
@@ -15,7 +16,7 @@ record! {
         optional token_bucket: TokenBucket,
         /// Spaces requests evenly, holding the early ones.
         optional leaky_bucket: LeakyBucket,
-        /// A quota for each window of the UTC clock or calendar.
+        /// A quota for each window of the clock or calendar.
         optional fixed_window: FixedWindow,
         /// A quota for any span of a given length.
         optional sliding_window: SlidingWindow,
@@ -32,29 +33,32 @@ record! {
     /// Admits at most `burst + rate × t` in any span `t`.
     pub struct TokenBucket {
         /// How fast the bucket refills, such as `100/s`, `5/m` or `10/30s`.
-        required rate: Rate,
+        required rate: RateOrKey,
         /// What the bucket holds. Default: one period's worth. Required if the period is over `1s`.
-        optional burst: Amount,
+        optional burst: AmountOrKey,
     }
 
     /// Admits requests evenly spaced. It always queues.
     pub struct LeakyBucket {
         /// How fast requests leave, such as `100/s`.
-        required rate: Rate,
+        required rate: RateOrKey,
     }
 
-    /// Admits at most `limit` in each window, aligned to UTC.
+    /// Admits at most `limit` in each window.
     pub struct FixedWindow {
         /// The quota. 0 refuses everything.
-        required limit: Amount,
+        required limit: AmountOrKey,
         /// A duration, or calendar months such as `1mo`.
         required window: Window,
+        /// A time at which a window starts, such as a billing day. Default: windows are aligned to
+        /// UTC; in an override, as the limit's are.
+        optional starts: StartsOrKey,
     }
 
     /// Admits at most `limit` in any span of `window`.
     pub struct SlidingWindow {
         /// The quota. 0 refuses everything.
-        required limit: Amount,
+        required limit: AmountOrKey,
         /// The length of the span.
         required window: Period,
     }
@@ -62,7 +66,7 @@ record! {
     /// Admits at most `limit` in flight.
     pub struct Concurrency {
         /// The most in flight. 0 refuses everything.
-        required limit: Amount,
+        required limit: AmountOrKey,
     }
 
     /// A concurrency limit that finds its own level.
@@ -100,10 +104,29 @@ pub struct KindBlock {
     /// Its name and place, if it was given.
     pub field: Option<(&'static str, Place)>,
     pub kind: Option<Kind>,
+    pub keyed: Option<KeyedTerms>,
+}
+
+impl KindBlock {
+    /// An override that does not say when its windows start keeps its limit's.
+    pub fn inherit_starts(&mut self, base: &Self) {
+        let key = |block: &Self| block.keyed.and_then(|keyed| keyed.starts);
+        if key(self).is_none()
+            && let Some(Kind::FixedWindow {
+                starts: starts @ None,
+                ..
+            }) = &mut self.kind
+        {
+            *starts = base.kind.and_then(|kind| kind.starts());
+            if let Some(key) = key(base) {
+                self.keyed.get_or_insert_default().starts = Some(key);
+            }
+        }
+    }
 }
 
 impl Kinds {
-    pub fn blocks(&self, errors: &mut Errors) -> Vec<KindBlock> {
+    pub fn blocks(&self, find: FindKey<'_>, errors: &mut Errors) -> Vec<KindBlock> {
         // With no `..`, a new kind cannot be left out.
         let Self {
             place: _,
@@ -117,11 +140,11 @@ impl Kinds {
             upstream_backoff,
         } = self;
         vec![
-            block(token_bucket, self::token_bucket, errors),
-            block(leaky_bucket, self::leaky_bucket, errors),
-            block(fixed_window, self::fixed_window, errors),
-            block(sliding_window, self::sliding_window, errors),
-            block(concurrency, self::concurrency, errors),
+            keyed_block(token_bucket, self::token_bucket, find, errors),
+            keyed_block(leaky_bucket, self::leaky_bucket, find, errors),
+            keyed_block(fixed_window, self::fixed_window, find, errors),
+            keyed_block(sliding_window, self::sliding_window, find, errors),
+            keyed_block(concurrency, self::concurrency, find, errors),
             block(adaptive, self::adaptive, errors),
             block(breaker, self::breaker, errors),
             block(upstream_backoff, self::upstream_backoff, errors),
@@ -137,70 +160,132 @@ fn block<T>(
     KindBlock {
         field: field.given(),
         kind: field.get().and_then(|block| check(block, errors)),
+        keyed: None,
     }
 }
 
-fn token_bucket(bucket: &TokenBucket, errors: &mut Errors) -> Option<Kind> {
-    let rate = bucket.rate.value.as_ref()?;
-    let closed = rate.amount == Amount::ZERO;
+/// A kind with its defaults, and which of its numbers come from keys.
+type Checked = Option<(Kind, KeyedTerms)>;
+
+fn keyed_block<T>(
+    field: &Field<T>,
+    check: fn(&T, FindKey<'_>, &mut Errors) -> Checked,
+    find: FindKey<'_>,
+    errors: &mut Errors,
+) -> KindBlock {
+    let checked = field.get().and_then(|block| check(block, find, errors));
+    KindBlock {
+        field: field.given(),
+        kind: checked.map(|(kind, keyed)| keyed.resolve(kind, |_| b"")),
+        keyed: checked
+            .map(|it| it.1)
+            .filter(|keyed| keyed.keys().next().is_some()),
+    }
+}
+
+fn token_bucket(bucket: &TokenBucket, find: FindKey<'_>, errors: &mut Errors) -> Checked {
+    let written = bucket.rate.value.as_ref()?;
+    let (rate, amount) = written.check(find, errors)?;
+    let most = amount.map_or(rate.amount, |amount| amount.max);
+    let closed = most == Amount::ZERO;
     let burst = match &bucket.burst.value {
-        Some(burst) if closed != (**burst == Amount::ZERO) => {
-            let (message, help) = if closed {
-                (
-                    "a zero rate refuses everything, so it has no burst",
-                    "remove `burst`",
-                )
-            } else {
-                (
-                    "a burst of 0 admits nothing",
-                    "write `burst: 1` for no burst, or a zero rate to refuse everything",
-                )
-            };
-            errors.at(burst.place, message).help(help);
-            return None;
+        Some(written) => {
+            let (burst, keyed) = written.check(find, errors)?;
+            if closed != (keyed.map_or(burst, |burst| burst.max) == Amount::ZERO) {
+                let (message, help) = if closed {
+                    (
+                        "a zero rate refuses everything, so it has no burst",
+                        "remove `burst`",
+                    )
+                } else {
+                    (
+                        "a burst of 0 admits nothing",
+                        "write `burst: 1` for no burst, or a zero rate to refuse everything",
+                    )
+                };
+                errors.at(written.place, message).help(help);
+                return None;
+            }
+            keyed.map_or(Burst::Fixed(burst), Burst::Keyed)
         }
-        Some(burst) => **burst,
         None if bucket.burst.key.is_some() => return None,
-        None if !closed && (rate.period > Span::SECOND || rate.amount < Amount::ONE) => {
-            let error = errors.at(rate.place, format!("a rate of {} needs a `burst`", **rate));
+        None if !closed && (rate.period > Span::SECOND || most < Amount::ONE) => {
+            let error = errors.at(written.place, format!("a rate of {rate} needs a `burst`"));
             let most = rate.amount.max(Amount::ONE);
             error.help(format!(
                 "say how much may be spent at once, such as `burst: {most}`"
             ));
             return None;
         }
-        None => rate.amount,
+        None if amount.is_none() => Burst::Fixed(rate.amount),
+        None => Burst::OfRate,
     };
-    Some(Kind::TokenBucket {
-        rate: **rate,
-        burst,
-    })
+    // Resolving the keys fills in the burst.
+    let kind = Kind::TokenBucket {
+        rate,
+        burst: Amount::ZERO,
+    };
+    Some((
+        kind,
+        KeyedTerms {
+            amount,
+            burst,
+            starts: None,
+        },
+    ))
 }
 
-fn leaky_bucket(bucket: &LeakyBucket, _: &mut Errors) -> Option<Kind> {
-    Some(Kind::LeakyBucket {
-        rate: *bucket.rate.get()?,
-    })
+fn leaky_bucket(bucket: &LeakyBucket, find: FindKey<'_>, errors: &mut Errors) -> Checked {
+    let (rate, amount) = bucket.rate.get()?.check(find, errors)?;
+    Some((
+        Kind::LeakyBucket { rate },
+        KeyedTerms {
+            amount,
+            ..KeyedTerms::default()
+        },
+    ))
 }
 
-fn fixed_window(block: &FixedWindow, _: &mut Errors) -> Option<Kind> {
-    Some(Kind::FixedWindow {
-        limit: *block.limit.get()?,
-        window: *block.window.get()?,
-    })
+fn fixed_window(block: &FixedWindow, find: FindKey<'_>, errors: &mut Errors) -> Checked {
+    let starts = block.starts.get().and_then(|it| it.check(find, errors));
+    let (starts, key) = starts.unwrap_or_default();
+    let (limit, amount) = block.limit.get()?.check(find, errors)?;
+    let window = *block.window.get()?;
+    Some((
+        Kind::FixedWindow {
+            limit,
+            window,
+            starts,
+        },
+        KeyedTerms {
+            amount,
+            starts: key,
+            ..KeyedTerms::default()
+        },
+    ))
 }
 
-fn sliding_window(block: &SlidingWindow, _: &mut Errors) -> Option<Kind> {
-    Some(Kind::SlidingWindow {
-        limit: *block.limit.get()?,
-        window: block.window.get()?.0,
-    })
+fn sliding_window(block: &SlidingWindow, find: FindKey<'_>, errors: &mut Errors) -> Checked {
+    let (limit, amount) = block.limit.get()?.check(find, errors)?;
+    let window = block.window.get()?.0;
+    Some((
+        Kind::SlidingWindow { limit, window },
+        KeyedTerms {
+            amount,
+            ..KeyedTerms::default()
+        },
+    ))
 }
 
-fn concurrency(block: &Concurrency, _: &mut Errors) -> Option<Kind> {
-    Some(Kind::Concurrency {
-        limit: *block.limit.get()?,
-    })
+fn concurrency(block: &Concurrency, find: FindKey<'_>, errors: &mut Errors) -> Checked {
+    let (limit, amount) = block.limit.get()?.check(find, errors)?;
+    Some((
+        Kind::Concurrency { limit },
+        KeyedTerms {
+            amount,
+            ..KeyedTerms::default()
+        },
+    ))
 }
 
 fn adaptive(block: &Adaptive, errors: &mut Errors) -> Option<Kind> {

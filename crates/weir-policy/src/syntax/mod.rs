@@ -1,5 +1,6 @@
 //! A policy as it is written. These doc comments are the descriptions in the JSON Schema.
 
+mod keyed;
 mod kinds;
 mod patterns;
 mod quantities;
@@ -40,6 +41,8 @@ record! {
         optional ipv6_prefix: Whole<1, 128>,
         /// Shares the limits between proxies, through a ledger. Needs `name`.
         optional fleet: Fleet,
+        /// A path at which a caller can read their own usage, such as `/v1/usage`.
+        optional usage_path: UsagePath,
     }
 
     /// How a proxy reaches the ledger.
@@ -102,7 +105,8 @@ record! {
         optional per: KeyNames<true>,
         /// Requests that it does not apply to.
         optional except: OneOrMany<Match, true>,
-        /// Other terms for some requests. The first that matches wins.
+        /// Other terms for some requests. The numbers come from the first that matches and sets them,
+        /// and so does the cost.
         optional overrides: Vec<Override>,
         /// What a request spends: a number, or a name from `costs`. Default 1.
         optional cost: Price,
@@ -123,6 +127,11 @@ record! {
         optional scope: Scope,
         /// What it does while the ledger is unreachable. Default: the fleet's.
         optional on_failure: OnFailure,
+        /// Tell the upstream the caller's usage, in request headers. Default false.
+        optional forward: bool,
+        /// Shares of the limit, such as `[0.8, 1]`, at which the ledger calls its webhook. Only for
+        /// a `fixed_window` that a fleet shares.
+        optional notify: OneOrMany<Positive>,
         ..kinds: Kinds,
     }
 
@@ -171,10 +180,10 @@ record! {
         /// A host name without a port. `*.example.com` stands for its subdomains.
         optional host: OneOrMany<Host>,
         /// The name of an Envoy route.
-        optional route: OneOrMany<KeyValue>,
+        optional route: OneOrMany<RouteName>,
         /// The client's address, or a CIDR range.
         optional ip: OneOrMany<Network>,
-        /// Keys and the values that they must have.
+        /// Keys and the values that they must have. `{ digest: … }` stands for a secret value.
         optional keys: Named<String, OneOrMany<KeyValue>>,
         /// A key that has a value.
         optional present: KeyNames,

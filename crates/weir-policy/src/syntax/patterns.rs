@@ -1,12 +1,12 @@
-//! Paths and values in a match: plain, `{ exact: … }` or `{ glob: … }`. A plain one with a `*` is an
-//! error, since it could mean either.
+//! Paths and values in a match: plain, `{ exact: … }`, `{ glob: … }` or `{ digest: … }`. A plain one
+//! with a `*` is an error, since it could mean either.
 
 use std::collections::HashSet;
 
 use weir_yaml::{Errors, FromYaml, Node, Shape, Value, record};
 
 use super::request::{Fault, fault, is_token, read_text};
-use crate::{Glob, PathPattern, Segment, TextPattern};
+use crate::{Digest, Glob, PathPattern, Segment, TextPattern};
 
 record! {
     /// Text to compare, by exactly one of these fields.
@@ -16,6 +16,12 @@ record! {
         optional glob: Text,
         /// Every character is literal.
         optional exact: Text,
+    }
+
+    /// A secret value, named without stating it.
+    struct Secret {
+        /// What `weir digest` prints for the value, or what logs show after the `#`.
+        required digest: Digest,
     }
 }
 
@@ -67,14 +73,15 @@ fn glob_or_exact(text: &str) -> String {
     )
 }
 
-fn glob(text: &str) -> Result<TextPattern, Fault> {
+/// Gives a `literal` if it holds no wildcard.
+fn glob<T>(text: &str, literal: fn(String) -> T, glob: fn(Glob) -> T) -> Result<T, Fault> {
     let (mut parts, mut part) = (Vec::new(), String::new());
     let mut characters = text.chars();
     while let Some(character) = characters.next() {
         match character {
             '*' => parts.push(std::mem::take(&mut part)),
             '\\' => match characters.next() {
-                Some(literal) => part.push(literal),
+                Some(escaped) => part.push(escaped),
                 None => return fault("ends in a backslash", r"write `\\` for a literal one"),
             },
             // Other globs give these a meaning, so taking them literally would hide a slip.
@@ -89,8 +96,8 @@ fn glob(text: &str) -> Result<TextPattern, Fault> {
     }
     let mut parts = parts.into_iter();
     Ok(match parts.next() {
-        None => TextPattern::Exact(part),
-        Some(start) => TextPattern::Glob(Glob {
+        None => literal(part),
+        Some(start) => glob(Glob {
             start,
             middle: parts.filter(|part| !part.is_empty()).collect(),
             end: part,
@@ -98,8 +105,11 @@ fn glob(text: &str) -> Result<TextPattern, Fault> {
     })
 }
 
-/// What a key's value or a route's name may be. Any of the patterns will do.
+/// What a key's value may be. Any of the patterns will do.
 pub struct KeyValue(pub Vec<TextPattern>);
+
+/// The same for a route's name, which is no secret.
+pub struct RouteName(pub Vec<TextPattern>);
 
 /// The texts that a value under a match's `keys` stands for. A bare `2.0` is either a version or a 2
 /// that went through protobuf, so it stands for both.
@@ -115,11 +125,46 @@ pub fn key_spellings(node: &Node) -> impl Iterator<Item = &str> {
     node.text().into_iter().chain(whole)
 }
 
+impl FromYaml for Digest {
+    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
+        let digest = Self::read_hex(errors.scalar("a digest", node)?);
+        if digest.is_none() {
+            // The text is not quoted, since it may be the secret itself.
+            let error = errors.at(node.place, "this is not a digest");
+            error.help("write the 16 hexadecimal digits that `weir digest` prints, or the 12 that logs show");
+        }
+        digest
+    }
+
+    fn shape() -> Shape {
+        Shape::Text
+    }
+}
+
 impl FromYaml for KeyValue {
+    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
+        let names_digest = |(field, _): &(Node, Node)| field.text() == Some("digest");
+        match &node.value {
+            Value::Map(entries) if entries.iter().any(names_digest) => {
+                let digest = *Secret::read(node, errors)?.digest.get()?;
+                Some(Self(vec![TextPattern::Digest(digest)]))
+            }
+            _ => RouteName::read(node, errors).map(|name| Self(name.0)),
+        }
+    }
+
+    fn shape() -> Shape {
+        Shape::AnyOf(vec![Shape::Text, Pattern::shape(), Secret::shape()])
+    }
+}
+
+impl FromYaml for RouteName {
     fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
         let (form, node) = read_form(node, errors)?;
         let patterns = match form {
-            Form::Glob => vec![read_text(&node, errors, glob)?],
+            Form::Glob => vec![read_text(&node, errors, |text| {
+                glob(text, TextPattern::Exact, TextPattern::Glob)
+            })?],
             Form::Plain if node.text()?.contains('*') => read_text(&node, errors, |text| {
                 fault(
                     "holds a `*`, which is no wildcard here",
@@ -148,6 +193,23 @@ impl FromYaml for Path {
 
     fn shape() -> Shape {
         text_or_pattern()
+    }
+}
+
+/// One literal path.
+pub struct UsagePath(pub PathPattern);
+
+impl FromYaml for UsagePath {
+    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
+        let read = |text: &str| match text.contains(['*', '{', '}']) {
+            true => fault("is not one path", "write a plain path, such as `/v1/usage`"),
+            false => path(text, Form::Exact),
+        };
+        read_text(node, errors, read).map(Self)
+    }
+
+    fn shape() -> Shape {
+        Shape::Text
     }
 }
 
@@ -228,9 +290,6 @@ fn segment(text: &str, form: Form) -> Result<Segment, Fault> {
             "is not a glob",
             "`**` stands for whole segments, as in `/**/*.css`",
         ),
-        (Form::Glob, None) => Ok(match glob(text)? {
-            TextPattern::Exact(literal) => Segment::Literal(literal),
-            TextPattern::Glob(glob) => Segment::Glob(glob),
-        }),
+        (Form::Glob, None) => glob(text, Segment::Literal, Segment::Glob),
     }
 }

@@ -1,10 +1,10 @@
-//! Amounts, durations, windows and rates as values in a file.
+//! Amounts, durations, windows, rates and times as values in a file.
 
 use std::str::FromStr;
 
 use weir_yaml::{Errors, FromYaml, Node, Shape};
 
-use crate::{Amount, NotationError, Rate, Span, Window};
+use crate::{Amount, NotationError, Rate, Span, Starts, Window};
 
 fn quantity<T: FromStr<Err = NotationError>>(
     node: &Node,
@@ -69,5 +69,15 @@ impl FromYaml for Rate {
             regex,
             examples: &["100/s", "5/m", "10/30s"],
         }
+    }
+}
+
+impl FromYaml for Starts {
+    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
+        quantity(node, "a time", errors)
+    }
+
+    fn shape() -> Shape {
+        Shape::Text
     }
 }

@@ -78,7 +78,7 @@ impl Replay {
             .transpose()?;
         let layout = Rc::new(Layout::new(&log.0.slots));
         let side = |policy: &Policy| {
-            let plan = Plan::new(&log.0, policy);
+            let plan = Plan::new(&log.0, policy, options.digest_key.is_some());
             let split = plan
                 .policy
                 .limits

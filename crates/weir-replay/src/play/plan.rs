@@ -1,7 +1,7 @@
 //! Fits a policy to a log: keys and costs are pointed at the log's values, and a limit that needs
 //! what the log lacks is set aside.
 
-use weir_policy::{CostSource, Key, KeyId, KeySource, Limit, Match, Policy, Price};
+use weir_policy::{CostSource, Key, KeyId, KeySource, Limit, Match, Policy, Price, TextPattern};
 
 use crate::entry::header;
 use crate::log::Contents;
@@ -17,7 +17,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(log: &Contents, original: &Policy) -> Self {
+    pub fn new(log: &Contents, original: &Policy, has_digest_key: bool) -> Self {
         let Contents {
             mapping,
             slots,
@@ -43,13 +43,21 @@ impl Plan {
             (has_digests || has_values)
                 .then_some((if has_digests { digests } else { values }, has_digests))
         };
+        let by_digest = original.keys_matched_by_digest();
+        let has_digests = |id: KeyId| logged(&original.keys[id.0]).is_some_and(|it| it.1);
         let key_lack = |id: KeyId, per: &[KeyId], compared: &[KeyId]| {
             let key = &original.keys[id.0];
             let slots = match logged(key) {
                 Some((_, true)) if compared.contains(&id) => {
                     let name = &key.name;
                     return Some(format!(
-                        "the log has only digests of `{name}`, and the policy names its values; log it with `show: true`"
+                        "the log has only digests of `{name}`, and the policy needs its values; match on `{{ digest: … }}`, or log a key that is no secret in the clear"
+                    ));
+                }
+                _ if by_digest.contains(&id) && !has_digests(id) && !has_digest_key => {
+                    let name = &key.name;
+                    return Some(format!(
+                        "the policy names digests of `{name}`, and the log has its values; set WEIR_DIGEST_KEY as for the proxies"
                     ));
                 }
                 Some((slot, _)) => vec![slot],
@@ -79,6 +87,7 @@ impl Plan {
                 let mut compared = compared(limit.conditions());
                 let weighted = limit.queue.iter().filter(|queue| !queue.weights.is_empty());
                 compared.extend(weighted.filter_map(|queue| queue.fair));
+                compared.extend(limit.keys_of_terms());
                 let of_keys = original
                     .keys_used_by(limit)
                     .into_iter()
@@ -101,6 +110,7 @@ impl Plan {
             .limits
             .retain(|_| planned.next().is_some_and(|limit| limit.lacks.is_empty()));
 
+        policy.match_digests_as_logged(has_digests);
         for key in &mut policy.keys {
             let (slot, are_digests) = logged(key).unwrap_or_else(|| (mapping.key_slot(key), false));
             key.show |= are_digests;
@@ -136,6 +146,11 @@ impl Plan {
 fn compared<'a>(matches: impl Iterator<Item = &'a Match>) -> Vec<KeyId> {
     matches
         .flat_map(|one| &one.keys)
+        .filter(|(_, values)| {
+            values
+                .iter()
+                .any(|it| !matches!(it, TextPattern::Digest(_)))
+        })
         .map(|(id, _)| *id)
         .collect()
 }

@@ -166,6 +166,7 @@ fn upstream_limit(written: &syntax::UpstreamLimit) -> Option<UpstreamLimit> {
         None => Kind::FixedWindow {
             limit: rate.amount,
             window: Window::Every(rate.period),
+            starts: None,
         },
     };
     Some(UpstreamLimit {

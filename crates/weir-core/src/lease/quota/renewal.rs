@@ -142,6 +142,10 @@ impl Lease for QuotaLease {
         &mut self.account
     }
 
+    fn kind(&self) -> Option<Kind> {
+        self.kind
+    }
+
     fn receive(
         &mut self,
         terms: &LeaseTerms,

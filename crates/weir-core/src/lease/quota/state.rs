@@ -130,7 +130,8 @@ impl QuotaLease {
     pub(super) fn start_again(&mut self, terms: &LeaseTerms, at: Instant) {
         self.back_spending();
         let balance = std::mem::take(&mut self.account.balance);
-        if terms.quota.period >= BILLED_PERIOD {
+        // Another proxy may have had the window extended, so that it has not ended after all.
+        if terms.quota.period >= BILLED_PERIOD || terms.kind.starts().is_some() {
             self.past.add(self.started, balance);
         }
         let account = &mut self.account;

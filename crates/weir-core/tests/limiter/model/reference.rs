@@ -43,15 +43,22 @@ impl Claim {
             .enumerate()
             .filter(|it| !it.1.is_shadow);
         let claims = enforced.filter_map(|(position, limit)| {
-            let chosen = limit.overrides.iter().find(|it| {
+            let fitting = limit.overrides.iter().filter(|it| {
                 it.path.is_none_or(|path| path == request.path)
                     && it.plan.is_none_or(|plan| plan == request.plan)
             });
-            if chosen.is_some_and(|it| it.terms.is_none() && it.price.is_none()) {
+            // One with neither terms nor a price is unlimited.
+            let chosen = fitting
+                .clone()
+                .find(|it| it.terms.is_some() || it.price.is_none());
+            if chosen.is_some_and(|it| it.terms.is_none()) {
                 return None;
             }
             let (cost, stated) = (policy.cost, request.stated.unwrap_or_default());
-            let price = chosen.and_then(|it| it.price).unwrap_or(limit.price);
+            let price = fitting
+                .clone()
+                .find_map(|it| it.price)
+                .unwrap_or(limit.price);
             let unit = if cost.estimate < Amount::ONE {
                 Amount(1)
             } else {
