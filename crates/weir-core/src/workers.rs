@@ -207,6 +207,10 @@ impl WorkerRegistry {
     }
 
     #[inline]
+    pub fn has_mail(&mut self) -> bool {
+        !self.mail.get_mut().is_empty()
+    }
+
     pub fn poll_mail(&mut self) -> Option<Mail> {
         self.mail.get_mut().pop_front()
     }

@@ -34,7 +34,7 @@ impl Rng {
 
     /// From 0 up to, but not including, 1.
     pub fn unit(&mut self) -> f64 {
-        (self.bits() >> 11) as f64 / (1u64 << 53) as f64
+        to_unit(self.bits())
     }
 
     pub fn below(&mut self, bound: u32) -> u32 {
@@ -42,7 +42,9 @@ impl Rng {
     }
 
     pub fn chance(&mut self, probability: f64) -> bool {
-        self.unit() < probability
+        let bits = self.bits();
+        // Most probabilities in a scenario are zero. The draw is taken anyway, so that later ones stay the same.
+        probability > 0.0 && to_unit(bits) < probability
     }
 
     /// With mean 1.
@@ -54,4 +56,8 @@ impl Rng {
     pub fn normal(&mut self) -> f64 {
         (2.0 * self.exponential()).sqrt() * libm::cos(std::f64::consts::TAU * self.unit())
     }
+}
+
+fn to_unit(bits: u64) -> f64 {
+    (bits >> 11) as f64 / (1u64 << 53) as f64
 }

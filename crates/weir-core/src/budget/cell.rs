@@ -28,14 +28,17 @@ struct Notes {
 }
 
 impl Notes {
+    #[inline]
     fn expires(&self) -> Instant {
-        let times = [
-            self.retries.map(|retries| retries.horizon + RETRY_MEMORY),
-            self.mean_cost.map(|mean| mean.1 + COST_MEMORY),
-            // A reservation that was forgotten would be closed in place of another.
-            (!self.reservations.is_empty()).then_some(Instant::NEVER),
-        ];
-        times.into_iter().flatten().max().unwrap_or_default()
+        // A reservation that was forgotten would be closed in place of another.
+        if !self.reservations.is_empty() {
+            return Instant::NEVER;
+        }
+        let retries = self.retries.as_ref().map(|it| it.horizon + RETRY_MEMORY);
+        let mean_cost = self.mean_cost.map(|mean| mean.1 + COST_MEMORY);
+        retries
+            .unwrap_or_default()
+            .max(mean_cost.unwrap_or_default())
     }
 }
 
@@ -57,13 +60,18 @@ impl Cell {
             notes
                 .mean_cost
                 .take_if(|mean| mean.1 + COST_MEMORY <= env.now);
-            notes.reservations.drop_dead(env);
-            self.drop_empty_notes(env.now);
+            if !notes.reservations.is_empty() {
+                notes.reservations.drop_dead(env);
+            }
+            self.drop_empty_notes();
         }
     }
 
-    fn drop_empty_notes(&mut self, now: Instant) {
-        self.notes.take_if(|notes| notes.expires() <= now);
+    #[inline]
+    fn drop_empty_notes(&mut self) {
+        self.notes.take_if(|it| {
+            it.retries.is_none() && it.mean_cost.is_none() && it.reservations.is_empty()
+        });
     }
 
     /// Returns the receipt's mark.
@@ -95,7 +103,7 @@ impl Cell {
         self.usage.settle(terms, env, receipt, from, to);
         if let Some(notes) = self.notes.as_mut().filter(|_| receipt.is_open) {
             notes.reservations.close(receipt, from);
-            self.drop_empty_notes(env.now);
+            self.drop_empty_notes();
         }
     }
 

@@ -30,19 +30,19 @@ pub(crate) fn plan(
     }
     let mut buffer = Vec::new();
     let candidates = rules.by_path.candidates(facts, &mut buffer);
-    // Shadows read the request last, so that what they find wrong with it refuses nobody.
-    for (shadows, has_any) in [(false, true), (true, rules.has_shadows)] {
-        for &position in candidates.iter().filter(|_| has_any) {
+    let add = |shadows: bool, claims: &mut Vec<Claim>| {
+        for &position in candidates {
             let index = rules.order[position];
             if rules.policy.limits[index].shadow == shadows {
                 add_claim(rules, index, facts, is_reporting, claims);
             }
         }
-        if !shadows {
-            ambiguity()?;
-        }
-    }
+    };
+    add(false, claims);
+    ambiguity()?;
+    // Shadows read the request last, so that what they find wrong with it refuses nobody.
     if rules.has_shadows {
+        add(true, claims);
         claims.sort_by_key(|claim| claim.limit_rules(rules).position);
     }
     Ok(())

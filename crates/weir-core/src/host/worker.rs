@@ -120,10 +120,10 @@ impl<S: CellStore> Worker<S> {
 
     /// Carries out the limiter's actions and sets the timer. Call it once at the start, so that a
     /// proxy joins its fleet before any request comes.
-    #[inline]
+    #[inline(always)]
     pub fn run_actions(&mut self, now: Now, host: &mut impl Host<S>) {
-        while let Some(action) = self.limiter.poll_action() {
-            self.run_action(now, action, host);
+        if self.limiter.may_have_actions() {
+            self.drain_actions(now, host);
         }
         // Setting a timer is a call out of the VM, so one that is too early is left to fire.
         if let Some(next) = self.limiter.next_tick()
@@ -136,21 +136,23 @@ impl<S: CellStore> Worker<S> {
 
     // Most requests cause no action, and this keeps their path small.
     #[inline(never)]
-    fn run_action(&mut self, now: Now, action: Action, host: &mut impl Host<S>) {
-        match action {
-            Action::Release { id, admission } => {
-                if let Some(unused) = host.release(id, admission) {
-                    self.limiter.handle_end(now, unused, End::HungUp);
+    fn drain_actions(&mut self, now: Now, host: &mut impl Host<S>) {
+        while let Some(action) = self.limiter.poll_action() {
+            match action {
+                Action::Release { id, admission } => {
+                    if let Some(unused) = host.release(id, admission) {
+                        self.limiter.handle_end(now, unused, End::HungUp);
+                    }
                 }
-            }
-            Action::Refuse { id, refusal } => host.refuse(id, refusal, &self.limiter),
-            Action::Call { id, body } => {
-                if !host.call_ledger(id, body) {
-                    self.limiter.handle_ledger_reply(now, id, None);
+                Action::Refuse { id, refusal } => host.refuse(id, refusal, &self.limiter),
+                Action::Call { id, body } => {
+                    if !host.call_ledger(id, body) {
+                        self.limiter.handle_ledger_reply(now, id, None);
+                    }
                 }
+                Action::Listen { mailbox } => host.listen(mailbox),
+                Action::Wake { mailbox, line } => host.wake(mailbox, line),
             }
-            Action::Listen { mailbox } => host.listen(mailbox),
-            Action::Wake { mailbox, line } => host.wake(mailbox, line),
         }
     }
 }

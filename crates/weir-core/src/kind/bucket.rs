@@ -255,13 +255,12 @@ impl Algorithm for Bucket {
 
     #[inline]
     fn idle_at(&self, _: &BucketTerms, _: &Env<'_>) -> Instant {
-        let others = self
-            .history
-            .iter()
-            .flat_map(|history| history.rates.others());
-        let empty_at = others.fold(self.level.empty_at(), |last, other| {
-            last.max(other.empty_at())
-        });
+        let mut empty_at = self.level.empty_at();
+        if let Some(history) = &self.history {
+            for other in history.rates.others() {
+                empty_at = empty_at.max(other.empty_at());
+            }
+        }
         empty_at + LOAD_MEMORY
     }
 }

@@ -233,7 +233,13 @@ impl<S: CellStore> Limiter<S> {
             });
     }
 
+    /// False only if [`Self::poll_action`] has nothing, and cheaper to call.
     #[inline]
+    pub(crate) fn may_have_actions(&mut self) -> bool {
+        let parts = &mut self.parts;
+        parts.workers.has_mail() || !parts.answers.is_empty() || parts.ledger.is_some()
+    }
+
     pub fn poll_action(&mut self) -> Option<Action> {
         if let Some(mail) = self.parts.workers.poll_mail() {
             return Some(match mail {

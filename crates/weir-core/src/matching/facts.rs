@@ -86,13 +86,13 @@ impl<'r, R: Request> Facts<'r, R> {
     }
 
     /// Whether this is a CORS preflight that lacks a named key in the limit's `per`.
+    #[inline]
     pub fn skips_as_preflight(&self, limit: &Limit) -> bool {
-        let lacks = |key: &KeyId| {
-            !self.keys[key.0].source.is_built_in() && self.value(*key, &limit.matches).is_empty()
-        };
-        !limit.per.is_empty()
-            && *self.is_preflight.get_or_init(|| is_preflight(self.request))
-            && limit.per.iter().any(lacks)
+        limit.per.iter().any(|key| {
+            !self.keys[key.0].source.is_built_in()
+                && *self.is_preflight.get_or_init(|| is_preflight(self.request))
+                && self.value(*key, &limit.matches).is_empty()
+        })
     }
 
     fn attribute(&self, attribute: Attribute<'_>) -> Cow<'r, [u8]> {

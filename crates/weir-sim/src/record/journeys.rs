@@ -2,6 +2,7 @@
 //! policy, so the sample is uniform, and the same under every policy.
 
 use std::collections::BinaryHeap;
+use std::num::NonZeroU8;
 
 use rustc_hash::FxHashMap;
 use weir_core::{Admission, LimitStatus, Limiter, Refusal, Settled};
@@ -20,7 +21,8 @@ const MAX_ATTEMPTS: usize = 12;
 #[derive(Clone, Copy, Debug)]
 pub struct JourneyRef {
     seed: u64,
-    index: u8,
+    /// From 1, so that an `Option` of this is no larger.
+    number: NonZeroU8,
 }
 
 pub struct Journeys {
@@ -80,7 +82,7 @@ impl Journeys {
         });
         Some(JourneyRef {
             seed,
-            index: journey.attempts.len() as u8 - 1,
+            number: NonZeroU8::new(journey.attempts.len() as u8)?,
         })
     }
 
@@ -203,11 +205,11 @@ impl Journeys {
     }
 
     fn find(&mut self, at: Option<JourneyRef>) -> Option<&mut Attempt> {
-        let JourneyRef { seed, index } = at?;
+        let JourneyRef { seed, number } = at?;
         self.kept
             .get_mut(&seed)?
             .attempts
-            .get_mut(usize::from(index))
+            .get_mut(usize::from(number.get() - 1))
     }
 }
 

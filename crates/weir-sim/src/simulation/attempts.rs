@@ -70,8 +70,7 @@ impl Simulation {
             .timeout
             .map_or(NEVER, |timeout| self.now + timeout);
         let job = self.upstream.receive(self.now, &info, rng);
-        self.at_upstream.insert(job, sent);
-        self.admissions.insert(job, admission);
+        self.at_upstream.insert(job, (sent, admission));
         // Most answers are known to come in time, and need no timer.
         let limit = caller_leaves.min(proxy_quits);
         if limit < self.upstream.ends_at(job) {
@@ -107,9 +106,9 @@ impl Simulation {
             return;
         };
         match self.at_upstream.remove(key) {
-            Some(sent) => {
+            Some((sent, admission)) => {
                 self.journeys.start(sent.journey, job.started_at);
-                self.respond(key, sent, job.answer);
+                self.respond(sent, admission, job.answer);
             }
             None => {
                 self.upstream.counts.wasted += u64::from(matches!(job.answer, Answer::Good { .. }))
@@ -117,7 +116,7 @@ impl Simulation {
         }
     }
 
-    fn respond(&mut self, job: JobKey, sent: SentAttempt, answer: Answer) {
+    fn respond(&mut self, sent: SentAttempt, mut admission: Admission, answer: Answer) {
         let info = &sent.attempt.info;
         let (response, result) = match answer {
             Answer::Good { cost } => {
@@ -153,9 +152,7 @@ impl Simulation {
             proxy: index,
             worker,
         } = sent.worker;
-        if let Some(mut admission) = self.admissions.remove(job)
-            && let Some(proxy) = self.proxies.get(index)
-        {
+        if let Some(proxy) = self.proxies.get(index) {
             let mut reply = sent.journey.map(|_| response.to_reply());
             let sent_on = reply.as_mut().map(|reply| &mut reply.headers);
             let response = (response, response.body().as_bytes());
@@ -188,16 +185,14 @@ impl Simulation {
 
     /// The proxy frees what the attempt held, though the upstream may go on working.
     pub(super) fn leave_upstream(&mut self, job: JobKey) {
-        let Some(sent) = self.abandon(job) else {
+        let Some((sent, admission)) = self.abandon(job) else {
             return;
         };
         let WorkerAddress {
             proxy: index,
             worker,
         } = sent.worker;
-        if let Some(admission) = self.admissions.remove(job)
-            && let Some(proxy) = self.proxies.get(index)
-        {
+        if let Some(proxy) = self.proxies.get(index) {
             proxy.handle_end(self.now, worker as usize, admission, End::HungUp, |_| ());
         }
         self.end(sent, Err(Cause::TimedOut.into()));
@@ -205,17 +200,17 @@ impl Simulation {
     }
 
     pub(super) fn time_out_upstream(&mut self, job: JobKey) {
-        if let Some(sent) = self.abandon(job) {
-            self.respond(job, sent, Answer::Error { status: 504 });
+        if let Some((sent, admission)) = self.abandon(job) {
+            self.respond(sent, admission, Answer::Error { status: 504 });
         }
     }
 
-    pub(super) fn abandon(&mut self, job: JobKey) -> Option<SentAttempt> {
-        let sent = self.at_upstream.remove(job)?;
+    pub(super) fn abandon(&mut self, job: JobKey) -> Option<(SentAttempt, Admission)> {
+        let (sent, admission) = self.at_upstream.remove(job)?;
         self.journeys
             .start(sent.journey, self.upstream.started_at(job));
         self.upstream.abandon(self.now, job);
-        Some(sent)
+        Some((sent, admission))
     }
 
     pub(super) fn end(&mut self, sent: SentAttempt, result: Result<(), Failure>) {

@@ -59,11 +59,10 @@ impl Simulation {
         let mut lost = self.proxies.crash(proxy);
         lost.iter().for_each(|sent| self.end_wait(sent));
         let jobs = self.at_upstream.iter();
-        let jobs = jobs.filter(|(_, sent)| sent.worker.proxy == proxy);
+        let jobs = jobs.filter(|(_, (sent, _))| sent.worker.proxy == proxy);
         let jobs: Vec<_> = jobs.map(|(job, _)| job).collect();
         for job in jobs {
-            self.admissions.remove(job);
-            lost.extend(self.abandon(job));
+            lost.extend(self.abandon(job).map(|(sent, _)| sent));
         }
         for sent in lost {
             self.end(sent, Err(Cause::Failed.into()));

@@ -95,9 +95,8 @@ pub struct Simulation {
     proxies: Proxies<SentAttempt>,
     network: Network,
     upstream: Upstream,
-    /// The attempts that wait for the upstream. Their admissions are kept apart, to keep moves small.
-    at_upstream: SecondaryMap<JobKey, SentAttempt>,
-    admissions: SecondaryMap<JobKey, Admission>,
+    /// The attempts that wait for the upstream.
+    at_upstream: SecondaryMap<JobKey, (SentAttempt, Admission)>,
     events: EventQueue<Event>,
     /// How many attempts the proxies hold.
     held: usize,
@@ -121,7 +120,6 @@ impl Simulation {
             network: Network::new(scenario),
             upstream: Upstream::new(scenario),
             at_upstream: SecondaryMap::new(),
-            admissions: SecondaryMap::new(),
             events: EventQueue::default(),
             held: 0,
             sent: 0,

@@ -13,7 +13,7 @@ impl Simulation {
     }
 
     /// Must follow every call to a proxy.
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll_proxy(&mut self, index: u32) {
         let replica = &self.proxies.all[index as usize];
         if let Some(proxy) = &replica.proxy
@@ -23,6 +23,7 @@ impl Simulation {
         }
     }
 
+    #[inline(never)]
     fn handle_proxy_events(&mut self, index: u32) {
         let now = self.now;
         while let Some(event) = self.proxies.get(index).and_then(|it| it.poll_event(now)) {

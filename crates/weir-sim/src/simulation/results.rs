@@ -15,7 +15,7 @@ impl Simulation {
         if self.now > self.timeline.step_start {
             self.close_step();
         }
-        for (job, sent) in &self.at_upstream {
+        for (job, (sent, _)) in &self.at_upstream {
             self.journeys
                 .start(sent.journey, self.upstream.started_at(job));
         }
