@@ -1,6 +1,7 @@
-//! Every request allocates and frees the same few small blocks, some of them on the host's behalf.
-//! General allocators split and merge each one, which in Wasm is a tenth of a decision; this one
-//! keeps freed blocks by size, and leaves the rest to the standard one.
+//! An allocator that keeps small freed blocks in a free list for each size, and leaves the rest to
+//! the standard one, which splits and merges every block.
+//!
+//! It pays for itself on refusals, which build a reply and a log line out of many small blocks.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -8,43 +9,41 @@ use std::cell::Cell;
 const STEP: usize = 32;
 const SIZES: usize = 32;
 /// For each size, so that under 2 MiB is ever kept.
-const MOST_KEPT: u32 = 100;
+const MAX_KEPT: u32 = 100;
 
 pub struct Recycling;
 
 /// Free blocks of one size. Each begins with the address of the next.
-struct Shelf {
+struct FreeList {
     first: Cell<*mut u8>,
     count: Cell<u32>,
 }
 
 thread_local! {
-    static SHELVES: [Shelf; SIZES] = const {
-        [const { Shelf { first: Cell::new(std::ptr::null_mut()), count: Cell::new(0) } }; SIZES]
+    static FREE_LISTS: [FreeList; SIZES] = const {
+        [const { FreeList { first: Cell::new(std::ptr::null_mut()), count: Cell::new(0) } }; SIZES]
     };
 }
 
-/// Gives the shelf for a layout, if it has one, and the layout of the block that serves it.
-fn with_shelf<R>(layout: Layout, action: impl FnOnce(Option<&Shelf>, Layout) -> R) -> R {
+/// Gives the free list for a layout, if it has one, and the layout of the block that serves it.
+fn with_free_list<R>(layout: Layout, action: impl FnOnce(Option<&FreeList>, Layout) -> R) -> R {
     let index = layout.size().saturating_sub(1) / STEP;
-    SHELVES.with(|shelves| {
+    FREE_LISTS.with(|lists| {
         let block = Layout::from_size_align((index + 1) * STEP, align_of::<u64>());
-        match (shelves.get(index), block) {
-            (Some(shelf), Ok(block)) if layout.align() <= block.align() => {
-                action(Some(shelf), block)
-            }
+        match (lists.get(index), block) {
+            (Some(list), Ok(block)) if layout.align() <= block.align() => action(Some(list), block),
             _ => action(None, layout),
         }
     })
 }
 
-// SAFETY: a block comes from `System` with the layout that `with_shelf` gives, which covers the one
-// asked for and has room for an address, and it goes back with the same. A shelved block has no other owner.
+// SAFETY: a block comes from `System` with the layout that `with_free_list` gives, which covers the one
+// asked for and has room for an address, and it goes back with the same. A block in a free list has no other owner.
 unsafe impl GlobalAlloc for Recycling {
     #[inline(never)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        with_shelf(layout, |shelf, block| match shelf {
-            Some(Shelf { first, count }) if count.get() > 0 => {
+        with_free_list(layout, |list, block| match list {
+            Some(FreeList { first, count }) if count.get() > 0 => {
                 count.set(count.get() - 1);
                 first.replace(unsafe { first.get().cast::<*mut u8>().read() })
             }
@@ -54,8 +53,8 @@ unsafe impl GlobalAlloc for Recycling {
 
     #[inline(never)]
     unsafe fn dealloc(&self, freed: *mut u8, layout: Layout) {
-        with_shelf(layout, |shelf, block| match shelf {
-            Some(Shelf { first, count }) if count.get() < MOST_KEPT => {
+        with_free_list(layout, |list, block| match list {
+            Some(FreeList { first, count }) if count.get() < MAX_KEPT => {
                 count.set(count.get() + 1);
                 unsafe { freed.cast::<*mut u8>().write(first.replace(freed)) };
             }
@@ -88,7 +87,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut held = Vec::new();
         for step in 0..40_000u32 {
-            // In turn it grows and shrinks, so that shelves both fill and run dry.
+            // In turn it grows and shrinks, so that lists both fill and run dry.
             if held.is_empty() || (random.u8(..10) == 0) == (step / 10_000 % 2 == 1) {
                 let layout =
                     Layout::from_size_align(random.usize(1..1200), 1 << random.u8(..6)).unwrap();
@@ -109,7 +108,7 @@ mod tests {
                 unsafe { Recycling.dealloc(block, resized) };
             }
         }
-        let fullest = SHELVES.with(|all| all.iter().map(|shelf| shelf.count.get()).max());
-        assert_eq!(fullest, Some(MOST_KEPT));
+        let fullest = FREE_LISTS.with(|all| all.iter().map(|list| list.count.get()).max());
+        assert_eq!(fullest, Some(MAX_KEPT));
     }
 }
