@@ -278,7 +278,7 @@ fn five_proxies_grant_five_limits_and_a_fleet_one() {
     // A fleet that failed open has overspent, and admits a little less for a while.
     for (variant, in_outage, afterwards) in [
         ("share", 100.0, 100.0),
-        ("open", 600.0, 95.0),
+        ("open", 600.0, 98.0),
         ("closed", 0.0, 100.0),
     ] {
         let [before, during, after] = admitted(variant);
