@@ -20,7 +20,8 @@ const LEVEL_RATIO: f32 = 1.12;
 const FEWEST_ADMITTED: u32 = 6;
 const FEWEST_REPLIES: u32 = 3;
 const MOST_COHORTS: usize = 10;
-/// One change in the work can make two rises, if it falls in the middle of a cohort.
+/// One change in the work can make two rises, if it falls in the middle of a cohort. Two are
+/// enough where it plainly did not.
 const RISES: usize = 3;
 /// A rise is at least this, and at least this many standard errors.
 const SMALLEST_RISE: f32 = 0.12;
@@ -233,12 +234,19 @@ impl Detector {
         // The cohorts since the last rise, taken as one.
         let mut group = Moments::default();
         let (mut baseline, mut rises) = (f32::MAX, 0);
+        let (mut last_rise, mut is_distinct) = (0.0, false);
         for cohort in &self.cohorts {
             let replies = match is_bypassed {
                 true => cohort.slow.unwrap_or_default(),
                 false => cohort.replies,
             };
             if replies.mean.load > group.mean.load && is_slower(&replies, &group) {
+                let rise = replies.mean.latency - group.mean.latency;
+                // A cohort that straddles one change holds both latencies, so it varies by at
+                // least the smaller of its two rises. A narrower one is a level of its own.
+                is_distinct = libm::sqrtf(group.variance()) < 0.6 * rise.min(last_rise)
+                    && rise < 1.5 * (replies.mean.load - group.mean.load);
+                last_rise = rise;
                 baseline = baseline.min(group.mean.latency + group.error());
                 (group, rises) = (replies, rises + 1);
             } else if rises == 0 && is_slower(&group, &replies) {
@@ -253,9 +261,11 @@ impl Detector {
                 (baseline, rises) = (f32::MAX, 0);
             }
             let latency = libm::expf(group.mean.latency);
-            if rises >= RISES + usize::from(latency > LONG_LATENCY)
-                && latency - libm::expf(baseline) >= SHORTEST_DELAY
-            {
+            let needed = match latency > LONG_LATENCY {
+                true => RISES + 1,
+                false => RISES - usize::from(is_distinct),
+            };
+            if rises >= needed && latency - libm::expf(baseline) >= SHORTEST_DELAY {
                 return Some(Queue {
                     baseline,
                     latest: group.mean,
