@@ -154,7 +154,8 @@ impl Algorithm for Breaker {
         let failed = slow || is_spoiled || seen.health == Health::Failed;
         match (unpack(receipt), &mut self.outliers) {
             ((_, probe @ 1..), Some(outliers)) => {
-                if outliers.judge_probe(probe, failed, env.now) {
+                let has_closed = outliers.judge_probe(probe, failed, env.now);
+                if has_closed {
                     self.window = Window::default();
                 }
             }

@@ -158,7 +158,7 @@ impl Setting {
         if is_near && self.is_confirmed {
             self.rounds = self.rounds.wrapping_add(1);
             // More often at first, since the baseline was measured in a hurry.
-            if matches!(self.rounds, 1 | 4 | 10) || self.rounds % ROUNDS_PER_CHECK == 0 {
+            if matches!(self.rounds, 1 | 4 | 10) || self.rounds.is_multiple_of(ROUNDS_PER_CHECK) {
                 return Some(self.moved(limit * 0.65, Move::CheckingBaseline));
             }
         }
