@@ -53,12 +53,12 @@ test("a dropped log is reported on, and follows the policy and retries", async (
 });
 
 test("a gzipped log is read, and its unreadable lines are named", async ({ page }) => {
-  await replay(page, perMinute(10), `${MARKUP}.gz`, gzipSync(`${accessLog}not a line\n`));
+  await replay(page, perMinute(10), `${MARKUP}.gz`, gzipSync(`${accessLog}GET / HTTP/1.1\n`));
   await expect(figure(page, "Report", "Refused")).toHaveText("20");
   await expect(page.getByRole("alert")).toContainText(`${MARKUP}.gz, line 36`);
 
   await replay(page, perMinute(10), "cut.gz", gzipSync(accessLog).subarray(0, 60));
-  await expect(page.getByRole("alert")).toContainText("cut.gz cannot be read as gzip");
+  await expect(page.getByRole("alert")).toContainText("cut.gz: its gzip data is damaged");
   await expect(region(page, "Report")).toHaveCount(0);
 });
 

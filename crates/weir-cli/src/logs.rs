@@ -1,21 +1,19 @@
 //! Reading access logs, for `weir replay` and `weir suggest`.
 
-use std::cell::Cell;
-use std::io::{self, BufRead, BufReader, Read};
+use std::env;
+use std::io::{BufRead, BufReader};
+use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use flate2::bufread::MultiGzDecoder;
 use indicatif::HumanBytes;
-use weir_policy::Policy;
-use weir_replay::{Format, Log, LogReader, Mapping};
+use weir_replay::{Decimal, Format, Log, LogReader, Mapping, Spill};
 
 use crate::input;
 use crate::progress::Progress;
 
-const CHUNK: usize = 256 << 10;
-const GZIP: &[u8] = b"\x1f\x8b";
+const CHUNK: usize = 128 << 10;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading the log")]
@@ -26,15 +24,18 @@ pub struct LogArgs {
     /// [default: recognised from each file]
     #[arg(long, value_parser = format_parser())]
     format: Option<Format>,
-    /// The field that holds a request's start
-    #[arg(long, value_name = "FIELD")]
+    /// The field that holds a request's time, and whether that is its start or its end
+    #[arg(long, value_name = "FIELD[:start|:end]")]
     time: Option<String>,
-    /// A strftime pattern, or the unit of a number: s, ms, us or ns
+    /// A strftime pattern, or the unit of a number: s, ms, us, ns, or a spreadsheet's days
     #[arg(long, value_name = "FORMAT")]
     time_format: Option<String>,
     /// The offset of times that state none [default: +00:00]
     #[arg(long, value_name = "OFFSET", allow_hyphen_values = true)]
     zone: Option<String>,
+    /// The decimal mark: point for 1,250.5, comma for 1.250,5 [default: as the numbers show]
+    #[arg(long, value_name = "MARK", value_parser = decimal)]
+    decimal: Option<Decimal>,
     /// The field that holds a key, such as ip=x_forwarded_for; repeat it for several
     #[arg(long, value_name = "KEY=FIELD")]
     key: Vec<String>,
@@ -58,6 +59,25 @@ fn format_parser() -> impl TypedValueParser<Value = Format> {
     })
 }
 
+fn decimal(text: &str) -> Result<Decimal, &'static str> {
+    match text {
+        "point" | "." => Ok(Decimal::Point),
+        "comma" | "," => Ok(Decimal::Comma),
+        _ => Err("write point or comma"),
+    }
+}
+
+pub fn proxy_digest_key() -> Option<Vec<u8>> {
+    let key = env::var_os(weir_deploy::DIGEST_KEY).filter(|key| !key.is_empty());
+    key.map(OsStringExt::into_vec)
+}
+
+pub fn random_key() -> Result<Vec<u8>> {
+    let mut key = vec![0; 16];
+    getrandom::fill(&mut key).map_err(|error| anyhow!("cannot make a random key: {error}"))?;
+    Ok(key)
+}
+
 impl LogArgs {
     pub fn mapping(&self) -> Mapping {
         Mapping {
@@ -65,6 +85,7 @@ impl LogArgs {
             time: self.time.clone(),
             time_format: self.time_format.clone(),
             zone: self.zone.clone(),
+            decimal: self.decimal,
             status: self.status.clone(),
             duration: self.duration.clone(),
             keys: self.key.clone(),
@@ -72,10 +93,13 @@ impl LogArgs {
         }
     }
 
-    pub fn read(&self, policies: &[&Policy]) -> Result<Log> {
+    pub fn read(
+        &self,
+        reader: impl FnOnce(Box<dyn Spill>) -> weir_replay::Result<LogReader>,
+    ) -> Result<Log> {
         let spill =
             tempfile::tempfile().context("cannot make a temporary file to sort the log in")?;
-        let mut reader = LogReader::new(&self.mapping(), policies, Box::new(spill))?;
+        let mut reader = reader(Box::new(spill))?;
         let size = |path: &PathBuf| Some(path.metadata().ok().filter(|file| file.is_file())?.len());
         let total = self.log.iter().map(size).sum::<Option<u64>>();
         let progress = if total.is_some() {
@@ -83,7 +107,7 @@ impl LogArgs {
         } else {
             Progress::without_end()
         };
-        let read = Cell::new(0);
+        let mut read = 0;
         for path in &self.log {
             let name = if path == "-" {
                 "standard input".into()
@@ -91,41 +115,16 @@ impl LogArgs {
                 path.to_string_lossy()
             };
             reader.start_file(&name)?;
-            let unreadable = || input::cannot_read(path);
-            let mut file = BufReader::with_capacity(
-                CHUNK,
-                Counted {
-                    inner: input::open(path)?,
-                    read: &read,
-                },
-            );
-            let mut text: Box<dyn BufRead> =
-                match file.fill_buf().with_context(unreadable)?.starts_with(GZIP) {
-                    true => Box::new(BufReader::with_capacity(CHUNK, MultiGzDecoder::new(file))),
-                    false => Box::new(file),
-                };
-            while let chunk @ [_, ..] = text.fill_buf().with_context(unreadable)? {
+            let mut file = BufReader::with_capacity(CHUNK, input::open(path)?);
+            while let chunk @ [_, ..] = file.fill_buf().with_context(|| input::cannot_read(path))? {
                 let length = chunk.len();
                 reader.feed(chunk)?;
-                text.consume(length);
-                let done = read.get() as f64 / total.unwrap_or(u64::MAX) as f64;
-                progress.set(done, || format!("{} read", HumanBytes(read.get())));
+                file.consume(length);
+                read += length as u64;
+                let done = read as f64 / total.unwrap_or(u64::MAX) as f64;
+                progress.set(done, || format!("{} read", HumanBytes(read)));
             }
         }
         Ok(reader.finish()?)
-    }
-}
-
-/// Counts bytes before they are unpacked, since only that total is known.
-struct Counted<'a> {
-    inner: Box<dyn Read + Send>,
-    read: &'a Cell<u64>,
-}
-
-impl Read for Counted<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.inner
-            .read(buffer)
-            .inspect(|length| self.read.update(|read| read + *length as u64))
     }
 }

@@ -36,7 +36,7 @@ enum Command {
     Simulate(simulate::Args),
     /// Show whom a policy would have refused in access logs
     Replay(replay::Args),
-    /// Propose a policy from access logs
+    /// Propose a policy, or fit a scenario, from access logs
     Suggest(suggest::Args),
     /// Show a running proxy's use against its limits
     Top(top::Args),

@@ -4,7 +4,7 @@ use anyhow::Result;
 use weir_policy::Span;
 use weir_replay::{SuggestOptions, Suggester};
 
-use crate::logs::LogArgs;
+use crate::logs::{LogArgs, proxy_digest_key, random_key};
 use crate::output;
 use crate::progress::Progress;
 
@@ -19,6 +19,9 @@ pub struct Args {
     /// The span that the limit covers
     #[arg(long, value_name = "DURATION", default_value_t = SuggestOptions::default().window)]
     window: Span,
+    /// Print a scenario that sends traffic like the log's, in place of a policy
+    #[arg(long, conflicts_with_all = ["untouched", "window"])]
+    scenario: bool,
     #[command(flatten)]
     logs: LogArgs,
 }
@@ -40,14 +43,16 @@ pub fn run(args: Args) -> Result<()> {
         window: args.window,
     };
     let suggester = Suggester::new(options, &args.logs.mapping())?;
-    let log = args.logs.read(&[&suggester.probe()?])?;
+    let log = args.logs.read(|spill| suggester.reader(spill))?;
+    let task = match args.scenario {
+        true => suggester.scenario(&log)?,
+        false => suggester.policy(&log, &proxy_digest_key().map_or_else(random_key, Ok)?)?,
+    };
     let progress = Progress::new();
-    let suggestion = suggester.suggest(&log, &mut |done| {
-        progress.set(done, || "measured".to_owned())
-    })?;
+    let suggestion = task.run(|done| progress.set(done, || "measured".to_owned()))?;
     drop(progress);
-    for line in &suggestion.report.unreadable {
+    for line in &suggestion.unreadable {
         output::note(format_args!("warning: {line}"));
     }
-    output::print(suggestion.policy)
+    output::print(suggestion.text)
 }

@@ -55,8 +55,6 @@ pub struct Traits {
     pub reads_retry_after: bool,
     /// Whether there is an amount to use up, rather than only a state of open or closed.
     pub has_capacity: bool,
-    /// Whether its verdicts change much if each second's requests arrive at once.
-    pub needs_subsecond_times: bool,
     pub default_status: DefaultStatus,
     /// What its usage is counted over. An override cannot change it.
     pub window: Option<Window>,
@@ -95,7 +93,7 @@ impl Kind {
     #[inline]
     pub fn traits(&self) -> Traits {
         match *self {
-            Self::TokenBucket { rate, burst } => Traits {
+            Self::TokenBucket { .. } => Traits {
                 name: "token_bucket",
                 takes_cost: true,
                 takes_count: true,
@@ -106,7 +104,6 @@ impl Kind {
                 reads_latency: false,
                 reads_retry_after: false,
                 has_capacity: true,
-                needs_subsecond_times: burst.as_f64() < 2.0 * rate.per_second(),
                 default_status: DefaultStatus::TooManyRequests,
                 window: None,
             },
@@ -121,7 +118,6 @@ impl Kind {
                 reads_latency: false,
                 reads_retry_after: false,
                 has_capacity: true,
-                needs_subsecond_times: true,
                 default_status: DefaultStatus::TooManyRequests,
                 window: None,
             },
@@ -136,7 +132,6 @@ impl Kind {
                 reads_latency: false,
                 reads_retry_after: false,
                 has_capacity: true,
-                needs_subsecond_times: false,
                 default_status: DefaultStatus::TooManyRequests,
                 window: Some(window),
             },
@@ -151,7 +146,6 @@ impl Kind {
                 reads_latency: false,
                 reads_retry_after: false,
                 has_capacity: true,
-                needs_subsecond_times: window <= Span::secs(2),
                 default_status: DefaultStatus::TooManyRequests,
                 window: Some(Window::Every(window)),
             },
@@ -166,7 +160,6 @@ impl Kind {
                 reads_latency: false,
                 reads_retry_after: false,
                 has_capacity: true,
-                needs_subsecond_times: true,
                 default_status: DefaultStatus::UnavailableWithoutPer,
                 window: None,
             },
@@ -181,7 +174,6 @@ impl Kind {
                 reads_latency: true,
                 reads_retry_after: false,
                 has_capacity: true,
-                needs_subsecond_times: true,
                 default_status: DefaultStatus::Unavailable,
                 window: None,
             },
@@ -196,7 +188,6 @@ impl Kind {
                 reads_latency: slow.is_some(),
                 reads_retry_after: false,
                 has_capacity: false,
-                needs_subsecond_times: false,
                 default_status: DefaultStatus::Unavailable,
                 window: Some(Window::Every(window)),
             },
@@ -211,7 +202,6 @@ impl Kind {
                 reads_latency: false,
                 reads_retry_after: true,
                 has_capacity: false,
-                needs_subsecond_times: false,
                 default_status: DefaultStatus::TooManyRequests,
                 window: None,
             },

@@ -115,7 +115,10 @@ fn mistakes_are_named() {
         ),
     ] {
         let errors = parse(&with_limit(fields)).expect_err(fields);
-        assert!(errors.iter().any(|it| it.to_string().contains(says)), "{fields}: {errors:?}");
+        assert!(
+            errors.iter().any(|it| it.to_string().contains(says)),
+            "{fields}: {errors:?}"
+        );
     }
     assert!(parse("usage_path: '/usage/{id}'\nlimits: []").is_err());
 }

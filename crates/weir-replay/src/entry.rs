@@ -5,24 +5,27 @@ use std::borrow::Cow;
 use std::net::IpAddr;
 
 use weir_core::{Attribute, Headers, Request};
-use weir_policy::Span;
+use weir_policy::{Amount, Span};
 
 use crate::slots::{Role, Slot};
 
-/// Adds the value that `write` appends. Envoy accepts no longer header than this keeps.
+/// Adds the value that `write` appends, which is nothing if it fails. Envoy accepts no longer
+/// header than this keeps.
+#[inline]
 pub fn append<E>(
     entry: &mut Vec<u8>,
     write: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
 ) -> Result<(), E> {
     let start = entry.len() + 2;
     entry.extend([0; 2]);
-    write(entry)?;
+    let written = write(entry);
     entry.truncate(start + usize::from(u16::MAX));
     let length = (entry.len() - start) as u16;
     entry[start - 2..start].copy_from_slice(&length.to_le_bytes());
-    Ok(())
+    written
 }
 
+#[inline]
 pub fn values(mut entry: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let (length, rest) = entry.split_first_chunk()?;
@@ -43,10 +46,17 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(slots: &[Slot]) -> Self {
-        let position = |role| slots[1..].iter().position(|slot| slot.role == role);
+    /// The slots that are not `shown` are as if the log had not been read for them.
+    pub fn new(slots: &[Slot], shown: impl Fn(&Slot) -> bool) -> Self {
+        let position = |role| {
+            slots[1..]
+                .iter()
+                .position(|slot| slot.role == role && shown(slot))
+        };
         Self {
-            headers: (1..slots.len()).map(|index| header(slots, index)).collect(),
+            headers: (1..slots.len())
+                .map(|index| header(slots, index).filter(|_| shown(&slots[index])))
+                .collect(),
             ip: position(Role::Ip),
             route: position(Role::Route),
             peer: position(Role::Peer),
@@ -82,13 +92,29 @@ pub struct Entry<'a> {
     pub bytes: &'a [u8],
 }
 
-impl Entry<'_> {
-    fn value(&self, position: Option<usize>) -> Option<&[u8]> {
+impl<'a> Entry<'a> {
+    #[inline]
+    pub fn value(&self, position: Option<usize>) -> Option<&'a [u8]> {
         values(self.bytes)
             .nth(position?)
             .filter(|value| !value.is_empty())
     }
 
+    #[inline]
+    pub fn amount(&self, position: Option<usize>) -> Option<Amount> {
+        let text = self.value(position)?;
+        let add = |sum: u64, byte: &u8| {
+            byte.is_ascii_digit()
+                .then(|| sum * 10 + u64::from(byte - b'0'))
+        };
+        let decimal = || Amount::from_f64(str::from_utf8(text).ok()?.parse().ok()?);
+        text.iter()
+            .try_fold(0, add)
+            .map(Amount::units)
+            .or_else(decimal)
+    }
+
+    #[inline]
     pub fn duration(&self) -> Span {
         let micros = self
             .value(self.layout.duration)
@@ -96,10 +122,13 @@ impl Entry<'_> {
         Span(micros.map_or(0, u64::from_le_bytes))
     }
 
-    /// Envoy logs status 0, and nginx 499, for a caller who left before any reply.
+    /// Envoy logs status 0, nginx 499 and ALB 460 for a caller who left before any reply.
     pub fn was_answered(&self) -> bool {
         self.layout.status.is_none()
-            || !matches!(self.value(self.layout.status), None | Some(b"0" | b"499"))
+            || !matches!(
+                self.value(self.layout.status),
+                None | Some(b"0" | b"460" | b"499")
+            )
     }
 }
 

@@ -5,21 +5,25 @@
 
 mod entry;
 mod error;
+mod export;
 mod format;
 mod log;
 mod mapping;
 mod play;
+mod producers;
 mod read;
 pub mod report;
 mod slots;
 mod sort;
 mod suggest;
+mod task;
 
 pub use error::{Error, Result};
 pub use log::Log;
-pub use mapping::{Format, Mapping};
+pub use mapping::{Decimal, Format, Mapping};
 pub use play::{Options, Replay};
 pub use read::LogReader;
 pub use report::Report;
 pub use sort::Spill;
 pub use suggest::{SuggestOptions, Suggester, Suggestion};
+pub use task::{Step, Task};

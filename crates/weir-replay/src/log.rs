@@ -1,9 +1,11 @@
 //! A log that has been read and sorted. It can be replayed many times.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use weir_policy::{Policy, Span};
 
+use crate::producers::Producer;
 use crate::report::UnreadableLine;
 use crate::slots::Slot;
 use crate::sort::Sorted;
@@ -24,14 +26,19 @@ pub(crate) struct Contents {
 pub(crate) struct Summary {
     pub requests: u64,
     pub skipped: u64,
+    pub damaged: u64,
+    pub other_lines: u64,
     pub unreadable: Vec<UnreadableLine>,
     pub formats: Vec<Format>,
+    pub producers: Vec<String>,
+    /// The requests of each service or program that a collector names.
+    pub sources: BTreeMap<String, u64>,
     pub fields: Vec<String>,
     /// In step with the slots.
     pub slots: Vec<Seen>,
     pub first: Span,
     pub last: Span,
-    pub has_fractions: bool,
+    pub spread_over: Option<Span>,
     pub assumed_utc: bool,
 }
 
@@ -48,15 +55,40 @@ impl Summary {
     pub fn new(slots: usize) -> Self {
         Self {
             slots: vec![Seen::default(); slots],
-            first: Span(u64::MAX),
             ..Self::default()
         }
     }
 
-    pub fn count(&mut self, time: Span) {
-        self.requests += 1;
-        (self.first, self.last) = (self.first.min(time), self.last.max(time));
-        self.has_fractions |= !time.0.is_multiple_of(Span::SECOND.0);
+    pub fn add_format(&mut self, format: Format, producer: &Producer) {
+        if !self.formats.contains(&format) {
+            self.formats.push(format);
+        }
+        if producer.is_known() && !self.producers.iter().any(|it| it == producer.name) {
+            self.producers.push(producer.name.to_owned());
+        }
+    }
+}
+
+impl Contents {
+    pub fn position(&self, slot: &Slot) -> Option<usize> {
+        self.slots.iter().position(|kept| kept.is_like(slot))
+    }
+
+    pub fn seen(&self, slot: &Slot) -> Option<&Seen> {
+        Some(&self.summary.slots[self.position(slot)?])
+    }
+
+    /// Whether any request has a value for the slot.
+    pub fn has(&self, slot: &Slot) -> bool {
+        self.seen(slot).is_some_and(|seen| seen.filled > 0)
+    }
+
+    /// Whether reading the log for these slots would find nothing more.
+    pub fn covers(&self, slots: &[Slot]) -> bool {
+        slots.iter().all(|slot| {
+            let kept = self.position(slot).map(|index| &self.slots[index]);
+            kept.is_some_and(|kept| kept.is_optional == slot.is_optional)
+        })
     }
 }
 
@@ -72,11 +104,7 @@ impl Log {
 
     /// Whether it was read with all that these policies need. If not, read it again.
     pub fn serves(&self, policies: &[&Policy]) -> bool {
-        let Contents { mapping, slots, .. } = &*self.0;
-        mapping.check(policies).is_ok()
-            && mapping
-                .slots(policies)
-                .iter()
-                .all(|slot| slots.contains(slot))
+        let mapping = &self.0.mapping;
+        mapping.check(policies).is_ok() && self.0.covers(&mapping.slots(policies))
     }
 }

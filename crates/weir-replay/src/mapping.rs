@@ -8,12 +8,14 @@ use serde::{Deserialize, Serialize};
 pub struct Mapping {
     /// Recognised from each file's lines if not given.
     pub format: Option<Format>,
-    /// The field that holds a request's start.
+    /// The field that holds a request's time. `FIELD:start` or `FIELD:end` says which it is.
     pub time: Option<String>,
-    /// A `strftime` pattern, or the unit of a number: `s`, `ms`, `us` or `ns`.
+    /// A `strftime` pattern, or the unit of a number: `s`, `ms`, `us`, `ns` or `days`.
     pub time_format: Option<String>,
     /// The offset of times that state none, such as `+02:00`.
     pub zone: Option<String>,
+    /// The decimal mark, where the numbers do not show it.
+    pub decimal: Option<Decimal>,
     pub status: Option<String>,
     /// A field, with its unit if that is not in its name: `took:s`.
     pub duration: Option<String>,
@@ -34,10 +36,34 @@ pub enum Format {
     /// One object a line.
     Json,
     Csv,
+    /// HAProxy's `option httplog`.
+    Haproxy,
+    /// AWS Application Load Balancer.
+    Alb,
+    /// The W3C extended format, as CloudFront and IIS write it.
+    W3c,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+#[serde(rename_all = "lowercase")]
+pub enum Decimal {
+    /// `1,250.5`
+    Point,
+    /// `1.250,5`
+    Comma,
 }
 
 impl Format {
-    pub const ALL: [Self; 4] = [Self::Envoy, Self::Combined, Self::Json, Self::Csv];
+    pub const ALL: [Self; 7] = [
+        Self::Envoy,
+        Self::Combined,
+        Self::Json,
+        Self::Csv,
+        Self::Haproxy,
+        Self::Alb,
+        Self::W3c,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -45,6 +71,9 @@ impl Format {
             Self::Combined => "combined",
             Self::Json => "json",
             Self::Csv => "csv",
+            Self::Haproxy => "haproxy",
+            Self::Alb => "alb",
+            Self::W3c => "w3c",
         }
     }
 }

@@ -21,18 +21,26 @@ shared_with_the_page! {
         pub admitted: u64,
         /// With retries, the requests that gave up.
         pub refused: u64,
-        /// Lines that could not be read.
+        /// Set if the totals leave out limits that could not be replayed.
+        pub caveat: Option<String>,
+        /// Requests that could not be read.
         pub skipped: u64,
+        /// Requests that were replayed without a value that could not be read.
+        pub damaged: u64,
+        /// Lines that are not requests.
+        pub other_lines: u64,
         /// Requests and their retries.
         pub attempts: u64,
         pub start: String,
         pub end: String,
         pub formats: Vec<Format>,
+        /// The servers whose formats were recognised.
+        pub producers: Vec<String>,
         /// Which field each value came from.
         pub sources: Vec<String>,
         /// Where the replay may differ from what a proxy would do.
         pub notes: Vec<String>,
-        /// The first few skipped lines.
+        /// The first few that were skipped or damaged.
         pub unreadable: Vec<UnreadableLine>,
         pub timeline: ReplayTimeline,
         pub limits: Vec<ReplayedLimit>,
@@ -71,13 +79,15 @@ shared_with_the_page! {
         pub held: u64,
         /// The final costs of admitted requests.
         pub cost: f64,
+        /// If callers share its budgets, they are told apart by address or by another key.
         pub callers: u64,
         pub refused_callers: u64,
         pub peak: Option<PeakUse>,
         /// Refusals in each step of the report's timeline.
         pub timeline: Vec<u64>,
+        /// Every refused caller, the most refused first.
         pub most_refused: Vec<ReplayedCaller>,
-        /// By cost.
+        /// The first few by cost.
         pub heaviest: Vec<ReplayedCaller>,
     }
 
@@ -107,10 +117,11 @@ shared_with_the_page! {
     pub struct Comparison {
         pub admitted: u64,
         pub refused: u64,
+        pub caveat: Option<String>,
         /// Admitted by the first policy and refused by the second.
         pub newly_refused: u64,
         pub newly_admitted: u64,
-        /// Those with the most changes.
+        /// All whose outcome changes, the most changed first.
         pub callers: Vec<ChangedCaller>,
         pub limits: Vec<ReplayedLimit>,
     }

@@ -1,49 +1,11 @@
 //! What policies need from each line, and the fields of a log that may hold it.
 
-use weir_policy::{Cost, CostSource, Key, KeySource, Limit, Policy};
+use weir_policy::{Cost, CostSource, Key, KeyId, KeySource, Limit, Policy};
 use weir_yaml::quote;
 
 use crate::format::{DIGEST_PREFIX, KEY_PREFIX};
+use crate::producers::{Meaning, Producer, UNKNOWN};
 use crate::{Error, Mapping, Result};
-
-const TIME: &[&str] = &[
-    "start_time",
-    "timestamp",
-    "time",
-    "time_iso8601",
-    "time_local",
-    "ts",
-    "datetime",
-    "date_time",
-    "msec",
-    "created_at",
-    "date",
-];
-const IP: &[&str] = &[
-    "downstream_remote_address",
-    "downstream_remote_address_without_port",
-    "remote_addr",
-    "client_ip",
-    "ip",
-    "ip_address",
-    "remote_ip",
-    "source_ip",
-    "x_forwarded_for",
-    "http_x_forwarded_for",
-];
-const METHOD: &[&str] = &["method", "request_method", "http_method", "request"];
-const PATH: &[&str] = &[
-    "path",
-    "x_envoy_origin_path",
-    "request_uri",
-    "uri",
-    "url",
-    "request",
-];
-const HOST: &[&str] = &["authority", "host", "http_host"];
-const STATUS: &[&str] = &["response_code", "status", "status_code"];
-const DURATION: &[&str] = &["duration", "duration_ms", "request_time", "latency_ms"];
-const BYTES: &[&str] = &["bytes_sent", "body_bytes_sent", "bytes"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -70,19 +32,64 @@ pub enum Role {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Slot {
     pub role: Role,
-    /// Fields to try, best first; for a mapped slot, the field or the sum that the user named.
-    pub fields: Vec<String>,
-    pub mapped: bool,
+    /// The field or the sum that the user named.
+    pub mapped: Option<String>,
+    /// What it is to a producer, and for a header, its name.
+    meaning: Option<(Meaning, String)>,
+    /// Other fields to try, best first.
+    names: Vec<String>,
+    /// No limit needs it, so a value that cannot be read is no fault.
+    pub is_optional: bool,
 }
 
 impl Slot {
-    fn new(role: Role, mapped: Option<&str>, defaults: &[&str]) -> Self {
-        let fields = mapped.as_ref().map_or(defaults, std::slice::from_ref);
+    fn named(role: Role, mapped: Option<&str>, names: &[&str]) -> Self {
         Self {
             role,
-            fields: fields.iter().map(|&name| name.to_owned()).collect(),
-            mapped: mapped.is_some(),
+            mapped: mapped.map(str::to_owned),
+            meaning: None,
+            names: names.iter().map(|&name| name.to_owned()).collect(),
+            is_optional: false,
         }
+    }
+
+    fn new(role: Role, mapped: Option<&str>, meaning: Meaning) -> Self {
+        Self::named(role, mapped, &[]).meaning(meaning, "")
+    }
+
+    fn meaning(mut self, meaning: Meaning, header: &str) -> Self {
+        self.meaning = Some((meaning, header.to_owned()));
+        self
+    }
+
+    /// The size of a reply, for a policy that has no such cost.
+    pub fn bytes() -> Self {
+        Self::new(Role::Cost("bytes".to_owned()), None, Meaning::Bytes)
+    }
+
+    /// What a flag names is never optional.
+    pub fn optional(mut self) -> Self {
+        self.is_optional = self.mapped.is_none();
+        self
+    }
+
+    /// Whether both hold the same value.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.role, &self.mapped, &self.meaning, &self.names)
+            == (&other.role, &other.mapped, &other.meaning, &other.names)
+    }
+
+    pub fn is_sum(&self) -> bool {
+        matches!(self.role, Role::Cost(_)) && self.mapped.is_some()
+    }
+
+    /// The fields that may hold it when no flag names one, best first.
+    pub fn field_names(&self, producer: &Producer) -> impl Iterator<Item = String> {
+        let by_meaning = self.meaning.iter().flat_map(move |(meaning, header)| {
+            let names = producer.fields(*meaning).chain(UNKNOWN.fields(*meaning));
+            names.map(|name| name.replace("{}", header))
+        });
+        by_meaning.chain(self.names.iter().cloned())
     }
 
     pub fn name(&self) -> &str {
@@ -114,15 +121,39 @@ impl Slot {
     }
 }
 
+/// Adds a slot unless it is there. It is optional only if all who want it can do without.
+pub fn add(slots: &mut Vec<Slot>, slot: Slot) {
+    match slots.iter_mut().find(|kept| kept.is_like(&slot)) {
+        Some(kept) => kept.is_optional &= slot.is_optional,
+        None => slots.push(slot),
+    }
+}
+
+fn tells_who_calls(key: &Key) -> bool {
+    !matches!(
+        key.source,
+        KeySource::Method | KeySource::Path | KeySource::Host | KeySource::Route
+    )
+}
+
+/// Whether several callers may share one of the limit's budgets, as under a limit without `per`.
+pub fn is_shared(policy: &Policy, limit: &Limit) -> bool {
+    !limit
+        .per
+        .iter()
+        .any(|id| tells_who_calls(&policy.keys[id.0]))
+}
+
 impl Mapping {
     /// The time, then all else that the policies read.
     pub(crate) fn slots(&self, policies: &[&Policy]) -> Vec<Slot> {
-        let mut slots = vec![Slot::new(Role::Time, self.time.as_deref(), TIME)];
+        let mut slots = vec![Slot::named(Role::Time, self.time.as_deref(), &[])];
         for policy in policies {
+            let key = |id: KeyId| &policy.keys[id.0];
             let of_keys = policy
                 .keys_used()
                 .into_iter()
-                .flat_map(|id| self.key_slots(&policy.keys[id.0]));
+                .flat_map(|id| self.key_slots(key(id)));
             let of_limits = policy
                 .limits
                 .iter()
@@ -130,21 +161,46 @@ impl Mapping {
             let logged = policy
                 .keys_to_log()
                 .into_iter()
-                .filter_map(|id| self.logged_slots(&policy.keys[id.0]));
-            for slot in of_keys.chain(logged.flatten()).chain(of_limits) {
-                if !slots.contains(&slot) {
-                    slots.push(slot);
-                }
+                .filter_map(|id| self.logged_slots(key(id)));
+            let has_shared = policy.limits.iter().any(|limit| is_shared(policy, limit));
+            let naming = self.naming_keys(policy).into_iter().filter(|_| has_shared);
+            let naming = naming.map(|id| self.key_slot(key(id)).optional());
+            for slot in of_keys
+                .chain(logged.flatten())
+                .chain(of_limits)
+                .chain(naming)
+            {
+                add(&mut slots, slot);
             }
         }
         // A reply that settles or refunds does so when it ends, if the log says when that was.
-        let ends_matter = slots
+        if slots
             .iter()
-            .any(|slot| matches!(slot.role, Role::Cost(_) | Role::Status));
-        if ends_matter && !slots.contains(&self.duration_slot()) {
-            slots.push(self.duration_slot());
+            .any(|slot| matches!(slot.role, Role::Cost(_) | Role::Status))
+        {
+            add(&mut slots, self.duration_slot());
         }
         slots
+    }
+
+    /// The keys that could name those whom a shared budget refuses, best first.
+    pub(crate) fn naming_keys(&self, policy: &Policy) -> Vec<KeyId> {
+        let key = |id: &KeyId| &policy.keys[id.0];
+        let is_mapped = |id: &KeyId| named(&self.keys, &key(id).name).is_some();
+        let is_in_path = |id: &KeyId| {
+            matches!(
+                key(id).source,
+                KeySource::Query(_) | KeySource::PathParam(_)
+            )
+        };
+        let ids = (0..policy.keys.len())
+            .map(KeyId)
+            .filter(|id| tells_who_calls(key(id)));
+        let (mapped, others): (Vec<_>, Vec<_>) = ids.partition(is_mapped);
+        mapped
+            .into_iter()
+            .chain(others.into_iter().filter(|id| !is_in_path(id)))
+            .collect()
     }
 
     /// A mapping that no policy uses is most likely a mistake, so it is an error.
@@ -210,7 +266,7 @@ impl Mapping {
     /// Where Weir's own log states the key: as a value, and as a digest. A flag overrides both.
     pub(crate) fn logged_slots(&self, key: &Key) -> Option<[Slot; 2]> {
         let slot = |prefix| {
-            Slot::new(
+            Slot::named(
                 Role::Key(key.name.clone()),
                 None,
                 &[&format!("{prefix}{}", key.name)],
@@ -224,27 +280,27 @@ impl Mapping {
     pub(crate) fn key_slot(&self, key: &Key) -> Slot {
         let mapped = named(&self.keys, &key.name);
         let own = |also: &[&str]| {
-            Slot::new(
+            Slot::named(
                 Role::Key(key.name.clone()),
                 mapped,
                 &[also, &[&key.name]].concat(),
             )
         };
         match &key.source {
-            KeySource::Ip => Slot::new(Role::Ip, mapped, IP),
-            KeySource::Method => Slot::new(Role::Method, mapped, METHOD),
-            KeySource::Path => Slot::new(Role::Path, mapped, PATH),
-            KeySource::Host => Slot::new(Role::Host, mapped, HOST),
-            KeySource::Route => Slot::new(Role::Route, mapped, &["route_name", "route"]),
-            KeySource::Peer => Slot::new(Role::Peer, mapped, &["downstream_peer_uri_san", "peer"]),
+            KeySource::Ip => Slot::new(Role::Ip, mapped, Meaning::Ip),
+            KeySource::Method => Slot::new(Role::Method, mapped, Meaning::Method),
+            KeySource::Path => Slot::new(Role::Path, mapped, Meaning::Path),
+            KeySource::Host => Slot::new(Role::Host, mapped, Meaning::Host),
+            KeySource::Route => Slot::new(Role::Route, mapped, Meaning::Route),
+            KeySource::Peer => Slot::new(Role::Peer, mapped, Meaning::Peer),
             KeySource::Query(_) | KeySource::PathParam(_) if mapped.is_none() => {
-                Slot::new(Role::Path, named(&self.keys, "path"), PATH)
+                Slot::new(Role::Path, named(&self.keys, "path"), Meaning::Path)
             }
             KeySource::Query(_) | KeySource::PathParam(_) => own(&[]),
-            KeySource::Header(name) => {
-                own(&[name, &format!("http_{name}"), &format!("headers.{name}")])
+            KeySource::Header(name) => own(&[]).meaning(Meaning::RequestHeader, name),
+            KeySource::Cookie(name) => {
+                own(&[&format!("cookie_{name}"), &format!("cookies.{name}")])
             }
-            KeySource::Cookie(name) => own(&[&format!("cookie_{name}")]),
             KeySource::Jwt(claim) => own(&[claim, &format!("jwt_{claim}")]),
             KeySource::Attribute(path) => own(&[&path.join(".")]),
         }
@@ -259,18 +315,15 @@ impl Mapping {
                 .rfind(|flag| !flag.contains('='))
         };
         let mapped = named(&self.costs, &cost.name).or_else(for_all);
-        let slot = |also: &[&str]| {
-            Some(Slot::new(
-                Role::Cost(cost.name.clone()),
-                mapped,
-                &[also, &[&cost.name]].concat(),
-            ))
-        };
+        let slot = Slot::named(Role::Cost(cost.name.clone()), mapped, &[&cost.name]);
         match (&cost.source, &cost.request_header) {
-            (Some(CostSource::ResponseHeader(name)), _) | (None, Some(name)) => slot(&[name]),
-            (Some(CostSource::ResponseBytes), _) => slot(BYTES),
-            (Some(CostSource::ResponseJson(_)), _) => slot(&[]),
-            (Some(CostSource::Duration) | None, _) => mapped.and_then(|_| slot(&[])),
+            (Some(CostSource::ResponseHeader(name)), _) => {
+                Some(slot.meaning(Meaning::ResponseHeader, name))
+            }
+            (None, Some(name)) => Some(slot.meaning(Meaning::RequestHeader, name)),
+            (Some(CostSource::ResponseBytes), _) => Some(slot.meaning(Meaning::Bytes, "")),
+            (Some(CostSource::ResponseJson(_)), _) => Some(slot),
+            (Some(CostSource::Duration) | None, _) => mapped.and(Some(slot)),
         }
     }
 
@@ -287,23 +340,29 @@ impl Mapping {
             }
         }
         if timed {
-            slots.push(self.duration_slot());
+            slots.push(Slot {
+                is_optional: false,
+                ..self.duration_slot()
+            });
         }
         if traits.follows_upstream || limit.count.is_some() {
-            slots.push(Slot::new(Role::Status, self.status.as_deref(), STATUS));
+            slots.push(self.status_slot());
         }
         if traits.reads_retry_after {
-            slots.push(Slot::new(
-                Role::RetryAfter,
-                None,
-                &["retry_after", "upstream_http_retry_after"],
-            ));
+            slots.push(
+                Slot::named(Role::RetryAfter, None, &[])
+                    .meaning(Meaning::ResponseHeader, "retry-after"),
+            );
         }
         slots
     }
 
+    pub(crate) fn status_slot(&self) -> Slot {
+        Slot::new(Role::Status, self.status.as_deref(), Meaning::Status)
+    }
+
     pub(crate) fn duration_slot(&self) -> Slot {
-        Slot::new(Role::Duration, self.duration.as_deref(), DURATION)
+        Slot::named(Role::Duration, self.duration.as_deref(), &[]).optional()
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::io::Cursor;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
-use weir_replay::{Mapping, Options, Report, SuggestOptions, Suggester};
+use weir_policy::Policy;
+use weir_replay::{Mapping, Options, Report, Step, SuggestOptions, Suggester, Suggestion, Task};
 
 use crate::problems;
 
@@ -13,21 +14,21 @@ use crate::problems;
 #[derive(Deserialize, Tsify)]
 pub struct Purpose {
     pub mapping: Mapping,
-    /// The policy to replay. Without one, the log is read for a suggestion.
-    pub policy: Option<String>,
+    /// The policies to replay. Without any, the log is read for a suggestion.
+    pub policies: Vec<String>,
 }
 
 impl Purpose {
-    fn policy(&self) -> Result<weir_policy::Policy, JsError> {
-        match &self.policy {
-            Some(text) => problems::policy(text),
-            None => Ok(self.suggester()?.probe()?),
-        }
+    fn policies(&self) -> Result<Vec<Policy>, JsError> {
+        self.policies
+            .iter()
+            .map(|text| problems::policy(text))
+            .collect()
     }
+}
 
-    fn suggester(&self) -> Result<Suggester, JsError> {
-        Ok(Suggester::new(SuggestOptions::default(), &self.mapping)?)
-    }
+fn suggester(mapping: &Mapping) -> Result<Suggester, JsError> {
+    Ok(Suggester::new(SuggestOptions::default(), mapping)?)
 }
 
 #[wasm_bindgen]
@@ -39,11 +40,10 @@ impl LogReader {
     pub fn new(purpose: Ts<Purpose>) -> Result<Self, JsError> {
         let purpose = purpose.to_rust()?;
         let spill = Box::new(Cursor::new(Vec::new()));
-        Ok(Self(weir_replay::LogReader::new(
-            &purpose.mapping,
-            &[&purpose.policy()?],
-            spill,
-        )?))
+        Ok(Self(match &Vec::from_iter(&purpose.policies()?)[..] {
+            [] => suggester(&purpose.mapping)?.reader(spill)?,
+            policies => weir_replay::LogReader::new(&purpose.mapping, policies, spill)?,
+        }))
     }
 
     pub fn start_file(&mut self, name: &str) -> Result<(), JsError> {
@@ -71,22 +71,56 @@ impl Log {
 
     /// If not, the files must be read again.
     pub fn serves(&self, purpose: Ts<Purpose>) -> Result<bool, JsError> {
-        Ok(self.0.serves(&[&purpose.to_rust()?.policy()?]))
+        let purpose = purpose.to_rust()?;
+        Ok(match &Vec::from_iter(&purpose.policies()?)[..] {
+            [] => suggester(&purpose.mapping)?.can_use(&self.0),
+            policies => self.0.serves(policies),
+        })
     }
 
-    /// A commented policy. `on_progress` is given fractions from 0 to 1.
-    pub fn suggest(
+    pub fn suggest_policy(
         &self,
-        purpose: Ts<Purpose>,
-        #[wasm_bindgen(unchecked_param_type = "(fraction: number) => void")]
-        on_progress: &js_sys::Function,
-    ) -> Result<String, JsError> {
-        let mut report = |fraction: f64| _ = on_progress.call1(&JsValue::NULL, &fraction.into());
-        Ok(purpose
-            .to_rust()?
-            .suggester()?
-            .suggest(&self.0, &mut report)?
-            .policy)
+        mapping: Ts<Mapping>,
+        digest_key: &[u8],
+    ) -> Result<Suggesting, JsError> {
+        Ok(Suggesting::new(
+            suggester(&mapping.to_rust()?)?.policy(&self.0, digest_key)?,
+        ))
+    }
+
+    pub fn fit_scenario(&self, mapping: Ts<Mapping>) -> Result<Suggesting, JsError> {
+        Ok(Suggesting::new(
+            suggester(&mapping.to_rust()?)?.scenario(&self.0)?,
+        ))
+    }
+}
+
+#[wasm_bindgen]
+pub struct Suggesting {
+    task: Task<Suggestion>,
+    text: Option<String>,
+}
+
+impl Suggesting {
+    fn new(task: Task<Suggestion>) -> Self {
+        Self { task, text: None }
+    }
+}
+
+#[wasm_bindgen]
+impl Suggesting {
+    /// Gives the share of the work that is done.
+    pub fn advance(&mut self) -> Result<f64, JsError> {
+        match self.task.advance()? {
+            Step::Working(done) => return Ok(done),
+            Step::Done(suggestion) => self.text = Some(suggestion.text),
+        }
+        Ok(1.0)
+    }
+
+    /// The commented policy or scenario, once it is done.
+    pub fn text(&self) -> Option<String> {
+        self.text.clone()
     }
 }
 
@@ -102,10 +136,19 @@ pub struct Replay(weir_replay::Replay);
 #[wasm_bindgen]
 impl Replay {
     #[wasm_bindgen(constructor)]
-    pub fn new(log: &Log, policy: &str, retry: Option<String>) -> Result<Self, JsError> {
+    pub fn new(
+        log: &Log,
+        policy: &str,
+        against: Option<String>,
+        retry: Option<String>,
+        digest_key: &[u8],
+    ) -> Result<Self, JsError> {
+        let against = against.as_deref().map(problems::policy).transpose()?;
         let options = Options {
+            against: against.as_ref(),
             retry: retry.as_deref(),
-            ..Options::default()
+            digest_key: None,
+            random_key: digest_key,
         };
         Ok(Self(weir_replay::Replay::new(
             &log.0,
@@ -119,7 +162,19 @@ impl Replay {
         Ok(self.0.advance(requests)?)
     }
 
-    pub fn finish(&mut self) -> Result<Ts<Report>, JsError> {
-        Ok(self.0.finish().into_ts()?)
+    pub fn finish(&mut self) -> Result<Ts<Findings>, JsError> {
+        let report = self.0.finish();
+        Ok(Findings {
+            csv: report.csv(),
+            report,
+        }
+        .into_ts()?)
     }
+}
+
+#[derive(Serialize, Tsify)]
+pub struct Findings {
+    pub report: Report,
+    /// As `weir replay --csv` prints it.
+    pub csv: String,
 }

@@ -28,6 +28,12 @@ pub fn valkey() -> PathBuf {
     find("WEIR_VALKEY", ".tools/bin/valkey-server", "setup")
 }
 
+/// `nginx`, `caddy`, `traefik` or `haproxy`.
+pub fn web_server(name: &str) -> PathBuf {
+    let variable = format!("WEIR_{}", name.to_uppercase());
+    find(&variable, &format!(".tools/bin/{name}"), "setup")
+}
+
 /// A Python with urllib3, the OpenAI SDK and gRPC.
 pub fn python() -> PathBuf {
     find("WEIR_PYTHON", ".tools/venv/bin/python", "setup")

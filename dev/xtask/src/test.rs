@@ -34,7 +34,15 @@ impl Stage {
         match self {
             Self::Lint => &[Tool::WasmTarget],
             Self::Native => &[Tool::Envoy, Tool::Valkey],
-            Self::Envoy => &[Tool::Envoy, Tool::Valkey, Tool::PythonClients],
+            Self::Envoy => &[
+                Tool::Envoy,
+                Tool::Valkey,
+                Tool::PythonClients,
+                Tool::Nginx,
+                Tool::Caddy,
+                Tool::Traefik,
+                Tool::Haproxy,
+            ],
             Self::Wasm => &[
                 Tool::WasmTarget,
                 Tool::WasmBindgen,

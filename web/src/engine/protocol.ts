@@ -30,16 +30,22 @@ export interface Source {
 export interface Replay extends Source {
   kind: "replay";
   policy: string;
+  /** A second policy to compare it with. */
+  against?: string;
   retry: string | undefined;
 }
 
 export interface Replayed {
   report: Report;
+  /** Every refused caller. */
+  csv: string;
   fields: string[];
 }
 
 export interface Suggest extends Source {
   kind: "suggest";
+  /** Fits a scenario to the log, in place of a policy. */
+  scenario?: boolean;
 }
 
 export type Job = Rehearse | Sweep | Replay | Suggest;

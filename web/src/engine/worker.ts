@@ -19,7 +19,7 @@ function breathe() {
   }).finally(() => port1.close());
 }
 
-function begin(job: Job, onProgress: (fraction: number) => void): Work<unknown> {
+function begin(job: Job): Work<unknown> {
   switch (job.kind) {
     case "rehearse":
       return rehearse(job);
@@ -28,7 +28,7 @@ function begin(job: Job, onProgress: (fraction: number) => void): Work<unknown> 
     case "replay":
       return replay(job);
     case "suggest":
-      return suggest(job, onProgress);
+      return suggest(job);
   }
 }
 
@@ -44,7 +44,7 @@ async function run(id: number, job: Job) {
     due = performance.now() + PROGRESS_EVERY_MS;
     answer({ id, progress });
   };
-  const work = begin(job, report);
+  const work = begin(job);
   try {
     await ready;
     for (await breathe(); id === wanted; await breathe()) {

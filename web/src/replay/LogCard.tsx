@@ -8,6 +8,9 @@ const formats: Record<Format, string> = {
   combined: "Apache or nginx",
   json: "JSON lines",
   csv: "CSV",
+  haproxy: "HAProxy",
+  alb: "AWS ALB",
+  w3c: "W3C",
 };
 
 /** Labelled as the flags of `weir replay` are, since the report's advice names those. */

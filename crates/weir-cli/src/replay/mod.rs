@@ -2,15 +2,13 @@
 
 mod text;
 
-use std::env;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
-use weir_replay::{Options, Replay};
+use weir_replay::{LogReader, Options, Replay};
 
-use crate::logs::LogArgs;
+use crate::logs::{LogArgs, proxy_digest_key, random_key};
 use crate::progress::Progress;
 use crate::{input, output};
 
@@ -30,6 +28,9 @@ pub struct Args {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
+    /// Print every refused caller as CSV
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
     #[command(flatten)]
     logs: LogArgs,
 }
@@ -37,15 +38,17 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let policy = input::policy(&args.policy)?;
     let against = args.against.as_deref().map(input::policy).transpose()?;
+    let policies = Vec::from_iter([&policy].into_iter().chain(&against));
     let log = args
         .logs
-        .read(&Vec::from_iter([&policy].into_iter().chain(&against)))?;
+        .read(|spill| LogReader::new(&args.logs.mapping(), &policies, spill))?;
 
-    let digest_key = env::var_os(weir_deploy::DIGEST_KEY).filter(|key| !key.is_empty());
+    let digest_key = proxy_digest_key();
     let options = Options {
         against: against.as_ref(),
         retry: args.retry.as_deref(),
-        digest_key: digest_key.as_deref().map(OsStrExt::as_bytes),
+        digest_key: digest_key.as_deref(),
+        random_key: &random_key()?,
     };
     let mut replay = Replay::new(&log, &policy, options)?;
     let progress = Progress::new();
@@ -55,19 +58,25 @@ pub fn run(args: Args) -> Result<()> {
     let report = replay.finish();
     drop(progress);
 
-    if args.json {
-        output::print_json(&report)?;
+    if args.json || args.csv {
+        match args.csv {
+            true => output::print(report.csv())?,
+            false => output::print_json(&report)?,
+        }
         // A script that reads only the totals would miss these.
-        for warning in text::warnings(&report) {
+        for warning in report
+            .caveat
+            .clone()
+            .into_iter()
+            .chain(text::warnings(&report))
+        {
             output::note(format_args!("warning: {warning}"));
         }
     } else {
         output::print(text::report(&report))?;
     }
-    let replayed =
-        report.limits.is_empty() || report.limits.iter().any(|limit| limit.lacks.is_empty());
     ensure!(
-        replayed,
+        text::is_replayed(&report.limits),
         "no limit could be replayed. The log's fields are {:?}",
         log.fields()
     );

@@ -20,14 +20,20 @@ pub fn report(report: &Report) -> String {
         ..
     } = report;
     let mut text = format!(
-        "{} requests, {} to {}\n{} admitted, {} refused ({})\n",
+        "{} requests, {} to {}\n",
         count(*requests),
         whole_seconds(start),
-        whole_seconds(end),
-        count(*admitted),
-        count(*refused),
-        share(*refused, *requests),
+        whole_seconds(end)
     );
+    text.extend(report.caveat.iter().map(|caveat| format!("{caveat}.\n")));
+    if is_replayed(&report.limits) {
+        text += &format!(
+            "{} admitted, {} refused ({})\n",
+            count(*admitted),
+            count(*refused),
+            share(*refused, *requests)
+        );
+    }
     if attempts > requests {
         let amplification = *attempts as f64 / *requests as f64;
         text += &format!(
@@ -35,7 +41,9 @@ pub fn report(report: &Report) -> String {
             count(*attempts)
         );
     }
-    let mut sections = vec![text, chart(&report.timeline), limits(&report.limits)];
+    let mut sections = vec![text];
+    sections.extend(is_replayed(&report.limits).then(|| chart(&report.timeline)));
+    sections.push(limits(&report.limits));
     sections.extend(
         report
             .limits
@@ -45,14 +53,23 @@ pub fn report(report: &Report) -> String {
     );
     sections.extend(report.comparison.iter().map(comparison));
     let formats: Vec<_> = report.formats.iter().map(|format| format.name()).collect();
+    let writers = match &report.producers[..] {
+        [] => String::new(),
+        producers => format!(" from {}", producers.join(" and ")),
+    };
     let read_as = format!(
-        "Read as {}: {}.\n",
+        "Read as {}{writers}: {}.\n",
         formats.join(" and "),
         report.sources.join(", ")
     );
     sections.push(read_as + &String::from_iter(warnings(report).map(|warning| warning + "\n")));
     sections.retain(|section| !section.is_empty());
     sections.join("\n")
+}
+
+/// Whether the totals mean anything.
+pub fn is_replayed(limits: &[ReplayedLimit]) -> bool {
+    limits.is_empty() || limits.iter().any(|limit| limit.lacks.is_empty())
 }
 
 pub fn warnings(report: &Report) -> impl Iterator<Item = String> {
@@ -66,13 +83,17 @@ pub fn warnings(report: &Report) -> impl Iterator<Item = String> {
             .iter()
             .map(|lack| format!("`{}` was not replayed: {lack}.", limit.name))
     });
-    let skipped = (report.skipped > 0).then(|| {
+    let skipped = (!report.unreadable.is_empty()).then(|| {
         let first = report.unreadable.iter().map(|line| format!("\n  {line}"));
-        format!(
-            "Lines skipped: {}{}",
-            count(report.skipped),
-            String::from_iter(first)
-        )
+        let counts = [
+            (report.skipped, "Requests skipped"),
+            (report.damaged, "Requests with a value that cannot be read"),
+        ];
+        let counts = counts
+            .into_iter()
+            .filter(|(it, _)| *it > 0)
+            .map(|(it, what)| format!("{what}: {}", count(it)));
+        Vec::from_iter(counts).join(". ") + &String::from_iter(first)
     });
     lacks.chain(report.notes.iter().cloned()).chain(skipped)
 }
@@ -162,17 +183,18 @@ fn detail(limit: &ReplayedLimit) -> String {
         "Peak use",
     ]);
     for caller in limit.heaviest.iter().take(CALLERS_SHOWN) {
-        let figures = [
-            caller.cost,
-            caller.cost_per_request,
-            caller.cost_deviation,
-            caller.peak,
-        ]
-        .map(number);
+        let figures = [caller.cost, caller.cost_per_request, caller.cost_deviation].map(number);
+        // A caller who shares a budget has no peak of its own.
+        let peak = if caller.peak > 0.0 {
+            number(caller.peak)
+        } else {
+            "-".to_owned()
+        };
         heaviest.row(
             [caller.caller.clone(), count(caller.requests)]
                 .into_iter()
-                .chain(figures),
+                .chain(figures)
+                .chain([peak]),
         );
     }
     // Where every request costs 1, the heaviest are the most refused again.
@@ -181,10 +203,14 @@ fn detail(limit: &ReplayedLimit) -> String {
             .heaviest
             .iter()
             .any(|caller| caller.cost_per_request != 1.0);
-    for (table, is_shown) in [(refused, true), (heaviest, tells_more)] {
-        if is_shown && !table.is_empty() {
-            text += &table.to_string();
-        }
+    if !refused.is_empty() {
+        text += &refused.to_string();
+    }
+    if let more @ 1.. = limit.refused_callers.saturating_sub(CALLERS_SHOWN as u64) {
+        text += &format!("and {} more; --csv lists them all\n", count(more));
+    }
+    if tells_more && !heaviest.is_empty() {
+        text += &heaviest.to_string();
     }
     text
 }
@@ -200,9 +226,18 @@ fn comparison(comparison: &Comparison) -> String {
     } = comparison;
     let [admitted, refused, newly_refused, newly_admitted] =
         [admitted, refused, newly_refused, newly_admitted].map(|total| count(*total));
+    let caveat = String::from_iter(
+        comparison
+            .caveat
+            .iter()
+            .map(|caveat| format!("{caveat}.\n")),
+    );
+    if !is_replayed(&comparison.limits) {
+        return format!("Under the second policy: {caveat}");
+    }
     let mut text = format!(
         "Under the second policy: {admitted} admitted, {refused} refused\n\
-         {newly_refused} newly refused, {newly_admitted} newly admitted\n{}",
+         {newly_refused} newly refused, {newly_admitted} newly admitted\n{caveat}{}",
         limits(&comparison.limits)
     );
     let mut table = Table::new(&["Most changed", "Newly refused", "Newly admitted"]);
@@ -215,6 +250,9 @@ fn comparison(comparison: &Comparison) -> String {
     }
     if !table.is_empty() {
         text += &format!("\n{table}");
+    }
+    if let more @ 1.. = callers.len().saturating_sub(2 * CALLERS_SHOWN) {
+        text += &format!("and {} more; --json lists them all\n", count(more as u64));
     }
     text
 }

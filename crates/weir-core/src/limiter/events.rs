@@ -306,6 +306,12 @@ impl<S: CellStore> Limiter<S> {
         facts(&self.rules, request).label(keys, &[])
     }
 
+    /// Equal for requests that these keys do not tell apart. None may be a path parameter.
+    #[inline]
+    pub fn digest(&self, keys: &[KeyId], request: &impl Request) -> u64 {
+        facts(&self.rules, request).joint_digest(keys, &[])
+    }
+
     pub fn reply(&self, refusal: &Refusal) -> Reply {
         self.replies.to(refusal, &self.rules.policy)
     }

@@ -1,9 +1,10 @@
 //! Apache's and nginx's formats: common, combined, and combined with the host in front.
 
-use memchr::memchr;
+use memchr::{memchr, memrchr};
 
-use super::words::{NOT_HTTP, Words, request_line};
-use super::{Row, Unreadable};
+use super::template::Template;
+use super::words::{Words, request_line};
+use super::{Parsed, Row};
 
 pub const FIELDS: [&str; 10] = [
     "host",
@@ -17,37 +18,84 @@ pub const FIELDS: [&str; 10] = [
     "referer",
     "user_agent",
 ];
+const USER: usize = 2;
+const PATH: usize = 5;
+const REFERER: usize = 8;
+const AGENT: usize = 9;
 
-pub fn parse(line: &[u8], row: &mut Row) -> Result<(), Unreadable> {
-    let malformed = || Unreadable::from("not in the combined format");
-    let open = line
-        .windows(2)
-        .position(|pair| pair == b" [")
-        .ok_or_else(malformed)?;
-    let close = open + memchr(b']', &line[open..]).ok_or_else(malformed)?;
-    let mut before = line[..open]
-        .split(u8::is_ascii_whitespace)
-        .filter(|word| !word.is_empty());
-    let (host, address, user) = match std::array::from_fn(|_| before.next()) {
-        [Some(address), Some(_), Some(user), None, None] => (&b""[..], address, user),
-        [Some(host), Some(address), Some(b"-"), Some(user), None] => (host, address, user),
-        _ => return Err(malformed()),
-    };
-    let mut words = Words::new(&line[close + 1..], true);
-    let (Some(request), Some(status), Some(bytes)) =
-        (words.quoted(), words.number(), words.number())
-    else {
-        return Err(malformed());
-    };
-    let (method, path) = request_line(request).ok_or(NOT_HTTP)?;
-    let bytes = if bytes == b"-" { b"0" } else { bytes };
-    let [referer, agent] = [(); 2].map(|()| words.next().unwrap_or_default().text);
-    let time = &line[open + 2..close];
-    let fields = [
-        host, address, user, time, method, path, status, bytes, referer, agent,
-    ];
-    for (column, value) in fields.into_iter().enumerate() {
-        row.set(column, value);
+#[inline]
+pub fn parse(line: &[u8], tail: &Template, row: &mut Row) -> Option<Parsed> {
+    // A user's name may have spaces and brackets, but its quotes are escaped.
+    let mut quote = memchr(b'"', line)?;
+    while !line[..quote].ends_with(b"] ") {
+        quote += 1 + memchr(b'"', &line[quote + 1..])?;
     }
-    words.extras(row, FIELDS.len())
+    let open = memrchr(b'[', &line[..quote])?;
+    let (host, address, user) = who(line[..open].trim_ascii_end())?;
+    let mut words = Words::new(&line[quote..], true);
+    let (request, status, bytes) = (words.quoted()?, words.number()?, words.number()?);
+    let Some((method, path)) = request_line(request) else {
+        return Some(Parsed::NotHttp);
+    };
+    row.set(0, host);
+    row.set(1, address);
+    set_escaped(row, USER, user);
+    row.set(3, &line[open + 1..quote - 2]);
+    row.set(4, method);
+    set_escaped(row, PATH, path);
+    row.set(6, status);
+    row.set(7, if bytes == b"-" { b"0" } else { bytes });
+    for column in [REFERER, AGENT] {
+        set_escaped(row, column, words.next().unwrap_or_default().text);
+    }
+    if !words.rest().is_empty() {
+        tail.parse(words.rest(), row);
+    }
+    Some(words.extras(row, FIELDS.len()))
+}
+
+/// The host if there is one, the address or a list of them, and the user.
+#[inline]
+fn who(head: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
+    let space_after =
+        |text: &[u8]| (1..text.len()).find(|at| text[*at] == b' ' && text[at - 1] != b',');
+    let (first, rest) = head.split_at(space_after(head)?);
+    if let Some(user) = rest.strip_prefix(b" - ") {
+        return Some((b"", first, user));
+    }
+    let (second, rest) = rest[1..].split_at(space_after(&rest[1..])?);
+    Some(match rest.strip_prefix(b" - ") {
+        Some(user) => (first, second, user),
+        None if second.iter().all(u8::is_ascii_alphanumeric) => (b"", first, rest),
+        None => return None,
+    })
+}
+
+/// Both servers write quotes, backslashes and bytes outside ASCII as escapes.
+#[inline]
+fn set_escaped(row: &mut Row, column: usize, text: &[u8]) {
+    if row.is_read(column) {
+        match memchr(b'\\', text) {
+            Some(_) => row.set(column, &unescape(text)),
+            // Apache's way to write an empty name.
+            None if text == b"\"\"" => {}
+            None => row.set(column, text),
+        }
+    }
+}
+
+fn unescape(mut text: &[u8]) -> Vec<u8> {
+    let hex = |digits: &[u8]| u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
+    let mut bytes = Vec::new();
+    loop {
+        let byte;
+        (byte, text) = match text {
+            [b'\\', b'x', high, low, rest @ ..] if let Some(byte) = hex(&[*high, *low]) => {
+                (byte, rest)
+            }
+            [b'\\', byte @ (b'"' | b'\\'), rest @ ..] | [byte, rest @ ..] => (*byte, rest),
+            [] => return bytes,
+        };
+        bytes.push(byte);
+    }
 }

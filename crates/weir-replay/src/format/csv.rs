@@ -2,8 +2,7 @@
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 
-use super::row::MAX_FIELDS;
-use super::{LONGEST_LINE, Parsed, Row, Unreadable};
+use super::{LONGEST_LINE, MAX_FIELDS, Parsed, Row, Unreadable};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
@@ -29,7 +28,8 @@ impl Csv {
         }
     }
 
-    pub fn with_heading(line: &[u8], is_time: &dyn Fn(&str) -> bool) -> Option<(Self, Row)> {
+    /// The delimiter and the names, if the line could be a heading.
+    pub fn heading(line: &[u8], is_time: &dyn Fn(&str) -> bool) -> Option<(u8, Row)> {
         let headings = DELIMITERS.into_iter().rev().filter_map(|delimiter| {
             let mut csv = Self::new(delimiter, line.len());
             let count = csv.read(line).ok()??;
@@ -39,39 +39,45 @@ impl Csv {
                 .any(|name| is_time(name))
                 .then_some((delimiter, row))
         });
-        let (delimiter, row) = headings.max_by_key(|(_, row)| row.names().len())?;
-        Some((Self::new(delimiter, LONGEST_LINE), row))
+        headings.max_by_key(|(_, row)| row.names().len())
     }
 
+    pub fn with_delimiter(delimiter: u8) -> Self {
+        Self::new(delimiter, LONGEST_LINE)
+    }
+
+    /// Whether the last line left a quoted cell open.
     pub fn is_inside_row(&self) -> bool {
         self.inside_row
     }
 
-    pub fn parse(&mut self, line: &[u8], row: &mut Row) -> Result<Parsed, Unreadable> {
+    /// A row of the wrong length is broken, but its cells are still set.
+    pub fn parse(&mut self, line: &[u8], row: &mut Row) -> Parsed {
         if line.is_empty() && !self.inside_row {
-            return Ok(Parsed::Nothing);
+            return Parsed::Nothing;
         }
-        let Some(count) = self.read(line)? else {
-            return Ok(Parsed::Nothing);
+        let count = match self.read(line) {
+            Ok(Some(count)) => count,
+            Ok(None) => return Parsed::Nothing,
+            Err(reason) => return Parsed::Broken(reason),
         };
         let is_blank = |cell: &[u8]| cell.trim_ascii().is_empty();
         if self.cells(count).all(is_blank) {
-            return Ok(Parsed::Nothing);
+            return Parsed::Nothing;
         }
-        // With a cell too many or too few, values may stand under the wrong names.
         let columns = row.names().len();
-        let named = row
-            .names()
-            .iter()
-            .rposition(|name| !name.is_empty())
-            .map_or(0, |last| last + 1);
-        if count < named || !self.cells(count).skip(named).all(is_blank) {
-            return Err(format!("the row has {count} cells and the heading {columns}").into());
-        }
-        for (column, cell) in self.cells(named).enumerate() {
+        let named = row.names().iter().rposition(|name| !name.is_empty());
+        let named = named.map_or(0, |last| last + 1);
+        for (column, cell) in self.cells(count.min(named)).enumerate() {
             row.set(column, cell);
         }
-        Ok(Parsed::Request)
+        // With a cell too many or too few, values may stand under the wrong names.
+        if count < named || !self.cells(count).skip(named).all(is_blank) {
+            return Parsed::Broken(
+                format!("the row has {count} cells and the heading {columns}").into(),
+            );
+        }
+        Parsed::Fields
     }
 
     /// The number of cells, if the line ends a row.

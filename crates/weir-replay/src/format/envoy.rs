@@ -6,8 +6,8 @@ use std::borrow::Cow;
 use memchr::memchr;
 use percent_encoding::percent_decode;
 
-use super::words::{NOT_HTTP, Words, request_line};
-use super::{Row, Unreadable};
+use super::words::{Words, request_line};
+use super::{Parsed, Row};
 
 pub const FIELDS: [&str; 19] = [
     "start_time",
@@ -41,22 +41,20 @@ const VERDICT: usize = 18;
 /// Istio puts details of the outcome after the flags; their number depends on its version.
 const MAX_DETAILS: usize = 6;
 
-pub fn parse(line: &[u8], row: &mut Row) -> Result<(), Unreadable> {
-    let malformed = || Unreadable::from("not in Envoy's format");
-    let line = line.strip_prefix(b"[").ok_or_else(malformed)?;
-    let close = memchr(b']', line).ok_or_else(malformed)?;
+pub fn parse(line: &[u8], row: &mut Row) -> Option<Parsed> {
+    let line = line.strip_prefix(b"[")?;
+    let close = memchr(b']', line)?;
     let mut words = Words::new(&line[close + 1..], false);
-    let (Some(request), Some(status), Some(flags)) = (words.quoted(), words.number(), words.next())
-    else {
-        return Err(malformed());
+    let (request, status, flags) = (words.quoted()?, words.number()?, words.next()?);
+    let Some((method, path)) = request_line(request) else {
+        return Some(Parsed::NotHttp);
     };
-    let (method, path) = request_line(request).ok_or(NOT_HTTP)?;
     let sizes_on = (0..=MAX_DETAILS).find_map(|_| {
         let mut ahead = words.clone();
         words.next();
         Some((common_fields(&mut ahead)?, ahead))
     });
-    let (common, mut words) = sizes_on.ok_or_else(malformed)?;
+    let (common, mut words) = sizes_on?;
     let fields = [&line[..close], method, path, status, flags.text]
         .into_iter()
         .chain(common);
@@ -91,7 +89,7 @@ pub fn parse(line: &[u8], row: &mut Row) -> Result<(), Unreadable> {
         }
         _ => {}
     }
-    words.extras(row, FIELDS.len())
+    Some(words.extras(row, FIELDS.len()))
 }
 
 /// `tenant:acme,user:#5d41402abc4b` gives the fields `key.tenant` and `digest.user`.

@@ -6,20 +6,25 @@ use std::io::Write;
 
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-use super::{Row, Unreadable};
+use super::{Parsed, Row};
 
-pub fn parse(line: &[u8], row: &mut Row) -> Result<(), Unreadable> {
-    if !line.trim_ascii_start().starts_with(b"{") {
-        return Err("not a JSON object".into());
+pub fn parse(line: &[u8], row: &mut Row) -> Option<Parsed> {
+    line.starts_with(b"{").then_some(())?;
+    // A comma is left after each object of a list, and in a format that someone has shortened.
+    let line = line.strip_suffix(b",").unwrap_or(line);
+    if let Some(members) = line.strip_suffix(b",}") {
+        return Some(object(&[members, b"}"].concat(), row));
     }
+    Some(object(line, row))
+}
+
+fn object(line: &[u8], row: &mut Row) -> Parsed {
     let mut json = serde_json::Deserializer::from_slice(line);
-    let read = Member {
-        row,
-        name: &mut Vec::with_capacity(64),
+    let name = &mut Vec::with_capacity(64);
+    match (Member { row, name }.deserialize(&mut json)).and_then(|()| json.end()) {
+        Ok(()) => Parsed::Fields,
+        Err(error) => Parsed::Broken(format!("invalid JSON at column {}", error.column()).into()),
     }
-    .deserialize(&mut json)
-    .and_then(|()| json.end());
-    read.map_err(|error| format!("invalid JSON at column {}", error.column()).into())
 }
 
 /// A value, to be kept under `name`.
@@ -30,11 +35,18 @@ struct Member<'a> {
 
 impl Member<'_> {
     fn keep<E>(self, value: impl fmt::Display) -> Result<(), E> {
+        let Some(column) = self
+            .row
+            .column_for(self.name)
+            .filter(|it| self.row.is_read(*it))
+        else {
+            return Ok(());
+        };
         let mut buffer = [0; 40];
         let mut free = &mut buffer[..];
         // Only an absurd float is longer. It is left unset, rather than cut short.
         let length = write!(free, "{value}").map_or(0, |()| 40 - free.len());
-        self.row.set_named(self.name, &buffer[..length]);
+        self.row.set(column, &buffer[..length]);
         Ok(())
     }
 }

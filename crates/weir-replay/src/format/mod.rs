@@ -5,72 +5,95 @@ mod csv;
 mod envoy;
 mod json;
 mod row;
+mod template;
+mod w3c;
 mod words;
+pub mod wrappers;
 
+pub use csv::Csv;
 pub use envoy::{DIGEST_PREFIX, KEY_PREFIX};
 pub use row::{MAX_FIELDS, Row, same_name};
+pub use w3c::heading as w3c_heading;
 pub use words::request_line;
 
+use self::template::Template;
 use crate::Format;
 
 pub const LONGEST_LINE: usize = 1 << 20;
 
-/// Why a line cannot be read.
+/// Why a line or a value cannot be read.
 pub type Unreadable = std::borrow::Cow<'static, str>;
 
 pub enum Parser {
     Envoy,
-    Combined,
+    /// With what may follow the format's own fields.
+    Combined(Template),
+    Template(Template),
     Json,
-    Csv(Box<csv::Csv>),
+    Csv(Box<Csv>),
+    W3c,
 }
 
 pub enum Parsed {
-    /// The row holds a request.
-    Request,
-    /// A heading, a blank row, or the start of a row that goes on.
+    /// The row holds the line's fields.
+    Fields,
+    /// A blank line, a directive, or the start of a row that goes on.
     Nothing,
+    /// A connection that brought no HTTP request.
+    NotHttp,
+    /// The line has some other syntax.
+    Mismatch,
+    Broken(Unreadable),
 }
 
 impl Parser {
-    /// A parser for a file that has this line, with the row that it fills. `is_time` picks out
-    /// the heading of a CSV file from any titles above it.
-    pub fn recognise(
-        format: Format,
-        line: &[u8],
-        is_time: &dyn Fn(&str) -> bool,
-    ) -> Option<(Self, Row)> {
-        let (mut parser, mut row) = match format {
-            Format::Envoy => (Self::Envoy, words::row(&envoy::FIELDS)),
-            Format::Combined => (Self::Combined, words::row(&combined::FIELDS)),
-            Format::Json => (Self::Json, Row::default()),
-            Format::Csv => {
-                let (csv, row) = csv::Csv::with_heading(line, is_time)?;
-                return Some((Self::Csv(Box::new(csv)), row));
-            }
+    /// For a format that needs no heading, with the row that it fills.
+    pub fn new(format: Format, template: &'static str) -> (Self, Row) {
+        let mut row = match format {
+            Format::Envoy => words::row(&envoy::FIELDS),
+            Format::Combined => words::row(&combined::FIELDS),
+            _ => Row::default(),
         };
-        parser.parse(line, &mut row).ok().map(|_| (parser, row))
+        let template = Template::new(template, &mut row);
+        let parser = match format {
+            Format::Envoy => Self::Envoy,
+            Format::Combined => Self::Combined(template),
+            Format::Json => Self::Json,
+            _ => Self::Template(template),
+        };
+        (parser, row)
     }
 
-    pub fn parse(&mut self, line: &[u8], row: &mut Row) -> Result<Parsed, Unreadable> {
+    #[inline]
+    pub fn parse(&mut self, line: &[u8], row: &mut Row) -> Parsed {
         row.clear();
-        match self {
+        let text = line.trim_ascii();
+        let parsed = match self {
             Self::Csv(csv) => return csv.parse(line, row),
-            _ if line.trim_ascii().is_empty() => return Ok(Parsed::Nothing),
-            Self::Envoy => envoy::parse(line.trim_ascii(), row)?,
-            Self::Combined => combined::parse(line.trim_ascii(), row)?,
-            Self::Json => json::parse(line, row)?,
+            _ if text.is_empty() => return Parsed::Nothing,
+            Self::Envoy => envoy::parse(text, row),
+            Self::Combined(tail) => combined::parse(text, tail, row),
+            Self::Template(template) => template.parse(text, row),
+            Self::Json => json::parse(text, row),
+            Self::W3c => Some(w3c::parse(text, row)),
+        };
+        parsed.unwrap_or(Parsed::Mismatch)
+    }
+
+    pub fn csv(&self) -> Option<&Csv> {
+        match self {
+            Self::Csv(csv) => Some(csv),
+            _ => None,
         }
-        Ok(Parsed::Request)
     }
+}
 
-    /// Whether the last line left a quoted cell open.
-    pub fn is_inside_row(&self) -> bool {
-        matches!(self, Self::Csv(csv) if csv.is_inside_row())
-    }
-
-    /// Whether `1.234` may be over a thousand, as in spreadsheets that part cells with `;`.
-    pub fn may_group_digits(&self) -> bool {
-        matches!(self, Self::Csv(csv) if csv.delimiter == b';')
-    }
+/// Whether a line that fits no format was meant as a request's entry, and so is a loss.
+pub fn looks_like_request(line: &[u8]) -> bool {
+    let has = |text: &str| memchr::memmem::find(line, text.as_bytes()).is_some();
+    // nginx's error log quotes the request too.
+    [" HTTP/1", " HTTP/2", " HTTP/3", "\"GET /", "\"POST /"]
+        .into_iter()
+        .any(has)
+        && !has(", request: \"")
 }

@@ -8,14 +8,25 @@ pub const MAX_FIELDS: usize = 2_000;
 /// Checked before a name is hashed: in JSON, one long name may stand before many members.
 const LONGEST_NAME: usize = 256;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Row {
     names: Vec<String>,
     columns: HashMap<Vec<u8>, usize>,
-    /// The line on which each cell was set, and its place in `text`.
-    cells: Vec<(u64, Range<usize>)>,
+    cells: Vec<Cell>,
     line: u64,
     text: Vec<u8>,
+    /// The column that was named last.
+    named: usize,
+}
+
+#[derive(Clone, Default)]
+struct Cell {
+    is_unread: bool,
+    /// The line on which it was set, and its place in the row's text.
+    line: u64,
+    place: Range<usize>,
+    /// The column that was named after it last time. Lines mostly repeat their names in order.
+    next: usize,
 }
 
 impl Row {
@@ -31,14 +42,38 @@ impl Row {
         &self.names
     }
 
-    fn add(&mut self, name: &[u8]) -> usize {
+    /// The column of exactly this name, or else of the same name spelt another way.
+    pub fn column(&self, name: &str) -> Option<usize> {
+        let respelt = || self.names.iter().position(|it| same_name(it, name));
+        self.columns.get(name.as_bytes()).copied().or_else(respelt)
+    }
+
+    /// Whether the current line has a value under exactly this name.
+    pub fn has(&self, name: &str) -> bool {
+        let column = self.columns.get(name.as_bytes());
+        column.is_some_and(|column| self.get(*column).is_some())
+    }
+
+    pub fn add(&mut self, name: &[u8]) -> usize {
         let column = self.names.len();
         self.names.push(String::from_utf8_lossy(name).into_owned());
         self.columns.insert(name.to_vec(), column);
-        self.cells.push((0, 0..0));
+        self.cells.push(Cell::default());
         column
     }
 
+    /// Spares the copying of other columns' values. Columns that are added later are read.
+    pub fn read_only(&mut self, columns: impl Iterator<Item = usize>) {
+        self.cells.iter_mut().for_each(|cell| cell.is_unread = true);
+        columns.for_each(|column| self.cells[column].is_unread = false);
+    }
+
+    #[inline]
+    pub fn is_read(&self, column: usize) -> bool {
+        !self.cells[column].is_unread
+    }
+
+    #[inline]
     pub fn clear(&mut self) {
         self.line += 1;
         self.text.clear();
@@ -47,31 +82,48 @@ impl Row {
     /// Logs write an unset value as `-`. The first value of a field stands.
     #[inline]
     pub fn set(&mut self, column: usize, value: &[u8]) {
+        let cell = &mut self.cells[column];
+        if cell.is_unread || cell.line == self.line {
+            return;
+        }
         let value = value.trim_ascii();
-        if !matches!(value, b"" | b"-") && self.cells[column].0 != self.line {
-            self.cells[column] = (self.line, self.text.len()..self.text.len() + value.len());
+        if !matches!(value, b"" | b"-") {
+            (cell.line, cell.place) = (self.line, self.text.len()..self.text.len() + value.len());
             self.text.extend_from_slice(value);
         }
     }
 
+    /// Adds a column for a new name, if there is room.
+    pub fn column_for(&mut self, name: &[u8]) -> Option<usize> {
+        let expected = self.cells.get(self.named).map(|cell| cell.next);
+        let column = match expected.filter(|next| self.names[*next].as_bytes() == name) {
+            Some(column) => column,
+            None if name.len() > LONGEST_NAME => return None,
+            None => match self.columns.get(name) {
+                Some(column) => *column,
+                None if self.names.len() < MAX_FIELDS => self.add(name),
+                None => return None,
+            },
+        };
+        self.cells[std::mem::replace(&mut self.named, column)].next = column;
+        Some(column)
+    }
+
     pub fn set_named(&mut self, name: &[u8], value: &[u8]) {
-        if name.len() > LONGEST_NAME {
-            return;
-        }
-        match self.columns.get(name) {
-            Some(&column) => self.set(column, value),
-            None if self.names.len() < MAX_FIELDS => {
-                let column = self.add(name);
-                self.set(column, value);
-            }
-            None => {}
+        if let Some(column) = self.column_for(name) {
+            self.set(column, value);
         }
     }
 
     #[inline]
     pub fn get(&self, column: usize) -> Option<&[u8]> {
-        let (line, place) = &self.cells[column];
-        (*line == self.line).then(|| &self.text[place.clone()])
+        let cell = &self.cells[column];
+        (cell.line == self.line).then(|| &self.text[cell.place.clone()])
+    }
+
+    /// The columns that are set, and their values.
+    pub fn values(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        (0..self.cells.len()).filter_map(|column| Some((column, self.get(column)?)))
     }
 }
 

@@ -1,8 +1,8 @@
 //! The words of a text log: bare, or in quotes.
 
-use memchr::{memchr, memchr_iter, memrchr};
+use memchr::memchr;
 
-use super::{Row, Unreadable};
+use super::{Parsed, Row};
 
 /// The columns for words that follow a format's own fields.
 const EXTRAS: usize = 8;
@@ -36,11 +36,18 @@ impl<'a> Words<'a> {
         }
     }
 
+    #[inline]
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest.trim_ascii_start()
+    }
+
+    #[inline]
     pub fn quoted(&mut self) -> Option<&'a [u8]> {
         self.next().filter(|word| word.quoted).map(|word| word.text)
     }
 
     /// A whole number, or `-`.
+    #[inline]
     pub fn number(&mut self) -> Option<&'a [u8]> {
         let is_number = |text: &[u8]| text == b"-" || text.iter().all(u8::is_ascii_digit);
         self.next()
@@ -50,7 +57,8 @@ impl<'a> Words<'a> {
 
     /// Keeps the remaining words: `name=value` under its name, any other as `extra1`, `extra2`…
     /// whose columns start at `first`.
-    pub fn extras(mut self, row: &mut Row, first: usize) -> Result<(), Unreadable> {
+    #[inline]
+    pub fn extras(mut self, row: &mut Row, first: usize) -> Parsed {
         let mut columns = first..first + EXTRAS;
         for word in &mut self {
             match memchr(b'=', word.text).filter(|_| !word.quoted) {
@@ -68,13 +76,14 @@ impl<'a> Words<'a> {
             }
         }
         if self.unclosed {
-            Err("a quote is never closed".into())
+            Parsed::Broken("a quote is never closed".into())
         } else {
-            Ok(())
+            Parsed::Fields
         }
     }
 
     /// The quote that ends a word whose opening quote is at `open`.
+    #[inline]
     fn closing_quote(&mut self, open: usize) -> Option<usize> {
         let text = self.rest;
         let is_escaped = |at: usize| {
@@ -86,15 +95,17 @@ impl<'a> Words<'a> {
                 % 2
                 == 1
         };
-        let ends_word = |at: &usize| {
-            text.get(at + 1).is_none_or(u8::is_ascii_whitespace)
-                && !(self.escapes && is_escaped(*at))
-        };
-        let close = memchr_iter(b'"', &text[open + 1..])
-            .map(|at| at + open + 1)
-            .find(ends_word);
-        self.unclosed |= close.is_none();
-        close
+        let mut at = open;
+        while let Some(distance) = memchr(b'"', &text[at + 1..]) {
+            at += 1 + distance;
+            if text.get(at + 1).is_none_or(u8::is_ascii_whitespace)
+                && !(self.escapes && is_escaped(at))
+            {
+                return Some(at);
+            }
+        }
+        self.unclosed = true;
+        None
     }
 }
 
@@ -126,11 +137,16 @@ impl<'a> Iterator for Words<'a> {
     }
 }
 
-/// The method and target of `GET /a HTTP/1.1`.
+/// The method and target of `GET /a HTTP/1.1`. HAProxy cuts a long one short of its version.
+#[inline]
 pub fn request_line(line: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (first, last) = (memchr(b' ', line)?, memrchr(b' ', line)?);
-    (first < last && line[last + 1..].starts_with(b"HTTP/"))
-        .then(|| (&line[..first], &line[first + 1..last]))
+    let (method, rest) = line.split_at(line.iter().position(|byte| *byte == b' ')?);
+    let rest = &rest[1..];
+    let target = match rest {
+        [target @ .., b' ', b'H', b'T', b'T', b'P', b'/', _, b'.', _] => target,
+        [target @ .., b' ', b'H', b'T', b'T', b'P', b'/', _] => target,
+        [b'/', ..] if method.iter().all(u8::is_ascii_uppercase) => rest,
+        _ => return None,
+    };
+    Some((method, target))
 }
-
-pub const NOT_HTTP: Unreadable = Unreadable::Borrowed("not an HTTP request");

@@ -3,17 +3,25 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasherDefault, Hasher};
+use std::rc::Rc;
 
 use weir_policy::{Amount, Span};
 
+use super::names::readable;
 use crate::read::time;
 use crate::report::ReplayedCaller;
 
-const SHOWN: usize = 20;
+const HEAVIEST_SHOWN: usize = 20;
+/// Past this many, the least refused callers are forgotten too.
+pub const MAX_REFUSED: usize = 200_000;
+
+pub type DigestMap<T> = HashMap<u64, T, BuildHasherDefault<Unhashed>>;
+pub type DigestSet = HashSet<u64, BuildHasherDefault<Unhashed>>;
 
 #[derive(Default)]
 pub struct Caller {
-    pub label: Box<str>,
+    /// As an access log has it.
+    pub label: Rc<str>,
     pub requests: u64,
     pub refused: u64,
     pub peak: Amount,
@@ -41,7 +49,7 @@ impl Caller {
         let refused_at = |at| (self.refused > 0).then(|| time::show(at));
         let rounded = |value: f64| (value * 1e6).round() / 1e6;
         ReplayedCaller {
-            caller: self.label.to_string(),
+            caller: readable(&self.label),
             requests: self.requests,
             refused: self.refused,
             cost: rounded(self.cost),
@@ -56,11 +64,12 @@ impl Caller {
 
 /// A hasher that passes digests through, since they are hashes already.
 #[derive(Default)]
-struct Unhashed(u64);
+pub struct Unhashed(u64);
 
 impl Hasher for Unhashed {
+    /// The table wants the top bits filled, and some digests leave them clear.
     fn finish(&self) -> u64 {
-        self.0
+        self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15)
     }
 
     fn write(&mut self, bytes: &[u8]) {
@@ -77,7 +86,7 @@ impl Hasher for Unhashed {
 /// Counts distinct digests: all of them at first, then a sample that is halved as often as needed.
 #[derive(Default)]
 struct Distinct {
-    sample: HashSet<u64, BuildHasherDefault<Unhashed>>,
+    sample: DigestSet,
     halvings: u32,
 }
 
@@ -107,11 +116,13 @@ impl Distinct {
 #[derive(Default)]
 pub struct Callers {
     rows: Vec<(u64, Caller)>,
-    index: HashMap<u64, u32, BuildHasherDefault<Unhashed>>,
+    index: DigestMap<u32>,
     capacity: usize,
+    /// The number of rows at which the lightest are next forgotten.
+    full_at: usize,
     all: Distinct,
     refused: Distinct,
-    /// Whether light callers were dropped to make capacity.
+    /// Whether light callers were dropped to make room.
     pub forgot: bool,
 }
 
@@ -119,11 +130,13 @@ impl Callers {
     pub fn with_capacity(capacity: usize) -> Self {
         Self {
             capacity,
+            full_at: capacity,
             ..Self::default()
         }
     }
 
     /// Counts an attempt by this caller.
+    #[inline]
     pub fn count(
         &mut self,
         digest: u64,
@@ -139,7 +152,7 @@ impl Callers {
         if let Some(at) = refused_at {
             if caller.refused == 0 {
                 caller.first_refused = at;
-                self.refused.add(digest, self.capacity);
+                self.refused.add(digest, MAX_REFUSED);
             }
             caller.refused += 1;
             caller.last_refused = at;
@@ -148,10 +161,10 @@ impl Callers {
     }
 
     fn add(&mut self, digest: u64, label: String) -> usize {
-        if self.rows.len() == self.capacity {
+        if self.rows.len() == self.full_at {
             self.forget_lightest();
         }
-        self.all.add(digest, self.capacity);
+        self.all.add(digest, self.full_at);
         let label = if label.is_empty() {
             "all".into()
         } else {
@@ -168,21 +181,22 @@ impl Callers {
         self.rows.len() - 1
     }
 
-    /// Keeps the most refused quarter, and the heaviest quarter of the rest.
+    /// Keeps the refused, and the heaviest of the rest up to a quarter of its capacity.
     fn forget_lightest(&mut self) {
-        let quarter = self.capacity / 4;
-        for (start, by_refusals) in [(0, true), (quarter, false)] {
-            // Floats that are not negative sort as their bits do.
-            let rank = |caller: &Caller| {
-                (
-                    caller.refused * u64::from(by_refusals),
-                    caller.cost.to_bits(),
-                )
-            };
-            self.rows[start..]
-                .select_nth_unstable_by_key(quarter, |(_, caller)| Reverse(rank(caller)));
+        let refused = self
+            .iter()
+            .filter(|caller| caller.refused > 0)
+            .count()
+            .min(MAX_REFUSED);
+        let kept = refused + self.capacity / 4;
+        self.full_at = (kept + kept / 2).max(self.capacity);
+        if kept >= self.rows.len() {
+            return;
         }
-        self.rows.truncate(2 * quarter);
+        // Floats that are not negative sort as their bits do.
+        let rank = |(_, caller): &(u64, Caller)| Reverse((caller.refused, caller.cost.to_bits()));
+        self.rows.select_nth_unstable_by_key(kept, rank);
+        self.rows.truncate(kept);
         self.index.clear();
         self.index.extend(
             self.rows
@@ -193,6 +207,7 @@ impl Callers {
         self.forgot = true;
     }
 
+    #[inline]
     pub fn get(&mut self, digest: u64) -> Option<&mut Caller> {
         Some(&mut self.rows[*self.index.get(&digest)? as usize].1)
     }
@@ -207,35 +222,28 @@ impl Callers {
     }
 
     pub fn most_refused(&self) -> Vec<ReplayedCaller> {
-        self.top(|caller| caller.refused as f64)
+        self.top(usize::MAX, |caller| caller.refused)
     }
 
     pub fn heaviest(&self) -> Vec<ReplayedCaller> {
-        self.top(|caller| caller.cost)
+        self.top(HEAVIEST_SHOWN, |caller| caller.cost.to_bits())
     }
 
-    fn top(&self, measure: impl Fn(&Caller) -> f64) -> Vec<ReplayedCaller> {
-        let ranked = self
-            .iter()
-            .map(|caller| (measure(caller), &*caller.label, caller));
-        greatest(SHOWN, ranked.filter(|(measure, ..)| *measure > 0.0))
-            .map(|(_, caller)| caller.report())
-            .collect()
+    /// Those with the greatest measure above zero. Equals go by name.
+    fn top(&self, most: usize, measure: fn(&Caller) -> u64) -> Vec<ReplayedCaller> {
+        let mut ranked = Vec::from_iter(self.iter().filter(|caller| measure(caller) > 0));
+        let order = |a: &&Caller, b: &&Caller| {
+            measure(b)
+                .cmp(&measure(a))
+                .then_with(|| a.label.cmp(&b.label))
+        };
+        if ranked.len() > most {
+            ranked.select_nth_unstable_by(most, order);
+            ranked.truncate(most);
+        }
+        ranked.sort_unstable_by(order);
+        ranked.into_iter().map(Caller::report).collect()
     }
-}
-
-/// Of named items with a measure, the few with the greatest; equals go by name.
-pub fn greatest<'a, T>(
-    few: usize,
-    items: impl Iterator<Item = (f64, &'a str, T)>,
-) -> impl Iterator<Item = (&'a str, T)> {
-    let mut kept: Vec<(f64, &str, T)> = Vec::new();
-    for (measure, name, item) in items {
-        let rank = kept.partition_point(|other| (-other.0, other.1) <= (-measure, name));
-        kept.insert(rank, (measure, name, item));
-        kept.truncate(few);
-    }
-    kept.into_iter().map(|(_, name, item)| (name, item))
 }
 
 #[cfg(test)]

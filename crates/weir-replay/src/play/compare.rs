@@ -1,65 +1,56 @@
 //! Pairs each request's verdicts under two policies.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::rc::Rc;
 
-use super::callers::greatest;
-use super::engine::Engine;
+use super::callers::MAX_REFUSED;
+use super::engine::FinalVerdict;
+use super::names::readable;
 use crate::report::ChangedCaller;
-
-const SHOWN: usize = 50;
-const MAX_CALLERS: usize = 100_000;
 
 #[derive(Default)]
 pub struct Changes {
     /// Requests that only one policy has decided so far, and whom it refused.
-    half_decided: HashMap<u64, Option<(usize, u64)>>,
-    callers: HashMap<String, [u64; 2]>,
+    half_decided: HashMap<u64, Option<Rc<str>>>,
+    callers: HashMap<Rc<str>, [u64; 2]>,
     /// Requests that only the first, and only the second, policy refused.
     pub totals: [u64; 2],
+    /// Whether more callers changed than are kept.
+    pub is_cut_short: bool,
 }
 
 impl Changes {
-    pub fn take_verdicts(&mut self, engines: [&mut Engine; 2]) {
-        for side in 0..2 {
-            while let Some(verdict) = engines[side].verdicts.pop() {
-                let Some(other) = self.half_decided.remove(&verdict.id) else {
-                    self.half_decided.insert(verdict.id, verdict.refused_by);
-                    continue;
-                };
-                let (refuser, (limit, digest)) = match (verdict.refused_by, other) {
-                    (Some(by), None) => (side, by),
-                    (None, Some(by)) => (1 - side, by),
-                    _ => continue,
-                };
-                self.totals[refuser] += 1;
-                if let Some(caller) = engines[refuser].counters.limits[limit].callers.get(digest) {
-                    self.count(&caller.label, refuser);
-                }
-            }
+    /// `side` is 0 for the first policy, and 1 for the second.
+    pub fn take(&mut self, side: usize, verdict: FinalVerdict) {
+        let Some(other) = self.half_decided.remove(&verdict.id) else {
+            self.half_decided.insert(verdict.id, verdict.refused);
+            return;
+        };
+        let (refuser, caller) = match (verdict.refused, other) {
+            (Some(caller), None) => (side, caller),
+            (None, Some(caller)) => (1 - side, caller),
+            _ => return,
+        };
+        self.totals[refuser] += 1;
+        if self.callers.len() < MAX_REFUSED || self.callers.contains_key(&caller) {
+            self.callers.entry(caller).or_default()[refuser] += 1;
+        } else {
+            self.is_cut_short = true;
         }
     }
 
-    fn count(&mut self, caller: &str, refuser: usize) {
-        if self.callers.len() < MAX_CALLERS && !self.callers.contains_key(caller) {
-            self.callers.insert(caller.to_owned(), [0; 2]);
-        }
-        if let Some(counts) = self.callers.get_mut(caller) {
-            counts[refuser] += 1;
-        }
-    }
-
-    pub fn most_changed(&self) -> Vec<ChangedCaller> {
-        let ranked = self
-            .callers
-            .iter()
-            .map(|(caller, counts)| ((counts[0] + counts[1]) as f64, caller.as_str(), counts));
-        let shown = greatest(SHOWN, ranked).map(|(caller, &[newly_admitted, newly_refused])| {
-            ChangedCaller {
-                caller: caller.to_owned(),
+    /// The most changed are first.
+    pub fn callers(&self) -> Vec<ChangedCaller> {
+        let mut callers = Vec::from_iter(&self.callers);
+        callers.sort_unstable_by_key(|(caller, counts)| (Reverse(counts[0] + counts[1]), *caller));
+        let callers = callers
+            .into_iter()
+            .map(|(caller, &[newly_admitted, newly_refused])| ChangedCaller {
+                caller: readable(caller),
                 newly_refused,
                 newly_admitted,
-            }
-        });
-        shown.collect()
+            });
+        callers.collect()
     }
 }

@@ -1,9 +1,13 @@
 //! Counts verdicts by limit, caller and time.
 
+use std::rc::Rc;
+
 use weir_core::{Admission, LimitStatus, Refusal, Settled, Verdict};
 use weir_policy::{Amount, Policy, Span};
 
 use super::callers::{Caller, Callers};
+use super::names::{Namer, readable};
+use crate::entry::Entry;
 use crate::read::time;
 use crate::report::{PeakUse, ReplayTimeline, ReplayedLimit};
 
@@ -43,13 +47,17 @@ impl Steps {
 pub struct Counters {
     steps: Steps,
     timeline: ReplayTimeline,
+    namer: Namer,
     pub gave_up: u64,
     pub limits: Vec<LimitCounters>,
 }
 
 #[derive(Default)]
 pub struct LimitCounters {
-    pub callers: Callers,
+    pub budgets: Callers,
+    /// If callers share its budgets and the log tells them apart, those callers.
+    sharers: Option<Callers>,
+    capacity: usize,
     requests: u64,
     held: u64,
     /// In millionths, so that the sum is exact.
@@ -65,14 +73,15 @@ struct Peak {
     /// A breaker and a back-off have no budget to fill.
     has_budget: bool,
     fullness: f64,
-    first: Option<(LimitStatus, Span, Box<str>)>,
+    first: Option<(LimitStatus, Span, Rc<str>)>,
 }
 
 impl Counters {
     /// Each limit tracks up to `capacity` callers.
-    pub fn new(policy: &Policy, steps: Steps, capacity: usize) -> Self {
+    pub fn new(policy: &Policy, namer: Namer, steps: Steps, capacity: usize) -> Self {
         let limits = policy.limits.iter().map(|limit| LimitCounters {
-            callers: Callers::with_capacity(capacity),
+            budgets: Callers::with_capacity(capacity),
+            capacity,
             queues: limit.queue.is_some() && !limit.shadow,
             peak: Peak {
                 has_budget: limit.kind.traits().has_capacity,
@@ -88,6 +97,7 @@ impl Counters {
         Self {
             steps,
             timeline,
+            namer,
             gave_up: 0,
             limits: limits.collect(),
         }
@@ -100,29 +110,47 @@ impl Counters {
         }
     }
 
-    pub fn admitted(&mut self, at: Span, admission: &Admission, label: impl Fn(usize) -> String) {
+    #[inline]
+    pub fn admitted(&mut self, at: Span, admission: &Admission, request: &Entry<'_>) {
         self.steps.count(at, &mut self.timeline.admitted);
         for status in admission.limits() {
             let limit = &mut self.limits[status.limit];
             limit.held += u64::from(limit.queues && admission.waited() > Span::ZERO);
-            limit.count(self.steps, at, &status, &label);
+            limit.count(self.steps, at, &status, &self.namer, request);
         }
     }
 
-    pub fn refused(&mut self, at: Span, refusal: &Refusal, label: impl Fn(usize) -> String) {
+    /// Gives the caller's name under the limit that decided.
+    #[inline]
+    pub fn refused(&mut self, at: Span, refusal: &Refusal, request: &Entry<'_>) -> Option<Rc<str>> {
         self.steps.count(at, &mut self.timeline.refused);
+        let mut name = None;
         for status in refusal.limits() {
-            self.limits[status.limit].count(self.steps, at, &status, &label);
+            let caller =
+                self.limits[status.limit].count(self.steps, at, &status, &self.namer, request);
+            if refusal.limit == Some(status.limit) {
+                name = Some(Rc::clone(&caller.label));
+            }
         }
+        name
     }
 
-    pub fn settled(&mut self, at: Span, settled: &Settled) {
+    #[inline]
+    pub fn settled(&mut self, at: Span, settled: &Settled, request: &Entry<'_>) {
         for status in settled.limits() {
             let limit = &mut self.limits[status.limit];
             limit.cost += u128::from(status.cost.0);
-            if let Some(caller) = limit.callers.get(status.caller) {
+            if let Some(budget) = limit.budgets.get(status.caller) {
+                budget.charge(status.cost.as_f64());
+                limit.peak.observe(at, &status, budget);
+            }
+            if let Some(sharers) = &mut limit.sharers
+                && let Some(caller) = self
+                    .namer
+                    .sharer(status.limit, request)
+                    .and_then(|digest| sharers.get(digest))
+            {
                 caller.charge(status.cost.as_f64());
-                limit.peak.observe(at, &status, caller);
             }
         }
     }
@@ -156,7 +184,7 @@ impl Counters {
         (report.requests, report.held) = (limit.requests, limit.held);
         report.refused = limit.refused.iter().sum();
         report.cost = limit.cost as f64 / 1e6;
-        (report.callers, report.refused_callers) = limit.callers.counts();
+        (report.callers, report.refused_callers) = limit.callers().counts();
         report.peak = limit
             .peak
             .first
@@ -165,12 +193,12 @@ impl Counters {
                 used: used(status).as_f64(),
                 limit: status.capacity.as_f64(),
                 at: time::show(*at),
-                caller: caller.to_string(),
+                caller: readable(caller),
             });
         report.timeline = limit.refused.clone();
         report.timeline.resize(self.length(), 0);
         (report.most_refused, report.heaviest) =
-            (limit.callers.most_refused(), limit.callers.heaviest());
+            (limit.callers().most_refused(), limit.callers().heaviest());
     }
 }
 
@@ -179,24 +207,39 @@ fn used(status: &LimitStatus) -> Amount {
 }
 
 impl LimitCounters {
+    /// Those whom the report names.
+    pub fn callers(&self) -> &Callers {
+        self.sharers.as_ref().unwrap_or(&self.budgets)
+    }
+
+    #[inline]
     fn count(
         &mut self,
         steps: Steps,
         at: Span,
         status: &LimitStatus,
-        label: &impl Fn(usize) -> String,
-    ) {
-        let is_refused = matches!(status.verdict, Verdict::Refuses | Verdict::WouldRefuse);
+        namer: &Namer,
+        request: &Entry<'_>,
+    ) -> &Caller {
+        let refused_at =
+            matches!(status.verdict, Verdict::Refuses | Verdict::WouldRefuse).then_some(at);
         self.requests += 1;
-        if is_refused {
+        if refused_at.is_some() {
             steps.count(at, &mut self.refused);
         }
-        let caller = self
-            .callers
-            .count(status.caller, is_refused.then_some(at), || {
-                label(status.limit)
-            });
-        self.peak.observe(at, status, caller);
+        let budget = self.budgets.count(status.caller, refused_at, || {
+            namer.budget(status.limit, request)
+        });
+        self.peak.observe(at, status, budget);
+        match namer.sharer(status.limit, request) {
+            Some(digest) => (self
+                .sharers
+                .get_or_insert_with(|| Callers::with_capacity(self.capacity)))
+            .count(digest, refused_at, || {
+                namer.sharer_name(status.limit, request)
+            }),
+            None => budget,
+        }
     }
 }
 

@@ -17,8 +17,8 @@ const MAX_UNFINISHED: usize = 2_000_000;
 /// How a request of the log came out in the end.
 pub struct FinalVerdict {
     pub id: u64,
-    /// The limit and the caller's digest under it.
-    pub refused_by: Option<(usize, u64)>,
+    /// The caller's name, if it was refused.
+    pub refused: Option<Rc<str>>,
 }
 
 #[derive(Clone, Copy)]
@@ -38,20 +38,20 @@ pub struct Engine {
     /// Keeps a held request's entry.
     proxy: Proxy<(Attempt, Vec<u8>)>,
     worker: WorkerId,
-    layout: Rc<Layout>,
+    layout: Layout,
     now: Span,
     events: EventQueue<Event>,
     retrier: Option<Retrier>,
     rng: Rng,
     pub counters: Counters,
-    /// The verdicts reached since they were last taken.
-    pub verdicts: Vec<FinalVerdict>,
+    /// If they are wanted, the verdicts reached since they were last taken.
+    pub verdicts: Option<Vec<FinalVerdict>>,
 }
 
 impl Engine {
     pub fn new(
         policy: Policy,
-        layout: Rc<Layout>,
+        layout: Layout,
         counters: Counters,
         retry: Option<Retry>,
         digest_key: Option<&[u8]>,
@@ -71,7 +71,7 @@ impl Engine {
             retrier: retry.map(Retrier::new),
             rng: Rng::new(0),
             counters,
-            verdicts: Vec::new(),
+            verdicts: None,
         }
     }
 
@@ -147,14 +147,10 @@ impl Engine {
             layout: &self.layout,
             bytes,
         };
-        self.counters.admitted(self.now, &admission, |limit| {
-            self.proxy.limiter(self.worker).caller(limit, &entry)
-        });
-        self.verdicts.push(FinalVerdict {
-            id: attempt.id,
-            refused_by: None,
-        });
-        match entry.duration() {
+        self.counters.admitted(self.now, &admission, &entry);
+        let duration = entry.duration();
+        self.conclude(attempt, None);
+        match duration {
             Span::ZERO => self.end(admission, bytes),
             duration => self.schedule(duration, Event::End(Box::new(admission), bytes.to_vec())),
         }
@@ -172,7 +168,7 @@ impl Engine {
         };
         self.proxy
             .handle_end(now, worker, admission, end, |settled| {
-                self.counters.settled(now, &settled)
+                self.counters.settled(now, &settled, &response)
             });
     }
 
@@ -181,9 +177,7 @@ impl Engine {
             layout: &self.layout,
             bytes,
         };
-        self.counters.refused(self.now, refusal, |limit| {
-            self.proxy.limiter(self.worker).caller(limit, &entry)
-        });
+        let caller = self.counters.refused(self.now, refusal, &entry);
         let failure = Failure {
             cause: Cause::Refused,
             status: Some(refusal.status),
@@ -202,17 +196,17 @@ impl Engine {
             };
             return self.schedule(wait, Event::Retry(retry, bytes.to_vec()));
         }
-        let deciding = refusal
-            .limits()
-            .find(|status| Some(status.limit) == refusal.limit);
-        let refused_by = deciding
-            .map(|status| (status.limit, status.caller))
-            .unwrap_or_default();
         self.counters.gave_up += 1;
-        self.verdicts.push(FinalVerdict {
-            id: attempt.id,
-            refused_by: Some(refused_by),
-        });
+        self.conclude(attempt, Some(caller.unwrap_or_else(|| "all".into())));
+    }
+
+    fn conclude(&mut self, attempt: Attempt, refused: Option<Rc<str>>) {
+        if let Some(verdicts) = &mut self.verdicts {
+            verdicts.push(FinalVerdict {
+                id: attempt.id,
+                refused,
+            });
+        }
     }
 
     fn schedule(&mut self, after: Span, event: Event) {

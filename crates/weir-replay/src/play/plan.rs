@@ -6,27 +6,24 @@ use weir_policy::{CostSource, Key, KeyId, KeySource, Limit, Match, Policy, Price
 use crate::entry::header;
 use crate::log::Contents;
 use crate::report::ReplayedLimit;
-use crate::slots::{Role, Slot};
+use crate::slots::{Role, Slot, is_shared};
 
 pub struct Plan {
     /// What the limiter runs.
     pub policy: Policy,
     /// Every limit of the original. Those that lack nothing are those of `policy`, in order.
     pub limits: Vec<ReplayedLimit>,
+    /// For each limit of `policy` whose budgets callers share, the keys that tell them apart.
+    pub sharers: Vec<Option<Vec<KeyId>>>,
     pub notes: Vec<String>,
 }
 
 impl Plan {
     pub fn new(log: &Contents, original: &Policy, has_digest_key: bool) -> Self {
-        let Contents {
-            mapping,
-            slots,
-            summary,
-            ..
-        } = log;
-        let position = |slot: &Slot| slots.iter().position(|kept| kept == slot);
+        let Contents { mapping, slots, .. } = log;
+        let position = |slot: &Slot| log.position(slot);
         let lack = |slot: Slot, splits_budgets: bool| {
-            let seen = position(&slot).map(|index| &summary.slots[index]);
+            let seen = log.seen(&slot);
             // A key that is only matched on may rightly be absent from every request.
             let is_there = seen.is_some_and(|seen| match slot.role {
                 Role::Key(_) | Role::RetryAfter if !splits_budgets => seen.bound,
@@ -37,9 +34,8 @@ impl Plan {
         // Where Weir's own log states a key, and whether only as digests.
         let logged = |key: &Key| {
             let [values, digests] = mapping.logged_slots(key)?;
-            let seen = |slot| position(slot).map(|index| &summary.slots[index]);
-            let has_digests = seen(&digests)?.filled > 0;
-            let has_values = seen(&values)?.bound;
+            let has_digests = log.seen(&digests)?.filled > 0;
+            let has_values = log.seen(&values)?.bound;
             (has_digests || has_values)
                 .then_some((if has_digests { digests } else { values }, has_digests))
         };
@@ -134,10 +130,34 @@ impl Plan {
                 cost.request_header = Some(name);
             }
         }
+        let is_logged = |id: &KeyId| log.has(&mapping.key_slot(&original.keys[id.0]));
+        let naming = mapping.naming_keys(original).into_iter().find(is_logged);
+        let sharers = policy.limits.iter().map(|limit| {
+            let naming = naming.filter(|_| is_shared(original, limit))?;
+            Some([&limit.per[..], &[naming]].concat())
+        });
         Self {
+            sharers: sharers.collect(),
             policy,
             limits,
             notes,
+        }
+    }
+
+    /// What a reader must know before trusting the totals.
+    pub fn caveat(&self) -> Option<String> {
+        let left_out = self.limits.iter().filter(|limit| !limit.lacks.is_empty());
+        let left_out = Vec::from_iter(left_out.map(|limit| format!("`{}`", limit.name)));
+        match (self.policy.limits.len(), self.limits.len()) {
+            _ if left_out.is_empty() => None,
+            (0, _) => Some(
+                "No limit could be replayed, so this log says nothing of whom the policy refuses"
+                    .to_owned(),
+            ),
+            (replayed, all) => Some(format!(
+                "Only {replayed} of {all} limits could be replayed; the totals leave out {}",
+                left_out.join(", ")
+            )),
         }
     }
 }

@@ -35,7 +35,7 @@ fn every_format_gives_the_same_request() {
         &format!(r#"{head} {common} 192.0.2.7:5000 "verdict=refused limit=a" plan="a b""#),
         COMBINED,
         r#"192.0.2.7 - - [01/Mar/2024:10:00:00 +0000] "POST /pay HTTP/1.0" 201 77"#,
-        &format!("shop:443 {COMBINED} \"-\" rt=0.1"),
+        &format!("shop:443 {COMBINED} \"-\" id=0.1"),
         JSON,
         r#"{"msec":1709287200.0,"request":"POST /pay HTTP/1.1","status":"201","body_bytes_sent":"77","client":{"ip":["::ffff:192.0.2.7"]}}"#,
         CSV,
@@ -85,64 +85,49 @@ fn line_endings_and_chunk_boundaries_change_nothing() {
 }
 
 #[test]
-fn unreadable_lines_are_counted_and_the_first_are_shown() {
+fn unreadable_requests_are_counted_and_the_first_are_shown() {
     let tcp = ENVOY.replace("POST /pay?x=1 HTTP/1.1", "- - -");
     let (cut, long) = (&ENVOY[..ENVOY.len() - 3], "x".repeat(2 << 20));
-    let unknown = ENVOY.replace("192.0.2.7", "unknown");
-    let log = [
-        "starting up",
-        ENVOY,
-        "",
-        &tcp,
-        cut,
-        &long,
-        &unknown,
-        "a",
-        "b",
-        ENVOY,
-    ]
-    .join("\r\n");
+    let unknown = ENVOY.replace("203.0.113.9, 192.0.2.7", "unknown");
+    let log = ["starting up", ENVOY, "", &tcp, cut, &long, &unknown].join("\r\n")
+        + &format!("\n{ENVOY}").repeat(30);
     let report = replay(PER_IP, "{}", log).unwrap();
-    assert_eq!((report.requests, report.skipped), (2, 7));
+    assert_eq!(
+        [
+            report.requests,
+            report.skipped,
+            report.damaged,
+            report.other_lines
+        ],
+        [32, 2, 1, 2]
+    );
     let shown: Vec<_> = report.unreadable.iter().map(ToString::to_string).collect();
     assert_eq!(
         shown,
         [
-            "a.log, line 1: not a request in a known format",
-            "a.log, line 4: not an HTTP request",
-            "a.log, line 5: not in Envoy's format",
+            "a.log, line 5: a request that is cut short, or not in the file's format",
             "a.log, line 6: the line is longer than 1 MiB",
-            "a.log, line 7: `203.0.113.9, unknown` is not an IP address, as `ip` must be",
+            "a.log, line 7: `unknown` is not an IP address, so the request has no `ip`",
         ]
     );
 }
 
 #[test]
-fn a_row_that_could_be_misread_is_skipped() {
+fn a_row_that_could_be_misread_is_named() {
     let policy = "{ costs: { n: { request_header: n } }, limits: [{ name: a, cost: n, concurrency: { limit: 9999 } }] }";
-    for (cells, says) in [
-        ("1;4;808", "4 cells and the heading 3"),
-        ("1", "2 cells"),
-        ("1;4.808", "decimal or thousands"),
-        ("1;4,8", "not a plain number"),
-        ("1;-4", "not a plain number"),
-        ("1;NaN", "not a plain number"),
-        ("1e12;4", "under 30 days"),
-        ("1;\"4\n1709287200;1;4", "never closed"),
+    for (cells, requests, says) in [
+        ("1;4;808", 1, "4 cells and the heading 3"),
+        ("1", 1, "2 cells"),
+        ("1;\"4", 1, "never closed"),
+        ("1;4,8", 2, "another decimal mark"),
+        ("1;-4", 2, "not a number"),
+        ("1e12;4", 2, "over 30 days"),
     ] {
-        let report = replay(
-            policy,
-            "{}",
-            format!("time;duration;n\n1709287200;1;2\n1709287200;{cells}\n"),
-        )
-        .unwrap();
+        let log = format!("time;duration_ms;n\n1709287200;1.5;2\n1709287200;{cells}\n");
+        let report = replay(policy, "{}", log).unwrap();
         assert_eq!(
-            (
-                report.requests,
-                report.limits[0].cost,
-                report.unreadable[0].line
-            ),
-            (1, 2.0, 3),
+            (report.requests, report.unreadable[0].line),
+            (requests, 3),
             "{cells}"
         );
         assert!(
@@ -151,6 +136,28 @@ fn a_row_that_could_be_misread_is_skipped() {
             report.unreadable
         );
     }
+}
+
+#[test]
+fn joined_gzip_is_read_in_chunks_of_any_size() {
+    let gzip = |text: &str| {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+        std::io::Write::write_all(&mut encoder, text.as_bytes()).unwrap();
+        encoder.finish().unwrap()
+    };
+    let joined = [1, 2_000]
+        .map(|times| gzip(&format!("{COMBINED}\n").repeat(times)))
+        .concat();
+    for size in [1, 7, joined.len()] {
+        let mut reader =
+            LogReader::new(&Mapping::default(), &[], Box::new(Cursor::new(Vec::new()))).unwrap();
+        joined
+            .chunks(size)
+            .for_each(|chunk| reader.feed(chunk).unwrap());
+        assert_eq!(reader.finish().unwrap().requests(), 2_001);
+    }
+    let error = replay(PER_IP, "{}", &joined[..joined.len() - 3]).unwrap_err();
+    assert!(error.0.contains("cut short"), "{error}");
 }
 
 #[test]
@@ -205,7 +212,7 @@ fn times_are_read_in_a_stated_form_or_not_at_all() {
 
 #[test]
 fn what_is_no_log_is_refused_with_the_cause() {
-    let noise = "hello\n".repeat(2000) + ENVOY;
+    let noise = "hello\n".repeat(100_000) + ENVOY;
     for (mapping, log, says) in [
         ("{}", &b"\n\n"[..], "is empty"),
         ("{}", b"\xff\xfet\0i\0", "not UTF-8"),
@@ -255,7 +262,7 @@ proptest! {
         }
         let report = replay(POLICY, "{}", [sample.as_bytes(), &line, sample.as_bytes()].join(&b'\n')).unwrap();
         prop_assert!(report.requests >= 2);
-        prop_assert_eq!(report.requests + report.skipped, 3);
+        prop_assert_eq!(report.requests + report.skipped + report.other_lines, 3);
     }
 }
 

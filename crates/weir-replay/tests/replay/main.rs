@@ -1,11 +1,14 @@
+mod fitting;
 mod formats;
 mod playing;
+mod producers;
 mod suggesting;
+mod tables;
 
 use std::io::Cursor;
 
 use weir_policy::Policy;
-use weir_replay::{Log, LogReader, Mapping, Options, Replay, Report, Result};
+use weir_replay::{Log, LogReader, Mapping, Options, Replay, Report, Result, Suggester};
 
 fn policy(text: &str) -> Policy {
     weir_policy::parse(text).unwrap()
@@ -25,6 +28,12 @@ fn read(mapping: &Mapping, policies: &[&Policy], files: &[&[u8]]) -> Result<Log>
     reader.finish()
 }
 
+fn read_for(suggester: &Suggester, log: &str) -> Log {
+    let mut reader = suggester.reader(Box::new(Cursor::new(Vec::new()))).unwrap();
+    reader.feed(log.as_bytes()).unwrap();
+    reader.finish().unwrap()
+}
+
 fn play(log: &Log, policy: &Policy, options: Options<'_>) -> Report {
     let mut replay = Replay::new(log, policy, options).unwrap();
     while replay.advance(7).unwrap() < 1.0 {}
@@ -41,6 +50,6 @@ fn replay(policy_text: &str, mapping_json: &str, log: impl AsRef<[u8]>) -> Resul
 fn table(heading: &str, rows: impl IntoIterator<Item = (f64, String)>) -> String {
     let rows = rows
         .into_iter()
-        .map(|(at, rest)| format!("{},{rest}\n", 1_700_002_800.0 + at));
+        .map(|(at, rest)| format!("{:.6},{rest}\n", 1_700_002_800.0 + at));
     format!("time,{heading}\n{}", String::from_iter(rows))
 }

@@ -65,7 +65,8 @@ fn the_report_says_who_is_refused_how_often_and_when() {
 #[test]
 fn the_order_of_lines_and_files_changes_nothing() {
     let text = per_ip("token_bucket: { rate: 1/2s, burst: 3 }");
-    let mut rows = two_callers();
+    // Within a whole second, the order of lines is all that a log says of time.
+    let mut rows = Vec::from_iter(two_callers().into_iter().map(|(at, ip)| (at + 0.5, ip)));
     let expected = replay(&text, "{}", table("ip", rows.clone())).unwrap();
     assert_eq!(expected.refused, 58);
     rows.reverse();
@@ -97,7 +98,102 @@ limits:
     );
     assert!(report.limits[1].lacks[0].contains("--duration"));
     assert_eq!((report.limits[2].refused, report.refused), (20, 20));
-    assert!(report.notes[0].starts_with("An exemption was left out: the log has no `path`"));
+    assert!(
+        report
+            .notes
+            .iter()
+            .any(|it| it.starts_with("An exemption was left out: the log has no `path`"))
+    );
+}
+
+#[test]
+fn a_limit_that_is_left_out_changes_nothing_for_the_others() {
+    let policy = "
+costs: { n: { response_header: n } }
+limits:
+  - { name: a, cost: n, fixed_window: { limit: 99, window: 1h } }
+  - { name: b, count: { status: 401 }, fixed_window: { limit: 1, window: 1h } }";
+    assert_eq!(
+        replay(policy, "{}", table("n", [(0.0, "7".to_owned())]))
+            .unwrap()
+            .limits[0]
+            .cost,
+        7.0
+    );
+}
+
+#[test]
+fn the_report_says_when_its_totals_leave_out_limits() {
+    let caveat = |limits: &str| {
+        replay(
+            &format!("limits: [{limits}]"),
+            "{}",
+            table("ip", two_callers()),
+        )
+        .unwrap()
+        .caveat
+    };
+    let (pool, rate) = (
+        "{ name: pool, concurrency: { limit: 1 } }",
+        "{ name: rate, token_bucket: { rate: 1/s } }",
+    );
+    assert_eq!(caveat(rate), None);
+    assert!(
+        caveat(pool)
+            .unwrap()
+            .starts_with("No limit could be replayed")
+    );
+    assert!(
+        caveat(&format!("{pool}, {rate}"))
+            .unwrap()
+            .starts_with("Only 1 of 2 limits")
+    );
+}
+
+#[test]
+fn a_shared_budget_names_every_caller_that_it_refuses() {
+    let log = table(
+        "ip,path",
+        (1..=50).map(|host| (f64::from(host), format!("192.0.2.{host},/a"))),
+    );
+    for (per, first) in [
+        ("", "ip:192.0.2.10"),
+        ("per: path,", "path:/a,ip:192.0.2.10"),
+    ] {
+        let policy =
+            format!("limits: [{{ name: a, {per} fixed_window: {{ limit: 6, window: 1h }} }}]");
+        let report = replay(&policy, "{}", &log).unwrap();
+        let limit = &report.limits[0];
+        assert_eq!(
+            (
+                limit.callers,
+                limit.refused_callers,
+                limit.most_refused.len()
+            ),
+            (50, 44, 44)
+        );
+        assert_eq!(limit.most_refused[0].caller, first);
+        assert_eq!(report.csv().lines().count(), 45);
+    }
+}
+
+#[test]
+fn names_are_readable_and_stay_text() {
+    let policy = "{ keys: { u: { header: u, show: true } }, limits: [{ name: a, per: u, fixed_window: { limit: 0, window: 1h } }] }";
+    let names = ["José Núñez", "\"a\u{1b}[2J\nb\"", "\"x;=1+1,\"\"\""];
+    let report = replay(
+        policy,
+        "{}",
+        table("u", names.map(|name| (0.0, name.to_owned()))),
+    )
+    .unwrap();
+    let callers = Vec::from_iter(report.limits[0].most_refused.iter().map(|it| &*it.caller));
+    assert_eq!(callers, ["u:José Núñez", "u:a%1B[2J%0Ab", "u:x;=1+1,\""]);
+    assert!(
+        report
+            .csv()
+            .contains("\n1,a,false,\"u:x;=1+1,\"\"\",1,1,2023-")
+    );
 }
 
 #[test]

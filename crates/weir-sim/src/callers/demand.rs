@@ -2,6 +2,7 @@
 
 use weir_policy::{Amount, Rate, Span};
 
+use super::sessions::OpenSessions;
 use crate::distribution::{Distribution, micros};
 use crate::rng::Rng;
 use crate::scenario::{Arrivals, Group};
@@ -42,6 +43,7 @@ pub(super) struct Demand {
     /// The rate of steady or Poisson arrivals, in each microsecond.
     per_micro: f64,
     in_turn: u32,
+    sessions: OpenSessions,
     constant_cost: Option<Amount>,
 }
 
@@ -60,6 +62,7 @@ impl Demand {
                 _ => 0.0,
             },
             in_turn: 0,
+            sessions: OpenSessions::default(),
             constant_cost: match group.cost {
                 Distribution::Constant(cost) => Amount::from_f64(cost),
                 _ => None,
@@ -88,6 +91,10 @@ impl Demand {
                 let (burst, place) = (index / u64::from(*size), index % u64::from(*size));
                 every.unwrap_or(NEVER) * burst
                     + micros(over.0 as f64 * place as f64 / f64::from(*size))
+            }
+            // `stop` ends new sessions, and those under way go on.
+            Arrivals::Sessions(shape) => {
+                return self.sessions.next_time(group, shape, &mut self.timing);
             }
             Arrivals::ClosedLoop { think } => {
                 (now - group.start) + micros(think.draw(&mut self.timing))
@@ -122,6 +129,7 @@ impl Demand {
 
     fn choose_caller(&mut self, group: &Group, rng: &mut Rng) -> u32 {
         match (group.skew, &group.arrivals) {
+            (_, Arrivals::Sessions(_)) => self.sessions.callers.pop_front().unwrap_or(1),
             (Some(skew), _) => power_law(rng.unit(), skew, group.count),
             (None, Arrivals::Poisson(_) | Arrivals::Ramp { poisson: true, .. }) => {
                 rng.below(group.count) + 1

@@ -2,6 +2,7 @@
 //! their own, so the same callers can be played against a real proxy.
 
 mod demand;
+mod sessions;
 
 use slotmap::{DefaultKey, SlotMap};
 use weir_policy::Span;

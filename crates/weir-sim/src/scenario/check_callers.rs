@@ -8,7 +8,7 @@ use weir_yaml::{Errors, Field, Named, quote};
 
 use super::check_retry::chosen_retry;
 use super::fields::{nonzero, period};
-use super::{Arrivals, Group, RequestForm, ResponseForm, syntax};
+use super::{Arrivals, Group, RequestForm, ResponseForm, Sessions, syntax};
 use crate::distribution::Distribution;
 use crate::retry::Retry;
 use crate::template::Template;
@@ -16,6 +16,7 @@ use crate::template::Template;
 /// Shared address space, which a policy is unlikely to exempt.
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(100, 64, 0, 1);
 /// Each of these callers needs memory of its own.
+const MAX_OPEN_SESSIONS: f64 = 1e6;
 const MAX_CLOSED_LOOP: u64 = 1_000_000;
 
 pub struct Context<'a> {
@@ -105,6 +106,7 @@ fn arrivals(written: &syntax::Arrivals, errors: &mut Errors) -> Option<Arrivals>
         poisson,
         ramp,
         burst,
+        sessions,
         closed_loop,
     } = written;
     let given = [
@@ -112,12 +114,13 @@ fn arrivals(written: &syntax::Arrivals, errors: &mut Errors) -> Option<Arrivals>
         poisson.key,
         ramp.key,
         burst.key,
+        sessions.key,
         closed_loop.key,
     ];
     if given.iter().flatten().count() != 1 {
         let error = errors.at(*place, "`arrivals` takes exactly one pattern");
         error.help(
-            "use `steady`, `poisson`, `ramp`, `burst` or `closed_loop`; to mix them, add a group",
+            "use `steady`, `poisson`, `ramp`, `burst`, `sessions` or `closed_loop`; to mix them, add a group",
         );
     }
     if let Some(ramp) = ramp.get() {
@@ -146,6 +149,9 @@ fn arrivals(written: &syntax::Arrivals, errors: &mut Errors) -> Option<Arrivals>
             every,
         });
     }
+    if let Some(written) = sessions.get() {
+        return checked_sessions(written, errors).map(Arrivals::Sessions);
+    }
     if let Some(closed_loop) = closed_loop.get() {
         let think = closed_loop
             .think
@@ -158,6 +164,37 @@ fn arrivals(written: &syntax::Arrivals, errors: &mut Errors) -> Option<Arrivals>
         .copied()
         .map(Arrivals::Steady)
         .or(poisson.get().copied().map(Arrivals::Poisson))
+}
+
+fn checked_sessions(written: &syntax::Sessions, errors: &mut Errors) -> Option<Sessions> {
+    let (rate, size) = (*written.rate.get()?, written.size.get()?.as_f64());
+    let over = written.over.or(Span::ZERO);
+    let bursts = written.bursts.get().map_or(1, |count| count.0).max(1);
+    let each_over = written.each_over.or(Span(over.0 / u64::from(bursts)));
+    if size < 1.0 {
+        errors.at(written.place, "a session's `size` is at least 1");
+    }
+    if each_over > over {
+        errors.at(
+            written.place,
+            "`each_over` is longer than the session's `over`",
+        );
+    }
+    if rate.per_second() * over.as_secs_f64() > MAX_OPEN_SESSIONS {
+        errors.at(
+            written.place,
+            format!("a group has at most {MAX_OPEN_SESSIONS} sessions at once"),
+        );
+    }
+    Some(Sessions {
+        rate,
+        poisson: written.poisson.or(false),
+        size,
+        over,
+        bursts,
+        each_over,
+        scattered: written.scattered.get().map_or(0.0, |share| share.0),
+    })
 }
 
 fn balance(written: &syntax::Group, proxies: u32, errors: &mut Errors) -> Vec<f64> {

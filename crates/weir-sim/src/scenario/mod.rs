@@ -85,9 +85,23 @@ pub enum Arrivals {
         over: Span,
         every: Option<Span>,
     },
+    Sessions(Sessions),
     ClosedLoop {
         think: Distribution,
     },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sessions {
+    pub rate: Rate,
+    pub poisson: bool,
+    /// The mean number of requests in one. At least 1.
+    pub size: f64,
+    pub over: Span,
+    pub bursts: u32,
+    /// At most `over`.
+    pub each_over: Span,
+    pub scattered: f64,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -87,6 +87,8 @@ record! {
         optional ramp: Ramp,
         /// A crowd, once or at intervals.
         optional burst: Burst,
+        /// Callers who arrive, send a few bursts, and leave.
+        optional sessions: Sessions,
         /// Each caller makes one request at a time.
         optional closed_loop: ClosedLoop,
     }
@@ -109,6 +111,24 @@ record! {
         optional over: Span,
         /// How often it comes. Default: once.
         optional every: Span,
+    }
+
+    /// Callers who arrive, send a few bursts of requests, and leave.
+    pub struct Sessions {
+        /// How often a session starts. The group's callers take turns.
+        required rate: Rate,
+        /// Whether sessions start at random rather than evenly. Default false.
+        optional poisson: bool,
+        /// The mean number of requests in a session, from 1.
+        required size: Amount,
+        /// How long a session lasts. Default `0s`.
+        optional over: Span,
+        /// How many bursts its requests come in. Default 1.
+        optional bursts: Count,
+        /// How long each burst lasts. Default: its share of `over`.
+        optional each_over: Span,
+        /// The share of its requests that come at random times, outside the bursts. Default 0.
+        optional scattered: Ratio,
     }
 
     /// Callers who wait for one request to end before they make the next.

@@ -166,3 +166,15 @@ limits:
         assert!(parts.iter().all(|part| warning.contains(part)), "{warning}");
     }
 }
+
+#[test]
+fn a_session_is_one_callers_bursts_and_outlasts_stop() {
+    let group = "count: 9, stop: 5s, arrivals: { sessions: { rate: 1/s, size: 7.6, over: 4s, bursts: 2, each_over: 10ms } }";
+    let limiter = |terms: &str| {
+        let policy = format!("limits: [{{ name: a, per: ip, {terms} }}]");
+        let limiter = ten_seconds(&policy, group).summary.limiter;
+        (limiter.admitted, limiter.admitted + limiter.refused)
+    };
+    assert_eq!(limiter("fixed_window: { limit: 1, window: 1h }"), (5, 38));
+    assert_eq!(limiter("token_bucket: { rate: 1/3s, burst: 1 }"), (10, 38));
+}

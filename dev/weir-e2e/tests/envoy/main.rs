@@ -28,6 +28,7 @@ mod replies;
 mod retries;
 mod run;
 mod scanning;
+mod server_logs;
 mod support;
 mod tutorial;
 mod upstream_health;

@@ -30,6 +30,9 @@ pub enum Tool {
     Wrk,
     H2load,
     Nginx,
+    Caddy,
+    Traefik,
+    Haproxy,
     Time,
 }
 
@@ -45,6 +48,10 @@ impl Tool {
         Self::Firefox,
         Self::Chromium,
         Self::Valkey,
+        Self::Nginx,
+        Self::Caddy,
+        Self::Traefik,
+        Self::Haproxy,
     ];
 
     fn ensure(self, workspace: &Workspace) -> Result<()> {
@@ -65,6 +72,9 @@ impl Tool {
             Self::H2load => programs::H2LOAD.ensure(workspace),
             Self::Time => programs::TIME.ensure(workspace),
             Self::Nginx => programs::NGINX.ensure(workspace),
+            Self::Caddy => programs::CADDY.ensure(workspace),
+            Self::Traefik => programs::TRAEFIK.ensure(workspace),
+            Self::Haproxy => programs::HAPROXY.ensure(workspace),
         }
     }
 }

@@ -99,6 +99,27 @@ pub const NGINX: Program = Program {
     advice: "`sudo apt-get install nginx-light`",
 };
 
+pub const CADDY: Program = Program {
+    name: "caddy",
+    aliases: &[],
+    sources: &[Source::Conda("caddy"), Source::Debian("caddy")],
+    advice: "`sudo apt-get install caddy` or `brew install caddy`",
+};
+
+pub const TRAEFIK: Program = Program {
+    name: "traefik",
+    aliases: &[],
+    sources: &[Source::Conda("traefik")],
+    advice: "`micromamba install -c conda-forge traefik` or `brew install traefik`",
+};
+
+pub const HAPROXY: Program = Program {
+    name: "haproxy",
+    aliases: &["/usr/sbin/haproxy"],
+    sources: &[Source::Debian("haproxy")],
+    advice: "`sudo apt-get install haproxy` or `brew install haproxy`",
+};
+
 pub const TIME: Program = Program {
     name: "time",
     aliases: &[],
