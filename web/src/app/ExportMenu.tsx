@@ -26,7 +26,16 @@ function results(): Item[] {
   if (view.value === "try") return [];
   if (view.value === "replay") {
     const isDone = replayer.state.value === "done";
-    return [jsonItem("Report", "report.json", isDone, () => replayer.result.value?.report)];
+    const csv = replayer.result.value?.csv;
+    return [
+      jsonItem("Report", "report.json", isDone, () => replayer.result.value?.report),
+      // Without the byte-order mark, Excel would garble names such as José.
+      {
+        label: "Refused callers",
+        file: "refused.csv",
+        text: isDone ? () => `\ufeff${csv}` : undefined,
+      },
+    ];
   }
   return [
     ...sides.map(({ id, name, runner, flow }) =>

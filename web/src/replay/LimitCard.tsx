@@ -1,62 +1,41 @@
-import type { ComponentChildren } from "preact";
 import type { ReplayedCaller, ReplayedLimit } from "../../pkg/weir_web";
 import { Bar } from "../ui/Bar";
 import { Figures } from "../ui/Figures";
 import { moment, number, percent, spread } from "../ui/format";
 import { Notice } from "../ui/Notice";
 import { Prose } from "../ui/Prose";
+import { CallerTable, type Column } from "./CallerTable";
 
-const CALLERS_SHOWN = 10;
-
-interface TableProps {
-  title: string;
-  callers: ReplayedCaller[];
-  bar: { heading: string; field: "refused" | "cost"; tone: string };
-  last: { heading: string; cell(caller: ReplayedCaller): ComponentChildren };
+interface Props {
+  limit: ReplayedLimit;
+  /** Whether the log is all of one day, so that a time needs no date. */
+  isOneDay: boolean;
 }
 
-function Callers({ title, callers, bar, last }: TableProps) {
-  const max = Math.max(...callers.map((caller) => caller[bar.field]));
-  return (
-    <div class="pane">
-      <table>
-        <thead>
-          <tr>
-            <th scope="col">{title}</th>
-            <th scope="col" class="wide">
-              {bar.heading}
-            </th>
-            <th scope="col">Requests</th>
-            <th scope="col">{last.heading}</th>
-          </tr>
-        </thead>
-        <tbody>
-          {callers.slice(0, CALLERS_SHOWN).map((caller) => (
-            <tr>
-              <th scope="row">{caller.caller}</th>
-              <td>
-                <Bar value={caller[bar.field]} max={max} tone={bar.tone} />
-              </td>
-              <td>{number(caller.requests)}</td>
-              <td>{last.cell(caller)}</td>
-            </tr>
-          ))}
-        </tbody>
-      </table>
-    </div>
-  );
+const requestsColumn: Column<ReplayedCaller> = {
+  heading: "Requests",
+  value: (it) => it.requests,
+  cell: (it) => number(it.requests),
+};
+
+/** The first row has the greatest value. */
+function barColumn(
+  heading: string,
+  field: "refused" | "cost",
+  tone: string,
+  rows: ReplayedCaller[],
+): Column<ReplayedCaller> {
+  return {
+    heading,
+    isWide: true,
+    value: (it) => it[field],
+    cell: (it) => <Bar value={it[field]} max={rows[0]?.[field] ?? 0} tone={tone} />,
+  };
 }
 
-function firstRefusal({ first_refused = "", last_refused = "" }: ReplayedCaller) {
-  return (
-    <span title={`${moment(first_refused)} to ${moment(last_refused)}`}>
-      {first_refused.slice(11, 19)}
-    </span>
-  );
-}
-
-function Findings({ limit }: { limit: ReplayedLimit }) {
+function Findings({ limit, isOneDay }: Props) {
   const { peak, requests, refused, refused_callers, callers, held, shadow } = limit;
+  const { most_refused, heaviest } = limit;
   const figures = [
     {
       label: shadow ? "Would refuse" : "Refused",
@@ -70,32 +49,50 @@ function Findings({ limit }: { limit: ReplayedLimit }) {
       note: peak ? `of ${number(peak.limit)}, at ${moment(peak.at)}` : "",
     },
   ];
+  const timeColumn = (
+    heading: string,
+    field: "first_refused" | "last_refused",
+  ): Column<ReplayedCaller> => ({
+    heading,
+    value: (it) => moment(it[field] ?? ""),
+    cell: (it) => moment(it[field] ?? "").slice(isOneDay ? 11 : 0),
+  });
+  const each: Column<ReplayedCaller> = {
+    heading: "Each",
+    value: (it) => it.cost_per_request,
+    cell: (it) => spread(it.cost_per_request, it.cost_deviation),
+  };
+  // Where every request costs 1, the heaviest are the most refused again.
+  const tellsMore = refused === 0 || heaviest.some((it) => it.cost_per_request !== 1);
   return (
     <>
       <Figures figures={figures} />
-      <div class="pair">
-        {refused > 0 ? (
-          <Callers
-            title="Most refused"
-            callers={limit.most_refused}
-            bar={{ heading: "Refused", field: "refused", tone: "refused" }}
-            last={{ heading: "First at", cell: firstRefusal }}
-          />
-        ) : (
-          <p class="empty">This limit refuses nobody.</p>
-        )}
-        <Callers
-          title="Heaviest"
-          callers={limit.heaviest}
-          bar={{ heading: "Cost", field: "cost", tone: "first" }}
-          last={{ heading: "Each", cell: (it) => spread(it.cost_per_request, it.cost_deviation) }}
+      {refused > 0 ? (
+        <CallerTable
+          title="Refused callers"
+          rows={most_refused}
+          columns={[
+            barColumn("Refused", "refused", "refused", most_refused),
+            requestsColumn,
+            timeColumn("First", "first_refused"),
+            timeColumn("Last", "last_refused"),
+          ]}
         />
-      </div>
+      ) : (
+        <p class="quiet aside">This limit refuses nobody.</p>
+      )}
+      {tellsMore && heaviest.length > 0 && (
+        <CallerTable
+          title="Heaviest callers"
+          rows={heaviest}
+          columns={[barColumn("Cost", "cost", "first", heaviest), requestsColumn, each]}
+        />
+      )}
     </>
   );
 }
 
-export function LimitCard({ limit }: { limit: ReplayedLimit }) {
+export function LimitCard({ limit, isOneDay }: Props) {
   const { name, terms, shadow, lacks, requests } = limit;
   return (
     <section class="card" aria-label={`Limit ${name}`}>
@@ -111,7 +108,7 @@ export function LimitCard({ limit }: { limit: ReplayedLimit }) {
           Not replayed: <Prose text={lack} />.
         </Notice>
       ))}
-      {requests > 0 && <Findings limit={limit} />}
+      {requests > 0 && <Findings limit={limit} isOneDay={isOneDay} />}
       {requests === 0 && lacks.length === 0 && <p class="quiet aside">No request matched it.</p>}
     </section>
   );

@@ -1,7 +1,7 @@
 import type { Format } from "../../pkg/weir_web";
 import { number } from "../ui/format";
 import { Icon } from "../ui/Icon";
-import { choose, chosen, mapping, remap, replayer } from "./state";
+import { chooseLog, earlierMapping, flags, replayer, setMapping, source } from "./state";
 
 const formats: Record<Format, string> = {
   envoy: "Envoy or Istio text",
@@ -27,15 +27,46 @@ const lists = [
   { field: "costs", flag: "--cost", example: "tokens=input+output" },
 ] as const;
 
+const choices = [
+  { field: "format", unset: "Recognise it", options: formats },
+  {
+    field: "decimal",
+    unset: "As the numbers show",
+    options: { point: "point: 1,250.5", comma: "comma: 1.250,5" },
+  },
+] as const;
+
+/** Stays in view while the fields are folded away. */
+function MappingInUse() {
+  const [own, earlier] = [source.value.mapping, earlierMapping.value].map(flags);
+  if (!own && !earlier) return null;
+  return (
+    <p class="quiet aside mapping">
+      {own ? "This log is read with" : "The last log was read with"} <code>{own || earlier}</code>
+      <button
+        type="button"
+        class="button small"
+        onClick={() => setMapping(own ? {} : earlierMapping.value)}
+      >
+        {own ? "Clear" : "Use it for this log"}
+      </button>
+    </p>
+  );
+}
+
 function MappingFields() {
-  const current = mapping.value;
+  const current = source.value.mapping;
+  const remap = (part: object) => setMapping({ ...source.value.mapping, ...part });
   const input = (flag: string, example: string, text: string, onText: (text: string) => void) => (
     <label class="field">
       {flag}
       <input
         spellcheck={false}
         placeholder={example}
-        defaultValue={text}
+        // Set directly, so that a render does not undo what is being typed.
+        ref={(input) => {
+          if (input && input !== document.activeElement) input.value = text;
+        }}
         onChange={({ currentTarget }) => onText(currentTarget.value.trim())}
       />
     </label>
@@ -55,18 +86,20 @@ function MappingFields() {
             remap({ [field]: text || undefined }),
           ),
         )}
-        <label class="field">
-          --format
-          <select
-            value={current.format ?? ""}
-            onChange={({ currentTarget }) => remap({ format: currentTarget.value || undefined })}
-          >
-            <option value="">Recognise it</option>
-            {Object.entries(formats).map(([format, label]) => (
-              <option value={format}>{label}</option>
-            ))}
-          </select>
-        </label>
+        {choices.map(({ field, unset, options }) => (
+          <label class="field">
+            --{field}
+            <select
+              value={current[field] ?? ""}
+              onChange={({ currentTarget }) => remap({ [field]: currentTarget.value || undefined })}
+            >
+              <option value="">{unset}</option>
+              {Object.entries(options).map(([value, label]) => (
+                <option value={value}>{label}</option>
+              ))}
+            </select>
+          </label>
+        ))}
       </div>
       {fields && <p class="quiet aside">The log's fields: {fields.join(", ")}.</p>}
     </details>
@@ -74,7 +107,7 @@ function MappingFields() {
 }
 
 export function LogCard() {
-  const { files } = chosen.value;
+  const { files } = source.value;
   const bytes = files.reduce((sum, file) => sum + file.size, 0);
   const size = bytes < 1e6 ? `${number(bytes / 1e3)} kB` : `${number(bytes / 1e6)} MB`;
   const isEmpty = files.length === 0;
@@ -84,19 +117,22 @@ export function LogCard() {
         <Icon name="upload" />
         <b>{isEmpty ? "Drop an access log here" : files.map((file) => file.name).join(", ")}</b>
         <small>
-          {isEmpty ? `${Object.values(formats).join(" · ")}. Plain or .gz, one or several.` : size}
+          {isEmpty
+            ? "Envoy, nginx, Apache, Caddy, Traefik, HAProxy, ALB, CloudFront, IIS, Cloudflare, JSON or CSV. Plain or gzipped, one or several."
+            : size}
         </small>
         <span class={isEmpty ? "button primary" : "button"}>Choose files</span>
         <input
           type="file"
           multiple
           onChange={({ currentTarget }) => {
-            choose(currentTarget.files);
+            chooseLog(currentTarget.files);
             // So that choosing the same file again reads it again.
             currentTarget.value = "";
           }}
         />
       </label>
+      {!isEmpty && <MappingInUse />}
       {!isEmpty && <MappingFields />}
     </section>
   );

@@ -1,14 +1,28 @@
 import { useSignalEffect } from "@preact/signals";
 import { useEffect } from "preact/hooks";
 import { OwnEditor } from "../app/OwnEditor";
-import { ownProblems } from "../app/ownPolicy";
 import { clients as known } from "../editor/schemas";
+import { fingerprint } from "../ui/format";
 import { Notice } from "../ui/Notice";
 import { RunStatus } from "../ui/RunStatus";
+import { Stamp } from "../ui/Stamp";
+import { activeProblems, activeSide } from "../workspace/policies";
+import { choose } from "../workspace/store";
+import { Changes } from "./Changes";
 import { LimitCard } from "./LimitCard";
 import { LogCard } from "./LogCard";
-import { Overview } from "./Overview";
-import { choose, chosen, replay, replayer, retry, suggest, suggester } from "./state";
+import { isOneDay, Overview } from "./Overview";
+import {
+  chooseLog,
+  compares,
+  hasProblems,
+  replay,
+  replayer,
+  retry,
+  source,
+  suggest,
+  suggester,
+} from "./state";
 
 const clients = known.map(({ name }) => name).filter((name) => name !== "none");
 
@@ -18,7 +32,7 @@ function acceptDrops() {
     if (!event.dataTransfer?.types.includes("Files")) return;
     event.preventDefault();
     event.stopPropagation();
-    if (event.type === "drop") choose(event.dataTransfer.files);
+    if (event.type === "drop") chooseLog(event.dataTransfer.files);
   };
   const listening = new AbortController();
   for (const type of ["dragover", "drop"] as const) {
@@ -27,12 +41,36 @@ function acceptDrops() {
   return () => listening.abort();
 }
 
+function Findings({ other }: { other: string }) {
+  const [result, job] = [replayer.result.value, replayer.stamp.value];
+  if (!result || !job) return null;
+  const { report } = result;
+  const texts = job.against === undefined ? [job.policy] : [job.policy, job.against];
+  const stamp = (
+    <Stamp isStale={replayer.state.value !== "done"}>{texts.map(fingerprint).join(" and ")}</Stamp>
+  );
+  return (
+    <>
+      <Overview report={report} stamp={stamp} />
+      {report.comparison && <Changes name={other} comparison={report.comparison} />}
+      {report.limits.map((limit) => (
+        <LimitCard key={limit.name} limit={limit} isOneDay={isOneDay(report)} />
+      ))}
+    </>
+  );
+}
+
+function stopWork() {
+  replayer.stop("idle");
+  suggester.stop("idle");
+}
+
 export function Replay() {
   useSignalEffect(replay);
   useEffect(acceptDrops, []);
+  useEffect(() => stopWork, []);
   const state = replayer.state.value;
-  const isAbandoned = state === "failed" || state === "cancelled";
-  const report = isAbandoned ? undefined : replayer.result.value?.report;
+  const other = activeSide.value === "a" ? "B" : "A";
   return (
     <div class="workspace">
       <div class="story">
@@ -46,13 +84,12 @@ export function Replay() {
         <LogCard />
         <RunStatus runner={replayer} onRestart={replay} />
         <RunStatus runner={suggester} onRestart={suggest} />
-        {ownProblems.value.length > 0 && (
-          <Notice>The policy has errors.{report && " This report is from before the edit."}</Notice>
+        {hasProblems.value && (
+          <Notice>
+            {activeProblems.value.length > 0 ? "The policy" : `Policy ${other}`} has errors.
+          </Notice>
         )}
-        {report && <Overview report={report} />}
-        {report?.limits.map((limit) => (
-          <LimitCard key={limit.name} limit={limit} />
-        ))}
+        <Findings other={other} />
       </div>
       <OwnEditor note="The report follows as you type.">
         <div class="settings">
@@ -60,9 +97,7 @@ export function Replay() {
             Refused callers retry
             <select
               value={retry.value}
-              onChange={({ currentTarget }) => {
-                retry.value = currentTarget.value;
-              }}
+              onChange={({ currentTarget }) => choose({ replayRetry: currentTarget.value })}
             >
               <option value="">never</option>
               {clients.map((name) => (
@@ -73,11 +108,19 @@ export function Replay() {
           <button
             type="button"
             class="button"
-            disabled={chosen.value.files.length === 0}
+            disabled={source.value.files.length === 0}
             onClick={suggest}
           >
             Suggest a policy
           </button>
+          <label class="inline-field">
+            <input
+              type="checkbox"
+              checked={compares.value}
+              onChange={({ currentTarget }) => choose({ replayCompares: currentTarget.checked })}
+            />
+            Compare with policy {other}
+          </label>
         </div>
       </OwnEditor>
     </div>

@@ -1,48 +1,80 @@
-/** A log and how to read it. None of this enters a share link. */
+/** A log and how to read it. Neither enters the workspace, and so no link or file carries them. */
 
 import { batch, computed, signal } from "@preact/signals";
 import type { Mapping } from "../../pkg/weir_web";
-import { ownPolicy, ownProblems, replaceOwnPolicy } from "../app/ownPolicy";
-import type { Replay, Replayed, Suggest } from "../engine/protocol";
+import type { Replay, Replayed, Source, Suggest } from "../engine/protocol";
 import { Runner } from "../engine/Runner";
+import {
+  activePolicy,
+  activeProblems,
+  otherPolicy,
+  otherProblems,
+  replaceActivePolicy,
+} from "../workspace/policies";
+import { field } from "../workspace/store";
 
-export const chosen = signal({ choice: 0, files: [] as File[] });
-const mappingJson = signal("{}");
-export const mapping = computed<Mapping>(() => JSON.parse(mappingJson.value));
-/** The client that refused callers retry as; empty if they do not. */
-export const retry = signal("");
+export const source = signal<Source>({ choice: 0, files: [], mapping: {} });
+/** That of the log before this one. It is offered, and never applied unasked. */
+export const earlierMapping = signal<Mapping>({});
+export const retry = field("replayRetry");
+export const compares = field("replayCompares");
+export const hasProblems = computed(
+  () => activeProblems.value.length > 0 || (compares.value && otherProblems.value.length > 0),
+);
 
 export const replayer = new Runner<Replay, Replayed>();
 export const suggester = new Runner<Suggest, string>();
 
 suggester.result.subscribe((policy) => {
-  if (policy !== null) replaceOwnPolicy("The suggestion", policy);
+  if (policy !== null) replaceActivePolicy("The suggestion", policy);
 });
 
-export function remap(part: object) {
-  mappingJson.value = JSON.stringify({ ...mapping.value, ...part });
+/** A mapping as the flags of `weir replay`. */
+export function flags({ keys = [], costs = [], ...rest }: Mapping): string {
+  const single = Object.entries(rest).filter(([, value]) => value);
+  return [
+    ...keys.map((key) => `--key ${key}`),
+    ...costs.map((cost) => `--cost ${cost}`),
+    ...single.map(([name, value]) => `--${name.replace("_", "-")} ${value}`),
+  ].join(" ");
 }
 
-export function choose(files: FileList | null | undefined) {
-  if (!files?.length) return;
+function change(part: Partial<Source>) {
   batch(() => {
-    chosen.value = { choice: chosen.value.choice + 1, files: Array.from(files) };
-    replayer.result.value = null;
+    source.value = { ...source.value, ...part };
+    replayer.stop("idle");
     suggester.stop("idle");
   });
 }
 
-/** Called in an effect, it runs again whenever the log or the policy changes. */
+export function setMapping(mapping: Mapping) {
+  if (flags(mapping) !== flags(source.value.mapping)) change({ mapping });
+}
+
+export function chooseLog(files: FileList | null | undefined) {
+  if (!files?.length) return;
+  const { choice, mapping } = source.value;
+  if (flags(mapping)) earlierMapping.value = mapping;
+  change({ choice: choice + 1, files: Array.from(files), mapping: {} });
+}
+
+/** Called in an effect, it runs again whenever the log or a policy changes. */
 export function replay() {
-  if (chosen.value.files.length === 0 || ownProblems.value.length > 0) {
+  if (source.value.files.length === 0 || hasProblems.value) {
     replayer.stop("idle");
     return;
   }
-  const job = { mapping: mapping.value, policy: ownPolicy.value, retry: retry.value || undefined };
-  replayer.start({ kind: "replay", ...chosen.value, ...job });
+  replayer.start({
+    kind: "replay",
+    ...source.value,
+    policy: activePolicy.value,
+    against: compares.value ? otherPolicy.value : undefined,
+    retry: retry.value || undefined,
+  });
 }
 
 export function suggest() {
-  suggester.result.value = null;
-  suggester.start({ kind: "suggest", ...chosen.value, mapping: mapping.value });
+  // So that the same suggestion as last time is taken again.
+  suggester.stop("idle");
+  suggester.start({ kind: "suggest", ...source.value });
 }

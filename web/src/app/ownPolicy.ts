@@ -1,5 +1,0 @@
-export {
-  activePolicy as ownPolicy,
-  activeProblems as ownProblems,
-  replaceActivePolicy as replaceOwnPolicy,
-} from "../workspace/policies";
