@@ -518,3 +518,23 @@ fn a_ledger_says_why_it_cannot_start() {
         .stderr;
     assert!(String::from_utf8_lossy(&complaint).contains("set WEIR_LEDGER_TOKEN"));
 }
+
+#[test]
+fn check_warns_of_an_unreachable_override_and_knows_a_policy_for_a_store() {
+    let policy = "
+limits:
+  - name: monthly
+    fixed_window: { limit: 5, window: 1mo }
+    overrides:
+      - { match: { prefix: /api }, cost: 2 }
+      - { match: { path: /api/export }, cost: 5 }";
+    let folder = Folder::with(&[("shop", policy.as_bytes())]);
+    folder.fails("check shop", "weir run --store");
+    let output = folder.command("check --store shop").output().unwrap();
+    assert_eq!(output.stdout, b"shop: ok, 1 limit, 1 warning\n");
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        message.starts_with("warning: this override is never reached\n --> shop:7:9"),
+        "{message}"
+    );
+}

@@ -6,6 +6,7 @@ use crate::claim::{Arrival, Claim, LimitStatus};
 use crate::deadline::Timeouts;
 use crate::kind::Origin;
 use crate::meter::Meters;
+use crate::reply::{FORWARDED, forwarded};
 use crate::request::Headers;
 use crate::response::{self, Health};
 use crate::rules::Rules;
@@ -45,6 +46,7 @@ pub(crate) struct Progress {
     /// The upstream's health, and the time to its first byte, once it has replied.
     pub replied: Option<(Health, Span)>,
     log: Option<String>,
+    forwarded: Option<String>,
 }
 
 impl Admission {
@@ -58,7 +60,10 @@ impl Admission {
     ) -> Self {
         let is_followed =
             |claim: &Claim| claim.rule(rules).follows_response || claim.rule(rules).holds_permit();
-        let has_progress = now > arrival.at || log.is_some() || claims.iter().any(is_followed);
+        let has_progress = now > arrival.at
+            || log.is_some()
+            || rules.has_forwards
+            || claims.iter().any(is_followed);
         Self {
             progress: has_progress.then(|| Progress::new(rules, now, &claims, arrival, log)),
             claims,
@@ -81,7 +86,10 @@ impl Admission {
         self.progress.iter().flat_map(|progress| {
             let uncompressed = || ("accept-encoding", "identity".into());
             let timeouts = progress.timeouts.after(progress.waited);
-            timeouts.chain(progress.meters.reads_body().then(uncompressed))
+            let usage = progress.forwarded.clone().map(|usage| (FORWARDED, usage));
+            timeouts
+                .chain(progress.meters.reads_body().then(uncompressed))
+                .chain(usage)
         })
     }
 
@@ -175,6 +183,10 @@ impl Progress {
             is_grpc: arrival.is_grpc,
             origin: arrival.origin,
             log,
+            forwarded: rules
+                .has_forwards
+                .then(|| forwarded(rules, claims))
+                .flatten(),
             ..Self::default()
         });
         if progress.waited > Span::ZERO {

@@ -247,6 +247,7 @@ impl Claim {
 pub(crate) struct Arrival {
     pub at: Instant,
     pub is_grpc: bool,
+    pub is_usage_query: bool,
     pub timeouts: Timeouts,
     pub origin: Origin,
     pub fingerprint: u64,

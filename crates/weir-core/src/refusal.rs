@@ -24,6 +24,10 @@ pub enum Reason {
     LedgerUnreachable,
     /// A key was sent twice with different values.
     AmbiguousKey(KeyId),
+    /// It asked for its caller's usage, and the reply gives that.
+    UsageQuery,
+    /// It asked for usage while the ledger was being asked about too many callers.
+    TooManyLookups,
 }
 
 impl Reason {
@@ -35,6 +39,8 @@ impl Reason {
             Self::WaitTooLong => "wait_too_long",
             Self::LedgerUnreachable => "ledger_unreachable",
             Self::AmbiguousKey(_) => "ambiguous_key",
+            Self::UsageQuery => "usage_query",
+            Self::TooManyLookups => "too_many_lookups",
         }
     }
 }
@@ -49,6 +55,8 @@ pub struct Refusal {
     pub(crate) claims: Vec<Claim>,
     pub(crate) is_grpc: bool,
     pub(crate) log: Option<String>,
+    /// The body that answers a usage query.
+    pub(crate) usage: Option<String>,
 }
 
 impl Refusal {
@@ -61,7 +69,28 @@ impl Refusal {
             limit: None,
             claims: Vec::new(),
             is_grpc,
+            usage: None,
             log: Some(format!("verdict=refused reason=ambiguous_key key={name}")),
+        }
+    }
+
+    pub(crate) fn of_usage_query(status: u16, reason: Reason, limit: Option<usize>) -> Self {
+        Self {
+            status,
+            retry: Retry::After(Span::SECOND),
+            reason,
+            limit,
+            claims: Vec::new(),
+            is_grpc: false,
+            usage: None,
+            log: None,
+        }
+    }
+
+    pub(crate) fn with_usage(body: String) -> Self {
+        Self {
+            usage: Some(body),
+            ..Self::of_usage_query(200, Reason::UsageQuery, None)
         }
     }
 

@@ -10,7 +10,7 @@ use crate::budget::{BudgetTerms, BudgetUsage};
 use crate::digest::{CALLER_BITS, DigestKey, hash_names};
 use crate::kind::{Algorithm, Follows, Traits, Wait};
 use crate::lease::Target;
-use crate::matching::{OverrideIndex, PathIndex};
+use crate::matching::{Chosen, OverrideIndex, PathIndex};
 use crate::meter::MeterSource;
 use crate::shared::EntryId;
 use crate::store::{Layout, LimitNames, Slot};
@@ -31,6 +31,7 @@ pub(crate) struct Rules {
     pub meters: Vec<Option<MeterSource>>,
     pub has_shadows: bool,
     pub has_keyed_terms: bool,
+    pub has_forwards: bool,
 }
 
 /// What a rule needs to know of a request's price.
@@ -77,6 +78,8 @@ pub(crate) struct Rule {
     pub follows_response: bool,
     /// Whether callers are told what is left.
     pub publishes: bool,
+    /// Whether the upstream is.
+    pub forwards: bool,
 }
 
 pub(crate) struct LimitRules {
@@ -94,7 +97,7 @@ pub(crate) struct LimitRules {
     /// Its own and then its overrides', once for each way in which its prices are metered.
     pub rules: Vec<Rule>,
     /// Its own and then its overrides', each with the first of the rules that meter it.
-    pub prices: Vec<(Price, usize)>,
+    prices: Vec<(Price, usize)>,
     pub overrides: OverrideIndex,
     pub weights: FxHashMap<Vec<u8>, f32>,
 }
@@ -131,6 +134,7 @@ impl Rules {
                 .map(|cost| cost.source.as_ref().map(MeterSource::new))
                 .collect(),
             has_shadows: policy.limits.iter().any(|limit| limit.shadow),
+            has_forwards: policy.limits.iter().any(|limit| limit.forward),
             has_keyed_terms: limits
                 .iter()
                 .flat_map(|it| &it.rules)
@@ -225,6 +229,7 @@ impl Rule {
             reserves: is_settled && traits.follows == Follows::Nothing,
             follows_response: is_settled
                 || !matches!(traits.follows, Follows::Nothing | Follows::End),
+            forwards: limit.forward && !unlimited,
             publishes: traits.quota.is_some()
                 && !unlimited
                 && !limit.shadow
@@ -329,6 +334,14 @@ impl LimitRules {
                 .any(|key| matches!(policy.keys[key.0].source, KeySource::PathParam(_))),
             per,
         }
+    }
+
+    /// The index of the rule, and the price, that these overrides give.
+    #[inline]
+    pub fn rule_and_price(&self, chosen: Chosen) -> (usize, Price) {
+        let after_own = |position: Option<usize>| position.map_or(0, |position| position + 1);
+        let (price, first_rule) = self.prices[after_own(chosen.price)];
+        (first_rule + after_own(chosen.numbers), price)
     }
 
     /// Whether any request has the same caller under both.

@@ -110,6 +110,9 @@ impl HttpContext for Stream {
         let now = plugin.clock.now();
         let request = HostRequest::new(&header_map, !is_end);
         plugin.log_keys(&request);
+        plugin.worker.limiter.forged_headers(&request, |name| {
+            let _ = hostcalls::set_map_value(MapType::HttpRequestHeaders, name, None);
+        });
         // What follows an upgrade's headers is sent only after the upstream has agreed.
         let has_upload = || !is_end && !is_upgrade(&request);
         let Plugin { worker, envoy, .. } = plugin;

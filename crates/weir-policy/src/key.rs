@@ -42,6 +42,14 @@ pub enum KeySource {
 }
 
 impl KeySource {
+    /// Whether its value differs between one caller's requests to one host.
+    pub fn is_about_request(&self) -> bool {
+        matches!(
+            self,
+            Self::Method | Self::Path | Self::Route | Self::PathParam(_)
+        )
+    }
+
     /// Whether every policy has this key without declaring it.
     pub fn is_built_in(&self) -> bool {
         matches!(

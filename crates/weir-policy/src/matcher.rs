@@ -24,6 +24,30 @@ pub struct Match {
 }
 
 impl Match {
+    /// Whether it has a condition on what is asked for, and not only on who asks.
+    pub fn is_about_request(&self, keys: &[Key]) -> bool {
+        self.keys_read(keys)
+            .any(|id| keys[id.0].source.is_about_request())
+    }
+
+    /// Only its conditions on who asks.
+    pub fn about_caller(&self, keys: &[Key]) -> Self {
+        let is_kept = |id: &KeyId| !keys[id.0].source.is_about_request();
+        Self {
+            ips: self.ips.clone(),
+            keys: self
+                .keys
+                .iter()
+                .filter(|it| is_kept(&it.0))
+                .cloned()
+                .collect(),
+            present: self.present.iter().copied().filter(is_kept).collect(),
+            absent: self.absent.iter().copied().filter(is_kept).collect(),
+            hosts: self.hosts.clone(),
+            ..Self::default()
+        }
+    }
+
     /// A field such as `method` counts as its built-in key.
     pub(crate) fn keys_read(&self, keys: &[Key]) -> impl Iterator<Item = KeyId> {
         let fields = [

@@ -45,6 +45,20 @@ impl Policy {
         }
     }
 
+    /// For a run that counts every request as admitted or refused: no limit refuses one for usage.
+    pub fn exempt_usage_path(&mut self) {
+        self.exempt.extend(self.usage_match());
+        self.usage_path = None;
+    }
+
+    pub(crate) fn usage_match(&self) -> Option<Match> {
+        Some(Match {
+            methods: vec!["GET".into(), "HEAD".into()],
+            paths: vec![self.usage_path.clone()?],
+            ..Match::default()
+        })
+    }
+
     /// The same limits with no ledger, as one proxy that saw all the traffic would enforce them.
     pub fn on_one_proxy(mut self) -> Self {
         self.fleet = None;
@@ -126,6 +140,8 @@ pub struct Limit {
     pub spread: Span,
     /// Set if the whole fleet shares the limit.
     pub fleet: Option<OnFailure>,
+    /// Whether callers are shown it at the policy's `usage_path`.
+    pub shows_usage: bool,
     /// Whether the upstream is told the caller's usage.
     pub forward: bool,
     /// Shares of the limit that the ledger announces, in rising order. Only for a fixed window.

@@ -30,13 +30,14 @@ impl Limit {
 }
 
 impl Policy {
-    /// The keys that any limit or exemption reads.
+    /// The keys that any limit, exemption or `usage_path` reads.
     pub fn keys_used(&self) -> Vec<KeyId> {
         let of_limits = self
             .limits
             .iter()
             .flat_map(|limit| self.keys_used_by(limit));
-        self.distinct(of_limits.chain(self.keys_matched(self.exempt.iter())))
+        let unlimited = self.keys_matched(self.exempt.iter().chain(&self.usage_match()));
+        self.distinct(of_limits.chain(unlimited))
     }
 
     /// The keys whose values some match names by their digests.

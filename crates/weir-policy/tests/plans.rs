@@ -208,3 +208,17 @@ fn an_override_outside_its_limit_gets_a_warning() {
         );
     }
 }
+
+#[test]
+fn a_key_that_only_supplies_terms_is_shown() {
+    let shown = |text: &str| {
+        let keys = parse_to_rehearse(text).unwrap().keys;
+        Vec::from_iter(keys[keys.len() - 2..].iter().map(|key| key.show))
+    };
+    assert_eq!(shown(SHOP), [true, true]);
+    assert_eq!(shown(&SHOP.replace("[account]", "[since]")), [true, false]);
+    assert_eq!(
+        shown(&SHOP.replace("jwt: quota", "jwt: quota, show: false")),
+        [false, true]
+    );
+}

@@ -48,6 +48,7 @@ impl<T> Proxies<T> {
         };
         let mut policy = policy.clone();
         policy.match_digests_as_logged(|_| true);
+        policy.exempt_usage_path();
         Self {
             policy,
             all: (0..scenario.proxies.count).map(down).collect(),

@@ -41,7 +41,9 @@ impl Problem {
 
 #[wasm_bindgen]
 pub fn check_policy(text: &str) -> Result<Vec<Ts<Problem>>, JsError> {
-    let diagnostics = weir_policy::parse(text).err().unwrap_or_default();
+    let diagnostics = weir_policy::parse_to_rehearse(text)
+        .err()
+        .unwrap_or_default();
     list_to_js(&Problem::all(text, diagnostics))
 }
 
@@ -69,7 +71,7 @@ pub fn check_scenario(text: &str) -> Result<Ts<ScenarioCheck>, JsError> {
 }
 
 pub(crate) fn policy(text: &str) -> Result<Policy, JsError> {
-    weir_policy::parse(text).map_err(thrown)
+    weir_policy::parse_to_rehearse(text).map_err(thrown)
 }
 
 pub(crate) fn thrown(diagnostics: Vec<Diagnostic>) -> JsError {

@@ -374,7 +374,7 @@ impl Context<'_> {
         let terms = own.as_ref().map_or(&rule.terms, |own| &own.terms);
         claim.capacity = cell.usage.capacity(terms);
         claim.remaining = cell.usage.remaining(terms, env);
-        if rule.publishes {
+        if rule.publishes || rule.forwards {
             let seconds = cell.usage.refill(terms, env).ceil_secs();
             claim.refill_seconds = seconds.try_into().unwrap_or(u32::MAX);
         }

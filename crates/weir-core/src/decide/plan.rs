@@ -64,10 +64,7 @@ fn add_claim(
     {
         return;
     }
-    let chosen = own.overrides.choose(limit, facts);
-    let after_own = |position: Option<usize>| position.map_or(0, |position| position + 1);
-    let (chosen_price, first_rule) = own.prices[after_own(chosen.price)];
-    let rule = first_rule + after_own(chosen.numbers);
+    let (rule, chosen_price) = own.rule_and_price(own.overrides.choose(limit, facts));
     if own.rules[rule].is_skipped {
         return;
     }
@@ -98,7 +95,7 @@ fn add_claim(
 }
 
 #[inline(never)]
-fn read_terms(
+pub(super) fn read_terms(
     claim: &mut Claim,
     keyed: &KeyedTerms,
     rules: &Rules,

@@ -184,6 +184,11 @@ impl Account {
         gap * (u64::from(self.rivals) + 1)
     }
 
+    /// Whether the ledger has answered within `span`.
+    pub fn is_fresh(&self, now: Instant, span: Span) -> bool {
+        self.is_known() && now < self.renewed + span
+    }
+
     pub(super) fn is_known(&self) -> bool {
         self.renewed > Instant::default()
     }

@@ -180,13 +180,27 @@ impl LedgerClient {
     ) {
         let want = self.batch.want(target);
         // A call asks under one set of terms. The first request's, so that none is passed over for ever.
-        if want.kind.is_none() {
+        if want.unit.is_none() {
             (want.target, want.kind) = (target, Some(kind));
         }
         want.unit = Some(want.unit.map_or(unit, |least| least.min(unit)));
         want.need += need;
         want.waiting.extend(waiting);
         self.send_within(env, delay);
+    }
+
+    /// Asks for the fleet's figure, and for no quota.
+    pub fn ask_figure(
+        &mut self,
+        env: &Env<'_>,
+        target: Target,
+        kind: Kind,
+        waiting: Option<Waiting>,
+    ) {
+        let want = self.batch.want(target);
+        want.kind.get_or_insert(kind);
+        want.waiting.extend(waiting);
+        self.send_within(env, Span::ZERO);
     }
 
     /// A request waits for its leases no longer than the fleet's timeout.
@@ -376,7 +390,7 @@ impl LedgerClient {
             let (upkeep, account) = (lease.upkeep(terms, env), lease.account());
             let is_stale = account.in_flight.is_none()
                 && stale_after.is_some_and(|age| account.renewed + age <= env.now);
-            match unit.is_some() || is_stale || matches!(upkeep, Upkeep::Renew(_)) {
+            match want.kind.is_some() || is_stale || matches!(upkeep, Upkeep::Renew(_)) {
                 true => Ok(lease.ask(terms, env, &asking)),
                 false => Err(upkeep),
             }

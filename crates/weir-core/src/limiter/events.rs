@@ -6,11 +6,11 @@ use super::parts::{Action, Decision, Parts, Setup};
 use crate::admission::{Admission, End, Settled};
 use crate::claim::{Arrival, Claim, LimitStatus, Pending, Verdict};
 use crate::deadline::Timeouts;
-use crate::decide::{Next, decide, inspect, origin, plan, settle_end, settle_response};
+use crate::decide::{Next, decide, inspect, origin, plan, plan_usage, settle_end, settle_response};
 use crate::matching::Facts;
 use crate::metrics::{Stat, report::Report};
 use crate::refusal::Refusal;
-use crate::reply::{HeaderEdit, Replies, Reply};
+use crate::reply::{HeaderEdit, Replies, Reply, passes_for_forwarded};
 use crate::request::{Headers, Request, is_grpc};
 use crate::rules::Rules;
 use crate::store::{CellStore, MemoryCells};
@@ -58,6 +58,9 @@ impl<S: CellStore> Limiter<S> {
     pub fn handle_request(&mut self, now: Now, id: u64, request: &impl Request) -> Decision {
         let Self { rules, parts, .. } = self;
         let facts = facts(rules, request);
+        if (rules.policy.usage_path.as_ref()).is_some_and(|path| facts.reads_path(path)) {
+            return handle_usage_query(rules, parts, now, id, &facts);
+        }
         let mut claims = self.spare.pop().unwrap_or_default();
         claims.clear();
         if let Err(key) = plan(rules, &facts, parts.metrics.is_some(), &mut claims) {
@@ -312,6 +315,21 @@ impl<S: CellStore> Limiter<S> {
         facts(&self.rules, request).joint_digest(keys, &[])
     }
 
+    /// Shows `remove` each header of the request that the upstream could take for Weir's own. The
+    /// host removes them from every request, whatever is decided.
+    #[inline]
+    pub fn forged_headers(&self, request: &impl Headers, remove: impl FnMut(&str)) {
+        if self.rules.has_forwards {
+            let names = request
+                .headers()
+                .map(|header| header.0)
+                .filter(|name| passes_for_forwarded(name));
+            names
+                .filter_map(|name| str::from_utf8(name).ok())
+                .for_each(remove);
+        }
+    }
+
     pub fn reply(&self, refusal: &Refusal) -> Reply {
         self.replies.to(refusal, &self.rules.policy)
     }
@@ -331,6 +349,27 @@ impl<S: CellStore> Limiter<S> {
 #[inline]
 fn facts<'a, R: Request>(rules: &'a Rules, request: &'a R) -> Facts<'a, R> {
     Facts::new(request, &rules.policy.keys, &rules.digest_key)
+}
+
+#[inline(never)]
+fn handle_usage_query(
+    rules: &Rules,
+    parts: &mut Parts<impl CellStore>,
+    now: Now,
+    id: u64,
+    facts: &Facts<'_, impl Request>,
+) -> Decision {
+    let claims = match plan_usage(rules, facts) {
+        Ok(claims) => claims,
+        Err(key) => return Decision::Refuse(Refusal::of_ambiguous_key(&rules.policy, key, false)),
+    };
+    let arrival = Arrival {
+        at: now.monotonic,
+        is_usage_query: true,
+        ..Arrival::default()
+    };
+    parts.workers.heartbeat(now.monotonic);
+    parts.start_usage_query(rules, now, id, Pending { claims, arrival })
 }
 
 /// Reads what is needed to hold a request, refuse it or follow its response.

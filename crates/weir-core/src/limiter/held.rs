@@ -177,6 +177,14 @@ impl<S: CellStore> Parts<S> {
         let Some(mut pending) = self.held.remove(&id) else {
             return true;
         };
+        if pending.arrival.is_usage_query {
+            if let Decision::Refuse(refusal) =
+                self.answer_usage(rules, now, id, pending, is_overdue)
+            {
+                self.answers.push_back(Action::Refuse { id, refusal });
+            }
+            return true;
+        }
         let next = self.with_budgets(rules, now, |context, cells| {
             context.env.ledger.overdue_since = is_overdue.then_some(pending.arrival.at);
             decide(context, cells, &mut pending.claims, &pending.arrival, None)

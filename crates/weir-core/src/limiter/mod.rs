@@ -4,6 +4,7 @@
 mod events;
 mod held;
 mod parts;
+mod usage;
 
 pub use self::events::Limiter;
 pub use self::parts::{Action, Decision, Setup};

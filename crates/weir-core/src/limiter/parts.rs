@@ -17,7 +17,7 @@ use crate::refusal::{Reason, Refusal};
 use crate::rules::Rules;
 use crate::shared::EntryId;
 use crate::store::CellStore;
-use crate::time::Now;
+use crate::time::{Instant, Now};
 use crate::wire::Hello;
 use crate::workers::WorkerRegistry;
 
@@ -42,6 +42,7 @@ pub enum Decision {
     Admit(Admission),
     /// The answer comes later, as an [`Action`].
     Hold,
+    /// The proxy answers it. That is also how a caller is [told its usage](Reason::UsageQuery).
     Refuse(Refusal),
 }
 
@@ -84,6 +85,8 @@ pub(super) struct Parts<S> {
     pub held: FxHashMap<u64, Pending>,
     pub answers: VecDeque<Action>,
     pub answers_per_call: usize,
+    /// When the lookups that usage queries have caused will have been spread at their allowed pace.
+    pub lookups_paid_at: Instant,
     used_leases: Vec<(Target, Upkeep)>,
     random: fastrand::Rng,
 }
@@ -140,6 +143,7 @@ impl<S: CellStore> Parts<S> {
             held: FxHashMap::default(),
             answers: VecDeque::new(),
             answers_per_call: setup.answers_per_call.unwrap_or(usize::MAX),
+            lookups_paid_at: Instant::default(),
             used_leases: Vec::new(),
             random,
         };
@@ -266,6 +270,7 @@ impl<S: CellStore> Parts<S> {
             log: log_refusal(rules, &pending, index, reason, retry),
             is_grpc: pending.arrival.is_grpc,
             claims: pending.claims,
+            usage: None,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use weir_policy::{KeyId, Match};
+use weir_policy::{KeyId, Match, PathPattern};
 
 use super::glob::text_fits;
 use super::{Facts, Reading, address};
@@ -14,6 +14,21 @@ impl<R: Request> Facts<'_, R> {
         matches
             .iter()
             .any(|conditions| self.fits(conditions, reading, scope))
+    }
+
+    /// Whether one of `matches` holds for all the requests of this caller.
+    pub fn caller_always_fits(&self, matches: &[Match], scope: &[Match]) -> bool {
+        (matches.iter())
+            .any(|it| !it.is_about_request(self.keys) && self.fits(it, Reading::Strict, scope))
+    }
+
+    /// Whether one holds for some request that this caller could make.
+    pub fn caller_may_fit(&self, matches: &[Match], scope: &[Match]) -> bool {
+        (matches.iter()).any(|it| self.fits(&it.about_caller(self.keys), Reading::Generous, scope))
+    }
+
+    pub fn reads_path(&self, path: &PathPattern) -> bool {
+        matches!(self.method(), b"GET" | b"HEAD") && self.path().is(path, Reading::Unambiguous)
     }
 
     pub fn fits(&self, conditions: &Match, reading: Reading, scope: &[Match]) -> bool {

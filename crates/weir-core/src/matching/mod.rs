@@ -14,5 +14,5 @@ mod reading;
 
 pub(crate) use self::facts::Facts;
 pub(crate) use self::index::PathIndex;
-pub(crate) use self::overrides::OverrideIndex;
+pub(crate) use self::overrides::{Chosen, OverrideIndex};
 pub(crate) use self::reading::Reading;

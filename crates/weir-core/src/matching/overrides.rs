@@ -136,6 +136,27 @@ impl OverrideIndex {
             })
     }
 
+    /// What the caller gets whatever it asks for, and then what it gets in each budget that is kept
+    /// for some requests only.
+    pub fn choose_for_caller(&self, limit: &Limit, facts: &Facts<'_, impl Request>) -> Vec<Chosen> {
+        let (scope, mut apart) = (&limit.matches, Vec::<Chosen>::new());
+        let budget = |chosen: &Chosen| limit.overrides[chosen.numbers?].own_budget.as_ref();
+        let mut general = self.look_up(scope, facts);
+        for &(position, own) in &self.others {
+            let matches = &limit.overrides[position].matches;
+            if facts.caller_always_fits(matches, scope) {
+                general = general.with(own);
+            } else if budget(&own).is_some()
+                && general.with(own).numbers == own.numbers
+                && apart.iter().all(|known| budget(known) != budget(&own))
+                && facts.caller_may_fit(matches, scope)
+            {
+                apart.push(own);
+            }
+        }
+        [vec![general], apart].concat()
+    }
+
     fn look_up(&self, scope: &[Match], facts: &Facts<'_, impl Request>) -> Chosen {
         let mut chosen = Chosen::default();
         for table in &self.tables {

@@ -2,7 +2,9 @@
 
 mod quota;
 mod refusal;
+mod usage;
 
 pub use self::quota::HeaderEdit;
 pub(crate) use self::quota::Replies;
 pub use self::refusal::Reply;
+pub(crate) use self::usage::{FORWARDED, UsageRow, forwarded, passes_for_forwarded, usage_body};

@@ -41,6 +41,14 @@ impl Replies {
         } = *refusal;
         let mut headers = Vec::with_capacity(8);
         headers.push(("cache-control", "no-store".into()));
+        if let Some(body) = refusal.usage.clone() {
+            headers.push(("content-type", "application/json".into()));
+            return Reply {
+                status,
+                headers,
+                body,
+            };
+        }
         if refusal.limit.is_some() {
             headers.push((RATE_LIMITED, "true".into()));
         }
@@ -60,6 +68,7 @@ impl Replies {
         let detail = detail(refusal, policy);
         let (kind, title, grpc_status) = match (refusal.reason, status) {
             (Reason::AmbiguousKey(_), _) => (None, "Bad Request", "3"),
+            (Reason::TooManyLookups, _) => (None, "Too Many Requests", "8"),
             (_, 500..) => (
                 Some("#temporary-reduced-capacity"),
                 "Service at capacity",
@@ -114,6 +123,9 @@ fn detail(refusal: &Refusal, policy: &Policy) -> String {
         Reason::AmbiguousKey(key) => {
             let key = &policy.keys[key.0].name;
             return format!("The key '{key}' was sent more than once, with different values.");
+        }
+        Reason::UsageQuery | Reason::TooManyLookups => {
+            return "Too many callers are asking for their usage. Retry in 1 s.".into();
         }
         Reason::NeverFits => "never allows a request of this cost",
         Reason::OverLimit => "has no room for this request",

@@ -26,4 +26,5 @@ mod spreading;
 mod state;
 mod stores;
 mod traffic;
+mod usage;
 mod workloads;

@@ -1,9 +1,11 @@
 //! The built-in keys and the named ones.
 
+use std::collections::BTreeSet;
+
 use weir_yaml::{Errors, Name, Spanned};
 
 use super::fields::at_most_one;
-use crate::{Key, KeySource, Normalisation, syntax};
+use crate::{Key, KeyId, KeySource, Limit, Normalisation, Policy, syntax};
 
 const BUILT_IN: [(&str, KeySource); 6] = [
     ("ip", KeySource::Ip),
@@ -43,6 +45,38 @@ pub fn check(
         });
     }
     keys
+}
+
+/// A key that only supplies a number is no secret, and a replay needs its values.
+pub fn show_terms(written: &[(Spanned<Name>, Option<syntax::Key>)], policy: &mut Policy) {
+    let limits = policy.limits.iter();
+    let mut shown = BTreeSet::from_iter(limits.clone().flat_map(Limit::keys_of_terms));
+    if shown.is_empty() {
+        return;
+    }
+    let matched = policy.keys_matched(
+        limits
+            .clone()
+            .flat_map(Limit::conditions)
+            .chain(&policy.exempt),
+    );
+    let fair = limits
+        .clone()
+        .filter_map(|limit| limit.queue.as_ref()?.fair);
+    for id in limits
+        .flat_map(|limit| limit.per.clone())
+        .chain(matched)
+        .chain(fair)
+    {
+        shown.remove(&id);
+    }
+    for KeyId(index) in shown {
+        let key = &mut policy.keys[index];
+        let written = written.iter().find(|it| it.0.0 == key.name);
+        key.show = written
+            .and_then(|it| it.1.as_ref())
+            .is_none_or(|it| it.show.or(true));
+    }
 }
 
 fn normalisation(source: &KeySource) -> Normalisation {

@@ -54,6 +54,14 @@ pub fn check(
     let (keyed, kind) = (kind.keyed, kind.kind?);
     let traits = kind.traits();
     let default_status = traits.default_status.with(&per);
+    let shadow = written.shadow.or(false);
+    let status = written
+        .status
+        .get()
+        .map_or(default_status, |status| status.0 as u16);
+    // One budget for everyone that says that the service is full is no caller's own.
+    let is_callers = !per.is_empty() || status == 429;
+    let is_hidden = shadow || written.headers.get() == Some(&HeaderStyle::None);
     Some(Limit {
         name: written.name.get()?.0.clone(),
         matches,
@@ -65,17 +73,15 @@ pub fn check(
         price,
         cost_range: CostRange::of(price, &names.costs),
         count,
-        shadow: written.shadow.or(false),
+        shadow,
         queue: queue.or((traits.queueing == Queueing::Always).then_some(DEFAULT_QUEUE)),
-        status: written
-            .status
-            .get()
-            .map_or(default_status, |status| status.0 as u16),
+        status,
         headers: written
             .headers
             .or(policy.headers.or(HeaderStyle::default())),
         spread: written.spread.or(DEFAULT_SPREAD),
         fleet,
+        shows_usage: is_callers && !is_hidden,
         forward: written.forward.or(false),
         notify,
     })

@@ -67,7 +67,7 @@ pub fn policy(written: &syntax::Policy, cluster: Option<&str>, errors: &mut Erro
         })
         .collect();
     matches::add_head(&mut exempt);
-    Policy {
+    let mut policy = Policy {
         name: (written.name.get().map(|name| name.0.clone()))
             .or(ledger.is_present().then(|| Policy::DEFAULT_NAME.into())),
         exempt,
@@ -80,7 +80,9 @@ pub fn policy(written: &syntax::Policy, cluster: Option<&str>, errors: &mut Erro
             .max_keys
             .get()
             .map_or(DEFAULT_MAX_KEYS, |keys| keys.0),
-    }
+    };
+    keys::show_terms(written.keys.items(), &mut policy);
+    policy
 }
 
 fn bounded<'a, T: AsRef<[Item]>, Item>(

@@ -69,7 +69,8 @@ record! {
         optional jwt: String,
         /// An Envoy attribute: a dotted path, or a list of its segments.
         optional attribute: AttributePath,
-        /// Whether logs and reports hold its values, rather than digests. Default false.
+        /// Whether logs and reports hold its values, rather than digests. Default false, except for
+        /// a key that only supplies a number or `starts`.
         optional show: bool,
     }
 

@@ -65,6 +65,7 @@ impl Plan {
         };
 
         let mut policy = original.clone();
+        policy.exempt_usage_path();
         let mut notes = Vec::new();
         policy.exempt.retain(|exempt| {
             let lacks = original

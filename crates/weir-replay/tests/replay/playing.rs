@@ -386,3 +386,38 @@ fn a_log_serves_another_policy_only_if_it_kept_what_that_needs() {
         "match: { path: /a }, token_bucket: { rate: 1/s }"
     ))]));
 }
+
+#[test]
+fn a_policy_that_names_digests_is_replayed_on_a_log_of_digests() {
+    let policy = "
+keys: { user: { header: x-api-key }, quota: { jwt: quota, show: true } }
+usage_path: /usage
+limits:
+  - name: a
+    per: user
+    fixed_window: { limit: { key: quota, default: 1, max: 9 }, window: 1h }
+    overrides:
+      - { match: { keys: { user: { digest: 2e5e54c7c5ee91b0 } } }, unlimited: true }";
+    let line = |(path, keys)| {
+        let head = format!(r#"[2024-03-01T10:00:00.000Z] "GET {path} HTTP/2" 200 - 0 0 1 1"#);
+        format!("{head} \"-\" \"-\" \"-\" \"-\" \"-\" 192.0.2.1:1 \"-\" keys=\"{keys}\"\n")
+            .repeat(5)
+    };
+    let requests = [
+        ("/", "user:#2e5e54c7c5ee,quota:-"),
+        ("/", "user:#5d41402abc4b,quota:3"),
+        ("/", "user:#7d793037a076,quota:-"),
+        ("/usage", "user:#7d793037a076,quota:-"),
+    ];
+    let report = replay(policy, "{}", requests.map(line).concat()).unwrap();
+    assert_eq!((report.refused, report.limits[0].lacks.len()), (2 + 4, 0));
+
+    let values = table("user,quota", [(0.0, "sk-1,3".into())]);
+    let report = replay(
+        policy,
+        r#"{ "keys": ["user=user", "quota=quota"] }"#,
+        values,
+    )
+    .unwrap();
+    assert!(report.limits[0].lacks[0].contains("WEIR_DIGEST_KEY"));
+}

@@ -93,6 +93,8 @@ pub fn why_refused(policy: &Policy, refusal: &Refusal) -> String {
         }
         (Reason::QueueFull, _) => format!("The queue of the limit “{name}” was full."),
         (Reason::WaitTooLong, _) => format!("The limit “{name}” could not admit it in time."),
+        (Reason::UsageQuery, _) => "Weir told the caller its usage, which spent nothing.".into(),
+        (Reason::TooManyLookups, _) => "Too many callers were asking for their usage.".into(),
         (Reason::AmbiguousKey(key), _) => {
             format!(
                 "It sent the key “{}” twice, with different values.",

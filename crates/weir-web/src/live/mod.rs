@@ -8,7 +8,7 @@ mod updates;
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
 use weir_core::host::{Clock, EventQueue, NEVER, Proxy, ProxyEvent, WorkerId};
-use weir_core::{Admission, Decision, End, Refusal, Setup};
+use weir_core::{Admission, Decision, End, Reason, Refusal, Setup};
 use weir_policy::Span;
 use weir_sim::outcome::{self, Check, Reply};
 
@@ -63,7 +63,8 @@ impl LiveProxy {
     }
 
     pub fn reload(&mut self, policy: &str) -> Result<(), JsError> {
-        let policy = problems::policy(policy)?.on_one_proxy();
+        let mut policy = problems::policy(policy)?.on_one_proxy();
+        policy.match_digests_as_logged(|_| true);
         self.seed = self.seed.wrapping_add(1);
         let setup = Setup {
             default_name: "weir",
@@ -195,7 +196,10 @@ impl LiveProxy {
         } = limiter.reply(refusal).into();
         let reply = envoy::local_reply(&open.call.request, status, headers, &body);
         self.conclude(Exchange {
-            phase: Phase::Refused,
+            phase: match refusal.reason {
+                Reason::UsageQuery => Phase::Answered,
+                _ => Phase::Refused,
+            },
             waited: self.now.as_secs_f64() - open.exchange.sent_at,
             why: outcome::why_refused(policy, refusal),
             checks: refusal.limits().map(|it| Check::new(policy, it)).collect(),

@@ -19,6 +19,7 @@ mod memory;
 mod meshes;
 mod monitoring;
 mod observing;
+mod plans;
 mod protocols;
 mod queues;
 mod rates;
