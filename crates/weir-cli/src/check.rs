@@ -22,7 +22,7 @@ pub fn run(args: Args) -> Result<()> {
     let check = |path: &PathBuf| {
         let source = Source::read(path)?;
         let policy = source.parse(|text| match args.store {
-            true => weir_policy::parse_in_fleet(text, "ledger"),
+            true => weir_policy::parse_in_fleet(text, weir_deploy::OWN_LEDGER_CLUSTER),
             false => weir_policy::parse(text),
         })?;
         let mut summary = output::counted(policy.limits.len(), "limit");

@@ -4,14 +4,20 @@ use std::env::{self, VarError};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-use weir_ledger::{Certificates, Options, StoreOptions};
+use anyhow::{Result, anyhow, bail};
+use weir_ledger::{Certificates, DEFAULT_HISTORY, Options, StoreOptions, WebhookOptions, admin};
+use weir_policy::{Span, Window};
 
 use crate::proxy_args;
+
+pub const ADMIN_TOKEN: &str = "WEIR_ADMIN_TOKEN";
 
 #[derive(clap::Args)]
 #[command(after_help = "Environment:
   WEIR_LEDGER_TOKEN       What proxies must present; needed to listen beyond loopback
+  WEIR_ADMIN_TOKEN        What operators must present; without it, no account is served
+  WEIR_DIGEST_KEY         The proxies' own, so that admin calls can name callers by value
+  WEIR_WEBHOOK_SECRET     Signs what is posted to --webhook
   WEIR_STORE_PASSWORD     The store's password, if its URL holds none
   WEIR_SENTINEL_PASSWORD  The sentinels' own password")]
 pub struct Args {
@@ -31,22 +37,77 @@ pub struct Args {
     /// The key of --store-cert
     #[arg(long, value_name = "FILE", requires = "store_cert")]
     store_key: Option<PathBuf>,
+    #[command(flatten)]
+    accounts: AccountArgs,
+}
+
+/// Flags that `weir run --store` has too.
+#[derive(clap::Args)]
+pub struct AccountArgs {
+    /// Post the notices of limits with `notify` here
+    #[arg(long, value_name = "URL")]
+    webhook: Option<String>,
+    /// Also append each grant, reset and block to this file
+    #[arg(long, value_name = "FILE")]
+    audit_log: Option<PathBuf>,
+    /// How long to keep what was used in a closed period [default: 13mo]
+    #[arg(long, value_name = "DURATION")]
+    keep: Option<Window>,
+}
+
+impl AccountArgs {
+    pub fn is_used(&self) -> bool {
+        self.webhook.is_some() || self.audit_log.is_some() || self.keep.is_some()
+    }
+
+    pub fn options(
+        &self,
+        listen: SocketAddr,
+        store: String,
+        certificates: Certificates,
+    ) -> Result<Options> {
+        let webhook_secret = secret("WEIR_WEBHOOK_SECRET")?;
+        Ok(Options {
+            listen,
+            token: secret(weir_deploy::LEDGER_TOKEN)?,
+            store: StoreOptions {
+                location: store,
+                password: secret("WEIR_STORE_PASSWORD")?,
+                sentinel_password: secret("WEIR_SENTINEL_PASSWORD")?,
+                certificates,
+            },
+            history: self.keep.map_or(DEFAULT_HISTORY, |keep| match keep {
+                Window::Every(length) => length,
+                Window::Months(months) => Span::secs(31 * 86_400) * months.into(),
+            }),
+            admin: admin::Options {
+                token: secret(ADMIN_TOKEN)?,
+                digest_key: secret(weir_deploy::DIGEST_KEY)?,
+                audit_log: self.audit_log.clone(),
+            },
+            webhook: self.webhook.clone().map(|url| WebhookOptions {
+                url,
+                secret: webhook_secret,
+            }),
+        })
+    }
 }
 
 pub fn run(args: Args) -> Result<()> {
-    weir_ledger::run(Options {
-        listen: args.listen,
-        token: secret(weir_deploy::LEDGER_TOKEN)?,
-        store: StoreOptions {
-            location: args.store,
-            password: secret("WEIR_STORE_PASSWORD")?,
-            sentinel_password: secret("WEIR_SENTINEL_PASSWORD")?,
-            certificates: Certificates {
-                authority: args.store_ca,
-                client: args.store_cert.zip(args.store_key),
-            },
-        },
-    })
+    let certificates = Certificates {
+        authority: args.store_ca,
+        client: args.store_cert.zip(args.store_key),
+    };
+    weir_ledger::run(
+        args.accounts
+            .options(args.listen, args.store, certificates)?,
+    )
+}
+
+pub fn random_secret() -> Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| anyhow!("no random numbers: {error}"))?;
+    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
 }
 
 /// A variable that is set and not empty, less the newline that a secret made from a file ends in.

@@ -1,5 +1,6 @@
 //! The `weir` command. Each subcommand is a module with `Args` and `run`.
 
+mod accounts;
 mod check;
 mod export;
 mod http;
@@ -42,6 +43,18 @@ enum Command {
     Top(top::Args),
     /// Serve the leases by which a fleet of proxies shares its limits
     Ledger(ledger::Args),
+    /// Show one caller's usage, or export every caller's
+    Usage(accounts::usage::Args),
+    /// Give a caller quota on top of a limit
+    Grant(accounts::changes::GrantArgs),
+    /// Set a caller's usage of a limit to zero
+    Reset(accounts::changes::ResetArgs),
+    /// Refuse a caller under every limit with its key, or list those who are blocked
+    Block(accounts::changes::BlockArgs),
+    /// End a caller's block
+    Unblock(accounts::changes::ChangeArgs),
+    /// Print the digest that stands for a key's value
+    Digest(accounts::CallerArgs),
     /// Print configuration to deploy
     #[command(subcommand)]
     Export(export::Target),
@@ -61,6 +74,12 @@ fn main() -> ExitCode {
         Command::Suggest(args) => suggest::run(args),
         Command::Top(args) => top::run(args),
         Command::Ledger(args) => ledger::run(args),
+        Command::Usage(args) => accounts::usage::run(args),
+        Command::Grant(args) => accounts::changes::grant(args),
+        Command::Reset(args) => accounts::changes::reset(args),
+        Command::Block(args) => accounts::changes::block(args),
+        Command::Unblock(args) => accounts::changes::unblock(args),
+        Command::Digest(args) => accounts::digest::run(args),
         Command::Export(target) => export::run(target),
         Command::Schema(args) => schema::run(args),
         Command::Completions { shell } => {

@@ -24,13 +24,18 @@ pub fn has_colour(stream: &impl IsTerminal) -> bool {
 
 /// A reader that has had enough, such as `head`, is not an error.
 pub fn print(content: impl AsRef<[u8]>) -> Result<()> {
+    print_more(content).map(drop)
+}
+
+/// Says whether the reader wants more.
+pub fn print_more(content: impl AsRef<[u8]>) -> Result<bool> {
     let mut stdout = io::stdout();
     match stdout
         .write_all(content.as_ref())
         .and_then(|()| stdout.flush())
     {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write the output"),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).context("cannot write the output"),
     }
 }
 

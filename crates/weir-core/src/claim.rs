@@ -83,6 +83,8 @@ pub(crate) struct Flags {
     pub is_backlogged: bool,
     /// It was decided without the ledger.
     pub is_degraded: bool,
+    /// The ledger has yet to be told who its caller is.
+    pub lacks_label: bool,
     /// Reports follow its caller or its tenant.
     pub is_followed: bool,
     /// Its budget has refused someone lately.

@@ -1,6 +1,7 @@
 //! Hashes of callers' keys and of names from the policy.
 
 use std::hash::Hasher;
+use std::net::IpAddr;
 
 use siphasher::sip::SipHasher13;
 use siphasher::sip128;
@@ -11,7 +12,7 @@ pub(crate) const CALLER_BITS: u64 = u64::MAX >> 8;
 /// Callers choose their keys, so keys are hashed under a secret: nobody can aim a flood at one
 /// page, or recover a key from its digest by guessing.
 #[derive(Clone, Copy)]
-pub(crate) struct DigestKey(SipHasher13);
+pub struct DigestKey(SipHasher13);
 
 impl DigestKey {
     pub fn from_text(text: &[u8]) -> Self {
@@ -27,7 +28,32 @@ impl DigestKey {
         self.0.hash(bytes)
     }
 
-    pub fn hasher(&self) -> SipHasher13 {
+    #[inline]
+    pub(crate) fn hash_address(&self, address: IpAddr) -> u64 {
+        match address {
+            IpAddr::V4(ip) => self.hash(&ip.octets()),
+            IpAddr::V6(ip) => self.hash(&ip.octets()),
+        }
+    }
+
+    /// Equal for equal keys, and safe to show.
+    pub fn check(&self) -> u32 {
+        self.hash(b"digest check") as u32
+    }
+
+    /// A limit's caller, from the digest of each of its keys in order of name. Each is hashed apart,
+    /// so that their values cannot run together.
+    #[inline]
+    pub fn caller(&self, mut digests: impl ExactSizeIterator<Item = u64>) -> u64 {
+        if digests.len() <= 1 {
+            return digests.next().unwrap_or(0) & CALLER_BITS;
+        }
+        let mut hasher = self.hasher();
+        digests.for_each(|digest| hasher.write(&digest.to_le_bytes()));
+        hasher.finish() & CALLER_BITS
+    }
+
+    pub(crate) fn hasher(&self) -> SipHasher13 {
         self.0
     }
 }

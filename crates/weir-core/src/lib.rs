@@ -8,6 +8,7 @@
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod admission;
+mod blocks;
 mod budget;
 mod claim;
 mod deadline;
@@ -35,8 +36,10 @@ mod workers;
 
 pub use admission::{Admission, End, Settled};
 pub use claim::{LimitStatus, Verdict};
+pub use digest::DigestKey;
 pub use kind::{Circuit, Control, Move};
 pub use limiter::{Action, Decision, Limiter, Setup};
+pub use matching::{KeyValue, read_label};
 pub use meter::json::{Framing, JsonPaths, JsonScanner};
 pub use metrics::{Stat, StatKind, report};
 pub use refusal::{Reason, Refusal, Retry};

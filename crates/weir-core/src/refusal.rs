@@ -28,6 +28,8 @@ pub enum Reason {
     UsageQuery,
     /// It asked for usage while the ledger was being asked about too many callers.
     TooManyLookups,
+    /// An operator has blocked the caller.
+    Blocked,
 }
 
 impl Reason {
@@ -41,6 +43,7 @@ impl Reason {
             Self::AmbiguousKey(_) => "ambiguous_key",
             Self::UsageQuery => "usage_query",
             Self::TooManyLookups => "too_many_lookups",
+            Self::Blocked => "blocked",
         }
     }
 }
@@ -91,6 +94,19 @@ impl Refusal {
         Self {
             usage: Some(body),
             ..Self::of_usage_query(200, Reason::UsageQuery, None)
+        }
+    }
+
+    pub(crate) fn of_block(caller: &str, left: Option<Span>, is_grpc: bool) -> Self {
+        Self {
+            status: 403,
+            retry: left.map_or(Retry::Never, Retry::After),
+            reason: Reason::Blocked,
+            limit: None,
+            claims: Vec::new(),
+            is_grpc,
+            usage: None,
+            log: Some(format!("verdict=refused reason=blocked caller={caller}")),
         }
     }
 

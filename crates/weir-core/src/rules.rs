@@ -14,7 +14,7 @@ use crate::matching::{Chosen, OverrideIndex, PathIndex};
 use crate::meter::MeterSource;
 use crate::shared::EntryId;
 use crate::store::{Layout, LimitNames, Slot};
-use crate::wire::BILLED_PERIOD;
+use crate::wire::{BILLED_PERIOD, Label};
 
 pub(crate) struct Rules {
     pub policy: Policy,
@@ -90,6 +90,8 @@ pub(crate) struct LimitRules {
     pub totals_entry: EntryId,
     /// Sorted by name, so that reordering `per` keeps usage.
     pub per: Vec<KeyId>,
+    /// A bit for each of them that is shown; `None` without any key.
+    pub shown_keys: Option<u32>,
     /// If so, who the caller is depends on the limit's own `match`.
     is_per_path_parameter: bool,
     /// The key that groups callers in reports.
@@ -329,6 +331,8 @@ impl LimitRules {
             weights: weights
                 .map(|(value, weight)| (value.clone().into(), *weight as f32))
                 .collect(),
+            shown_keys: (!per.is_empty())
+                .then(|| Label::bits(per.iter().map(|key| policy.keys[key.0].show))),
             is_per_path_parameter: per
                 .iter()
                 .any(|key| matches!(policy.keys[key.0].source, KeySource::PathParam(_))),

@@ -14,7 +14,10 @@ pub struct Deployment {
 
 impl Deployment {
     pub fn new(text: &str, options: Options) -> Result<Self, Vec<Diagnostic>> {
-        let policy = weir_policy::parse(text)?;
+        let policy = match options.own_ledger {
+            true => weir_policy::parse_in_fleet(text, crate::OWN_LEDGER_CLUSTER)?,
+            false => weir_policy::parse(text)?,
+        };
         // Either would force the exported text into one long quoted line.
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         Ok(Self {

@@ -20,5 +20,5 @@ pub use envoy::{REPORT_LISTENER, TRAFFIC_LISTENER};
 pub use forwarded::MAX_TRUSTED_HOPS;
 pub use mesh::{GatewayTarget, IstioTarget, Mesh};
 pub use needs::Need;
-pub use options::{Endpoint, Jwt, Options};
+pub use options::{Endpoint, Jwt, OWN_LEDGER_CLUSTER, Options};
 pub use plugin::{DIGEST_KEY, FILTER, LEDGER_TOKEN, REPORT_FILTER};

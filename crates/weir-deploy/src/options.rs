@@ -4,6 +4,9 @@ use std::fmt;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
+/// The cluster of the ledger that [`Options::own_ledger`] gives a policy.
+pub const OWN_LEDGER_CLUSTER: &str = "weir-ledger";
+
 #[derive(Clone, Debug)]
 pub struct Options {
     /// Any of the three addresses may have port 0.
@@ -15,6 +18,8 @@ pub struct Options {
     pub upstream_http2: bool,
     /// Used only by a policy that has a `fleet` block.
     pub ledgers: Vec<Endpoint>,
+    /// Whether a policy without that block gets a ledger all the same.
+    pub own_ledger: bool,
     /// How many proxies in front of this one add to `X-Forwarded-For`.
     pub trusted_hops: u32,
     /// Where Envoy finds `weir_filter.wasm`.
@@ -39,6 +44,7 @@ impl Default for Options {
             upstream: loopback(8080).into(),
             upstream_http2: false,
             ledgers: vec![loopback(9903).into()],
+            own_ledger: false,
             trusted_hops: 0,
             filter: "weir_filter.wasm".to_owned(),
             access_log: None,

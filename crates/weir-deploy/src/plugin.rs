@@ -24,6 +24,9 @@ impl Deployment {
         if self.options.log_keys {
             environment["key_values"] = json!({ "WEIR_LOG_KEYS": "1" });
         }
+        if self.options.own_ledger {
+            environment["key_values"]["WEIR_FLEET_CLUSTER"] = crate::OWN_LEDGER_CLUSTER.into();
+        }
         let config = json!({
             "name": FILTER,
             "root_id": name,

@@ -1,17 +1,24 @@
-//! One record between its reading and its writing, however many items are applied to it.
+//! One record between its reading and its writing, however many items and changes are applied to it.
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use weir_core::Instant;
-use weir_core::wire::{Answer, Item};
-use weir_policy::Span;
+use weir_core::wire::{Annotations, Answer, Ask, BlockPage, Hello, Item, Label};
+use weir_policy::{Amount, Kind, Span};
 
+use crate::blocks::{Block, Page, Versions};
+use crate::catalog::StoredCatalog;
+use crate::idempotency::{IdempotencyKey, Outcome};
 use crate::members::Members;
-use crate::record::{Figures, Record};
+use crate::notices::Notice;
+use crate::record::{Change, DEFAULT_HISTORY, Figures, Record};
 use crate::terms::RecordTerms;
 use crate::version_1;
 
 /// The first byte of every record.
 const VERSION: u8 = 2;
+/// How long blocks and catalogs are kept.
+const INDEFINITELY: Span = Span::secs(100 * 365 * 86_400);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RecordError {
@@ -39,10 +46,12 @@ impl From<postcard::Error> for RecordError {
     }
 }
 
+/// Each method that takes it fails if the stored record cannot be read.
 pub struct Draft<'a> {
     stored: Option<&'a [u8]>,
     now: Instant,
-    /// The first item says what kind of record it is.
+    history: Span,
+    /// Its first use says what kind of record it is.
     contents: Option<Contents>,
     has_changed: bool,
 }
@@ -50,6 +59,8 @@ pub struct Draft<'a> {
 enum Contents {
     Budget(Box<Record>),
     Fleet(Members),
+    /// A record that seldom changes, as it is to be written.
+    Encoded(Vec<u8>),
 }
 
 pub struct Write {
@@ -64,78 +75,205 @@ impl<'a> Draft<'a> {
         Self {
             stored,
             now: Instant(now.0),
+            history: DEFAULT_HISTORY,
             contents: None,
             has_changed: false,
         }
     }
 
-    /// Fails if the stored record cannot be read.
+    /// Sets how long closed periods are kept.
+    pub fn with_history(self, history: Span) -> Self {
+        Self { history, ..self }
+    }
+
+    pub fn now(&self) -> Span {
+        Span(self.now.0)
+    }
+
     pub fn apply(&mut self, item: &Item) -> Result<Answer, RecordError> {
-        if self.contents.is_none() {
-            self.contents = Some(self.open(item)?);
-        }
-        Ok(match (&mut self.contents, item) {
-            (Some(Contents::Budget(record)), Item::Ask(ask)) => {
-                let (grant, has_changed) = record.answer(ask, self.now);
-                self.has_changed |= has_changed;
-                Answer::Grant(grant)
+        Ok(match item {
+            Item::Ask(ask) => self.answer(ask, &Annotations::default())?,
+            Item::AnnotatedAsk(ask, annotations) => self.answer(ask, annotations)?,
+            Item::Hello(hello) => self.greet(hello)?,
+            Item::Catalog(catalog) => {
+                let mut stored: StoredCatalog = self.decode()?;
+                if stored.current != **catalog {
+                    stored.replace(catalog);
+                    self.encode(&stored);
+                }
+                Answer::Stored
             }
-            (Some(Contents::Fleet(members)), Item::Hello(hello)) => {
-                self.has_changed = true;
-                Answer::Fleet(members.greet(hello, self.now))
-            }
-            _ => return Err(RecordError::Malformed),
+            Item::BlockVersions(_) => Answer::BlockVersions(self.decode::<Versions>()?.0),
+            &Item::BlockPage { page, version, .. } => Answer::BlockPage(BlockPage {
+                number: page,
+                version,
+                blocks: self.page()?.time_left(self.now),
+            }),
         })
     }
 
-    fn open(&self, item: &Item) -> Result<Contents, RecordError> {
-        let stored = match self.stored {
-            None => None,
-            Some([version @ 1..=VERSION, body @ ..]) => Some((*version, body)),
-            Some([version, ..]) => return Err(RecordError::UnknownVersion(*version)),
-            Some([]) => return Err(RecordError::Malformed),
+    fn answer(&mut self, ask: &Ask, annotations: &Annotations) -> Result<Answer, RecordError> {
+        let now = self.now;
+        let record = self.budget(Some(&RecordTerms::new(ask.kind, ask.unit)))?;
+        let (grant, has_changed) = record.answer(ask, annotations, now);
+        self.has_changed |= has_changed;
+        Ok(Answer::Grant(grant))
+    }
+
+    fn greet(&mut self, hello: &Hello) -> Result<Answer, RecordError> {
+        if self.contents.is_none() {
+            self.contents = Some(Contents::Fleet(Members::alive_at(self.now, self.decode()?)));
+        }
+        let Some(Contents::Fleet(members)) = &mut self.contents else {
+            return Err(RecordError::Malformed);
         };
-        Ok(match item {
-            Item::Ask(ask) => {
-                let terms = RecordTerms::new(ask.kind, ask.unit);
-                let mut record = match stored {
-                    None => Record::new(&terms, None),
-                    Some((1, body)) => version_1::migrate(body, &terms, self.now)?,
-                    Some((_, body)) => postcard::from_bytes(body)?,
-                };
-                record.advance(self.now);
-                Contents::Budget(Box::new(record))
-            }
-            Item::Hello(_) => {
-                let rows =
-                    stored.map_or(Ok(Vec::new()), |stored| postcard::from_bytes(stored.1))?;
-                Contents::Fleet(Members::alive_at(self.now, rows))
-            }
-        })
+        self.has_changed = true;
+        Ok(Answer::Fleet(members.greet(hello, self.now)))
+    }
+
+    /// `kind` is the limit's own, for a record that has none.
+    pub fn figures(&mut self, kind: Kind) -> Result<Figures, RecordError> {
+        let (terms, now) = (RecordTerms::new(kind, Amount::ONE), self.now);
+        Ok(self.budget(Some(&terms))?.figures(now))
+    }
+
+    /// `label` names a caller that no proxy has.
+    pub fn change(
+        &mut self,
+        (kind, label): (Kind, Option<&Label>),
+        change: Change,
+        key: Option<IdempotencyKey>,
+    ) -> Result<Outcome, RecordError> {
+        let (terms, now) = (RecordTerms::new(kind, Amount::ONE), self.now);
+        let record = self.budget(Some(&terms))?;
+        record.label = record.label.take().or(label.cloned());
+        let outcome = record.change(change, key, now);
+        self.has_changed |= outcome == Outcome::Applied;
+        Ok(outcome)
+    }
+
+    /// When the budget's next notice may be posted, if it has one to post.
+    pub fn next_notice(&mut self) -> Option<Span> {
+        Some(Span(self.budget(None).ok()?.notices.next_due()?.0))
+    }
+
+    /// Takes the notice that is due, so that no other ledger posts it meanwhile.
+    pub fn claim_notice(&mut self) -> Option<(Notice, Option<Label>)> {
+        let now = self.now;
+        let record = self.budget(None).ok()?;
+        let claimed = (record.notices.claim(now)?, record.label.clone());
+        self.has_changed = true;
+        Some(claimed)
+    }
+
+    pub fn record_attempt(&mut self, notice: &Notice, was_delivered: bool) {
+        let now = self.now;
+        if let Ok(record) = self.budget(None) {
+            record.notices.record_attempt(notice, was_delivered, now);
+            self.has_changed = true;
+        }
+    }
+
+    /// `None` if no proxy has published one.
+    pub fn catalog(&self) -> Result<Option<StoredCatalog>, RecordError> {
+        let stored: StoredCatalog = self.decode()?;
+        Ok((!stored.current.policy.is_empty()).then_some(stored))
+    }
+
+    pub fn blocks(&self) -> Result<Vec<Block>, RecordError> {
+        Ok(self.page()?.blocks)
+    }
+
+    /// Blocks a caller, or with `None` unblocks it. Proxies see it after [`Self::announce_blocks`].
+    pub fn set_block(
+        &mut self,
+        id: u64,
+        block: Option<Block>,
+        key: Option<IdempotencyKey>,
+    ) -> Result<Outcome, RecordError> {
+        let mut page = self.page()?;
+        let outcome = page.set(id, block, key, self.now);
+        if outcome == Outcome::Applied {
+            self.encode(&page);
+        }
+        Ok(outcome)
+    }
+
+    pub fn announce_blocks(&mut self, page: u8) -> Result<(), RecordError> {
+        let mut versions: Versions = self.decode()?;
+        versions.raise(page, self.now);
+        self.encode(&versions);
+        Ok(())
+    }
+
+    fn page(&self) -> Result<Page, RecordError> {
+        let mut page: Page = self.decode()?;
+        page.advance(self.now);
+        Ok(page)
+    }
+
+    /// Without terms, only a record of this version can be opened.
+    pub(crate) fn budget(
+        &mut self,
+        terms: Option<&RecordTerms>,
+    ) -> Result<&mut Record, RecordError> {
+        if self.contents.is_none() {
+            let mut record = match (split(self.stored)?, terms) {
+                (Some((VERSION, body)), _) => postcard::from_bytes(body)?,
+                (Some((_, body)), Some(terms)) => version_1::migrate(body, terms, self.now)?,
+                (None, Some(terms)) => Record::new(terms, None),
+                (_, None) => return Err(RecordError::Malformed),
+            };
+            record.advance(self.now, self.history);
+            self.contents = Some(Contents::Budget(Box::new(record)));
+        }
+        match &mut self.contents {
+            Some(Contents::Budget(record)) => Ok(record),
+            _ => Err(RecordError::Malformed),
+        }
+    }
+
+    fn decode<T: DeserializeOwned + Default>(&self) -> Result<T, RecordError> {
+        let bytes = match &self.contents {
+            Some(Contents::Encoded(bytes)) => Some(&bytes[..]),
+            _ => self.stored,
+        };
+        Ok(split(bytes)?.map_or(Ok(T::default()), |(_, body)| postcard::from_bytes(body))?)
+    }
+
+    fn encode(&mut self, value: &impl Serialize) {
+        (self.contents, self.has_changed) = (Some(Contents::Encoded(write(value))), true);
     }
 
     /// `None` if the record is to be left as it is.
     pub fn finish(self) -> Option<Write> {
-        let (record, expires) = match &self.contents.filter(|_| self.has_changed)? {
-            Contents::Budget(record) => (write(record), record.expires()),
+        let (record, expires) = match self.contents.filter(|_| self.has_changed)? {
+            Contents::Budget(record) => (write(&record), record.expires(self.history)),
             Contents::Fleet(members) => (write(&members.rows()), self.now + Members::LIFETIME),
+            Contents::Encoded(bytes) => (bytes, self.now + INDEFINITELY),
         };
         Some(Write {
             record,
-            keep_for: (expires - self.now).max(Span::SECOND),
+            keep_for: (expires - self.now).clamp(Span::SECOND, INDEFINITELY),
         })
     }
 }
 
-/// How the budget in a stored record stands.
+/// A record's version and body.
+fn split(stored: Option<&[u8]>) -> Result<Option<(u8, &[u8])>, RecordError> {
+    match stored {
+        None => Ok(None),
+        Some([version @ 1..=VERSION, body @ ..]) => Ok(Some((*version, body))),
+        Some([version, ..]) => Err(RecordError::UnknownVersion(*version)),
+        Some([]) => Err(RecordError::Malformed),
+    }
+}
+
+/// How the budget in a record of this version stands.
 pub fn figures(stored: &[u8], now: Span) -> Result<Figures, RecordError> {
-    let mut record: Record = match stored {
-        [VERSION, body @ ..] => postcard::from_bytes(body)?,
-        [version, ..] => return Err(RecordError::UnknownVersion(*version)),
-        [] => return Err(RecordError::Malformed),
-    };
-    record.advance(Instant(now.0));
-    Ok(record.figures(Instant(now.0)))
+    Ok(Draft::new(Some(stored), now)
+        .budget(None)?
+        .figures(Instant(now.0)))
 }
 
 fn write(value: &impl Serialize) -> Vec<u8> {

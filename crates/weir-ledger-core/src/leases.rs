@@ -132,6 +132,14 @@ impl Leases {
         lapsed
     }
 
+    /// Gives up on what lapsed leases held.
+    pub fn release_lapsed(&mut self) {
+        for lease in self.rows.iter_mut().filter(|it| it.phase == Phase::Lapsed) {
+            self.sums.count(lease, -1);
+            (lease.totals.consumed, lease.totals.settled) = (lease.granted, lease.totals.reserved);
+        }
+    }
+
     pub fn end_window(&mut self) {
         self.rows
             .iter_mut()

@@ -39,8 +39,9 @@ pub(crate) fn lend_permits(rivals: &Leases, lease: &mut Lease, ask: &Ask, limit:
     }
 }
 
+/// `credit` is what is left of an operator's grants.
 pub(crate) fn lend_quota(
-    usage: &Usage,
+    (usage, credit): (&Usage, Amount),
     terms: &RecordTerms,
     rivals: &Leases,
     lease: &mut Lease,
@@ -49,7 +50,7 @@ pub(crate) fn lend_quota(
 ) -> Grant {
     let (env, quota, base) = (&Env::at(now), terms.quota, ask.totals.consumed);
     // The limit may have been lowered, or a debt reported, since the lease was granted.
-    let room = usage.remaining(&terms.algorithm, env) - rivals.outstanding();
+    let room = quota.amount + credit - usage.used(&terms.algorithm, env) - rivals.outstanding();
     let keep = (lease.outstanding() > room).then(|| room + (lease.totals.consumed - base));
     let mut free = room - lease.outstanding();
 
@@ -78,7 +79,7 @@ pub(crate) fn lend_quota(
         _ => demand_in(Span(refill.0 / 4)),
     };
     if quota.period > LONG_PERIOD {
-        most = most.min(Amount(quota.amount.0 / PARTS) - lease.outstanding());
+        most = most.min(Amount((quota.amount + credit).0 / PARTS) - lease.outstanding());
     }
     let wished = (base + ask.want - lease.granted)
         .min(Amount(free.0 / 4))
@@ -93,11 +94,11 @@ pub(crate) fn lend_quota(
         }
         _ => Amount::ZERO,
     };
-    let wait = |usage: &Usage, ahead| match usage.wait(
-        &terms.algorithm,
-        env,
-        &Demand::of(ask.unit).behind(ahead),
-    ) {
+    let demand = |ahead: Amount| {
+        let cost = (ask.unit - (credit - ahead)).max(Amount(1));
+        Demand::of(cost).behind(ahead - credit)
+    };
+    let wait = |usage: &Usage, ahead| match usage.wait(&terms.algorithm, env, &demand(ahead)) {
         Wait::Never => quota.period,
         wait => match terms.kind {
             Kind::FixedWindow { .. } => wait.span().min(refill),

@@ -6,17 +6,28 @@
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod blocks;
+mod catalog;
+mod credits;
 mod draft;
 mod histogram;
+mod idempotency;
 mod leases;
 mod lending;
 mod lows;
 mod members;
 mod memory;
+mod notices;
+mod period;
 mod record;
 mod terms;
 mod version_1;
 
+pub use blocks::Block;
+pub use catalog::StoredCatalog;
 pub use draft::{Draft, RecordError, Write, figures};
+pub use idempotency::{IdempotencyKey, Outcome};
 pub use memory::MemoryLedger;
-pub use record::{ClosedWindow, Figures};
+pub use notices::{CLAIM, Notice};
+pub use period::Period;
+pub use record::{Change, ClosedWindow, DEFAULT_HISTORY, Figures, PeriodUsage};

@@ -19,16 +19,9 @@ impl MemoryLedger {
     pub fn handle(&mut self, body: &[u8], now: Span) -> Result<Vec<u8>, Error> {
         let mut answers = Vec::new();
         for item in decode(body)? {
-            let stored = self
-                .records
-                .get(&item.record())
-                .filter(|stored| stored.0 > now);
-            let mut draft = Draft::new(stored.map(|stored| stored.1.as_slice()), now);
-            answers.push(draft.apply(&item).unwrap_or(Answer::Unavailable));
-            if let Some(Write { record, keep_for }) = draft.finish() {
-                self.records.insert(item.record(), (now + keep_for, record));
-            }
-            self.items += 1;
+            let answer = self.edit(item.record(), now, |draft| draft.apply(&item));
+            answers.push(answer.unwrap_or(Answer::Unavailable));
+            self.items += u64::from(item.record().is_budget() || item.policy().is_some());
         }
         if self.records.len() > self.sweep_at {
             self.records.retain(|_, stored| stored.0 > now);
@@ -37,16 +30,31 @@ impl MemoryLedger {
         Ok(encode(&answers))
     }
 
+    pub fn edit<R>(
+        &mut self,
+        id: RecordId,
+        now: Span,
+        edit: impl FnOnce(&mut Draft<'_>) -> R,
+    ) -> R {
+        let stored = self.records.get(&id).filter(|stored| stored.0 > now);
+        let mut draft = Draft::new(stored.map(|stored| stored.1.as_slice()), now);
+        let result = edit(&mut draft);
+        if let Some(Write { record, keep_for }) = draft.finish() {
+            self.records.insert(id, (now + keep_for, record));
+        }
+        result
+    }
+
     /// How each budget stands.
     pub fn figures(&self, now: Span) -> impl Iterator<Item = (RecordId, Figures)> {
         let budgets = self
             .records
             .iter()
-            .filter(move |(id, stored)| id.budget != 0 && stored.0 > now);
+            .filter(move |(id, stored)| id.is_budget() && stored.0 > now);
         budgets.filter_map(move |(id, stored)| Some((*id, figures(&stored.1, now).ok()?)))
     }
 
-    /// How many items it has applied.
+    /// How many asks and hellos it has applied.
     pub fn items(&self) -> u64 {
         self.items
     }

@@ -5,15 +5,26 @@ use weir_core::wire::{Answer, Item, RecordId};
 use weir_ledger_core::{Draft, Write};
 use weir_policy::Span;
 
-#[derive(Default)]
-pub struct Batch(Vec<Entry>);
+pub struct Batch {
+    entries: Vec<Entry>,
+    /// How long closed periods are kept.
+    history: Span,
+}
+
+pub enum Work {
+    Item(Item),
+    /// The ledger's own. It is called again after a conflict.
+    Edit(RecordId, Box<dyn FnMut(&mut Draft<'_>) + Send>),
+}
 
 pub struct Entry {
-    record: RecordId,
+    pub record: RecordId,
     /// Its place in the order of arrival.
     place: usize,
-    pub item: Item,
+    pub work: Work,
     pub answer: Result<Answer, Unanswered>,
+    /// Whether the record has a notice for the webhook.
+    pub has_notice: bool,
 }
 
 /// Why one record has no answer while the rest of its batch has.
@@ -24,33 +35,43 @@ pub enum Unanswered {
 }
 
 /// All the items on one record.
-pub struct Change<'a>(&'a mut [Entry]);
+pub struct Change<'a>(&'a mut [Entry], Span);
 
 impl Batch {
-    pub fn add(&mut self, items: Vec<Item>) {
-        let entry = |(place, item): (usize, Item)| Entry {
-            record: item.record(),
+    pub fn new(history: Span) -> Self {
+        let entries = Vec::new();
+        Self { entries, history }
+    }
+
+    pub fn add(&mut self, work: Vec<Work>) {
+        let entry = |(place, work): (usize, Work)| Entry {
+            record: match &work {
+                Work::Item(item) => item.record(),
+                Work::Edit(record, _) => *record,
+            },
             place,
-            item,
+            work,
             answer: Err(Unanswered::Uncommitted),
+            has_notice: false,
         };
-        self.0.extend((self.0.len()..).zip(items).map(entry));
+        self.entries.extend((self.len()..).zip(work).map(entry));
     }
 
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.entries.len()
     }
 
     pub fn changes(&mut self) -> impl Iterator<Item = Change<'_>> {
-        self.0
-            .sort_unstable_by_key(|entry| (entry.record, entry.place));
-        self.0.chunk_by_mut(|a, b| a.record == b.record).map(Change)
+        let Self { entries, history } = self;
+        entries.sort_unstable_by_key(|entry| (entry.record, entry.place));
+        let records = entries.chunk_by_mut(|a, b| a.record == b.record);
+        records.map(|entries| Change(entries, *history))
     }
 
     /// In the order of arrival.
     pub fn into_entries(mut self) -> impl Iterator<Item = Entry> {
-        self.0.sort_unstable_by_key(|entry| entry.place);
-        self.0.into_iter()
+        self.entries.sort_unstable_by_key(|entry| entry.place);
+        self.entries.into_iter()
     }
 }
 
@@ -61,9 +82,17 @@ impl Change<'_> {
 
     /// Replaces the answers of any earlier try. `None` means that the record must be left alone.
     pub fn apply(&mut self, stored: Option<&[u8]>, now: Span) -> Option<Write> {
-        let mut draft = Draft::new(stored, now);
+        let mut draft = Draft::new(stored, now).with_history(self.1);
         for entry in self.0.iter_mut() {
-            entry.answer = draft.apply(&entry.item).or(Err(Unanswered::Unreadable));
+            entry.answer = match &mut entry.work {
+                Work::Item(item) => draft.apply(item).or(Err(Unanswered::Unreadable)),
+                Work::Edit(_, edit) => {
+                    edit(&mut draft);
+                    Ok(Answer::Stored)
+                }
+            };
+            entry.has_notice = matches!(entry.work, Work::Item(Item::AnnotatedAsk(..)))
+                && draft.next_notice().is_some();
         }
         draft.finish()
     }

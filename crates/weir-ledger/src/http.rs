@@ -1,4 +1,4 @@
-//! The three endpoints.
+//! The ledger's endpoints.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -8,8 +8,9 @@ use hyper::body::Body;
 use hyper::header::CONTENT_TYPE;
 use hyper::{Method, StatusCode};
 use tokio::time::timeout;
-use weir_core::wire::{self, MAX_BODY, PATH};
+use weir_core::wire::{self, Item, MAX_BODY, PATH};
 
+use crate::admin::{self, Admin};
 use crate::committer::{CommitQueue, DEADLINE};
 use crate::metrics::{Metrics, Rejection};
 use crate::server::{Request, Response, TEXT, reply};
@@ -21,6 +22,8 @@ pub struct Service {
     pub token: Token,
     pub queue: CommitQueue,
     pub metrics: Arc<Metrics>,
+    pub admin: Option<Admin>,
+    pub has_webhook: bool,
 }
 
 impl Service {
@@ -36,6 +39,9 @@ impl Service {
                 "text/plain; version=0.0.4; charset=utf-8",
                 self.metrics.render(),
             ),
+            (_, path) if path.starts_with(admin::PREFIX) || path == admin::OPENAPI => {
+                admin::answer(self.admin.as_ref(), request).await
+            }
             _ => reply(
                 StatusCode::NOT_FOUND,
                 TEXT,
@@ -75,7 +81,12 @@ impl Service {
             Some(LengthLimitError { .. }) => Rejection::TooLarge,
             None => Rejection::Malformed,
         })?;
-        let items = wire::decode(&body.to_bytes()).map_err(|_| Rejection::Malformed)?;
+        let mut items = wire::decode(&body.to_bytes()).map_err(|_| Rejection::Malformed)?;
+        for item in items.iter_mut().filter(|_| !self.has_webhook) {
+            if let Item::AnnotatedAsk(_, annotations) = item {
+                annotations.notify = None;
+            }
+        }
         Ok(wire::encode(&self.queue.submit(items).await?))
     }
 }

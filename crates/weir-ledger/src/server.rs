@@ -5,8 +5,9 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use http_body_util::Full;
-use hyper::body::{Bytes, Incoming};
+use futures_util::stream::BoxStream;
+use http_body_util::{Either, Full, StreamBody};
+use hyper::body::{Bytes, Frame, Incoming};
 use hyper::header::CONTENT_TYPE;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -22,7 +23,9 @@ pub use hyper::StatusCode;
 pub use hyper::header::HeaderValue;
 
 pub type Request = hyper::Request<Incoming>;
-pub type Response = hyper::Response<Full<Bytes>>;
+pub type Response = hyper::Response<Either<Full<Bytes>, StreamBody<Frames>>>;
+/// An error breaks the connection, so that a part is never taken for the whole.
+pub type Frames = BoxStream<'static, std::io::Result<Frame<Bytes>>>;
 
 pub const TEXT: &str = "text/plain; charset=utf-8";
 /// A connection that sends no request for this long is closed.
@@ -66,9 +69,13 @@ pub async fn serve<Answer: Future<Output = Response> + Send + 'static>(
 }
 
 pub fn reply(status: StatusCode, media_type: &'static str, body: impl Into<Bytes>) -> Response {
-    let mut response = Response::new(Full::new(body.into()));
+    let mut response = Response::new(Either::Left(Full::new(body.into())));
     *response.status_mut() = status;
     let media_type = HeaderValue::from_static(media_type);
     response.headers_mut().insert(CONTENT_TYPE, media_type);
     response
+}
+
+pub fn stream(media_type: &'static str, frames: Frames) -> Response {
+    reply(StatusCode::OK, media_type, "").map(|_| Either::Right(StreamBody::new(frames)))
 }

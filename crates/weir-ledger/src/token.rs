@@ -1,4 +1,4 @@
-//! The secret that lets a proxy spend and lease.
+//! The secrets that let a proxy lease, and an operator read and change accounts.
 
 use std::net::SocketAddr;
 
@@ -19,9 +19,24 @@ impl Token {
             "{listen} is beyond loopback, where anyone could spend every limit; \
              set WEIR_LEDGER_TOKEN here and in each proxy"
         );
+        Self::required("WEIR_LEDGER_TOKEN", token)
+    }
+
+    /// `None` if there is no token, and so no operator.
+    pub fn for_operators(token: Option<&str>, proxies: &Self) -> Result<Option<Self>> {
+        let token = token.map(str::trim).filter(|token| !token.is_empty());
+        let token = Some(Self::required("WEIR_ADMIN_TOKEN", token)?).filter(|it| it.0.is_some());
+        ensure!(
+            token.as_ref().is_none_or(|token| token.0 != proxies.0),
+            "WEIR_ADMIN_TOKEN must differ from WEIR_LEDGER_TOKEN, which every proxy holds"
+        );
+        Ok(token)
+    }
+
+    fn required(variable: &str, token: Option<&str>) -> Result<Self> {
         ensure!(
             token.is_none_or(|token| token.bytes().all(|byte| byte.is_ascii_graphic())),
-            "WEIR_LEDGER_TOKEN must be printable ASCII without spaces"
+            "{variable} must be printable ASCII without spaces"
         );
         Ok(Self(token.map(|token| format!("Bearer {token}"))))
     }

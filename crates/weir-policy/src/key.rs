@@ -14,7 +14,7 @@ pub struct Key {
 }
 
 /// Which different values of a key are one caller.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Normalisation {
     None,
     /// Those that differ only in the case of their scheme, or in the spaces after it.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, KeyId, Rate, Span, Starts};
+use crate::{Amount, KeyId, Rate, Span, Starts, Window};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
@@ -259,14 +259,6 @@ impl Kind {
             Self::Adaptive(_) | Self::Breaker(_) | Self::UpstreamBackoff { .. } => name.to_owned(),
         }
     }
-}
-
-/// The length of a fixed window. Never zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Window {
-    Every(Span),
-    /// Calendar months.
-    Months(u32),
 }
 
 /// Bounds on requests in flight: `1 <= min <= max`.

@@ -20,7 +20,7 @@ mod uses;
 pub use credentials::canonical_credentials;
 pub use key::{Key, KeyId, KeySource, Normalisation};
 pub use keyed::{Burst, KeyedAmount, KeyedTerms};
-pub use kind::{Adaptive, Breaker, DefaultStatus, Kind, Queueing, Traits, Window};
+pub use kind::{Adaptive, Breaker, DefaultStatus, Kind, Queueing, Traits};
 pub use matcher::Match;
 pub use notation::NotationError;
 pub use pattern::{Digest, Glob, PathPattern, Segment, TextPattern};
@@ -31,7 +31,7 @@ pub use policy::{
 pub use starts::Starts;
 pub use strictness::{EffectiveTerms, Strictness};
 pub use syntax::key_spellings;
-pub use units::{Amount, Rate, Span};
+pub use units::{Amount, Rate, Span, Window};
 pub use weir_yaml::Diagnostic;
 
 /// Reads a policy from YAML or JSON, or gives every error in it, in the order of the text.

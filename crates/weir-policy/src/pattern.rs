@@ -25,9 +25,13 @@ impl Digest {
     }
 
     pub fn logged(self) -> Self {
+        Self::Logged(self.logged_bits())
+    }
+
+    pub fn logged_bits(self) -> u64 {
         match self {
-            Self::Whole(hash) => Self::Logged(hash >> 16),
-            Self::Logged(_) => self,
+            Self::Whole(hash) => hash >> 16,
+            Self::Logged(bits) => bits,
         }
     }
 

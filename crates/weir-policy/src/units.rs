@@ -121,3 +121,11 @@ impl Rate {
         self.amount.as_f64() / self.period.as_secs_f64()
     }
 }
+
+/// The length of a fixed window. Never zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Window {
+    Every(Span),
+    /// Calendar months.
+    Months(u32),
+}

@@ -23,6 +23,7 @@ pub struct Launch<'a> {
     pub binary: &'a Path,
     pub workers: Option<NonZeroU16>,
     pub log_level: &'a str,
+    pub digest_key: Option<&'a str>,
 }
 
 pub struct Envoy {
@@ -42,6 +43,7 @@ impl Envoy {
             .args(["--file-flush-interval-msec", "250"])
             .args(["--drain-strategy", "immediate"])
             .arg("--disable-hot-restart")
+            .envs(launch.digest_key.map(|key| (weir_deploy::DIGEST_KEY, key)))
             .stdin(Stdio::null())
             // Ctrl-C then reaches this process alone, which ends Envoy in its own time.
             .process_group(0);

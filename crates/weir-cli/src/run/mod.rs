@@ -2,6 +2,7 @@
 
 mod envoy;
 mod files;
+mod store;
 mod watch;
 
 use std::net::{SocketAddr, TcpListener};
@@ -36,6 +37,11 @@ pub struct Args {
     upstream: Endpoint,
     #[command(flatten)]
     proxy: ProxyArgs,
+    /// Keep quotas in this file, with a ledger inside this process, which listens on --ledger
+    #[arg(long, value_name = "FILE")]
+    store: Option<String>,
+    #[command(flatten)]
+    accounts: ledger::AccountArgs,
     /// Envoy's binary
     #[arg(long, value_name = "PATH", default_value = "envoy")]
     envoy: PathBuf,
@@ -55,20 +61,32 @@ pub fn run(args: Args) -> Result<()> {
         signal_hook::flag::register(signal, Arc::clone(&stop))?;
     }
     let files = Files::new()?;
-    let options = files.options(args.proxy.options(args.upstream.clone()));
+    let mut options = files.options(args.proxy.options(args.upstream.clone()));
+    options.own_ledger = args.store.is_some();
+    ensure!(
+        options.own_ledger || !args.accounts.is_used(),
+        "--webhook, --audit-log and --keep need --store; in a fleet, they are flags of `weir ledger`"
+    );
     if let Some(jwt) = &options.jwt {
         Source::read(jwt.jwks.as_ref())?;
     }
     let mut deployment = deploy(&source, options)?;
     ensure_ledgers_are_used(&args.proxy.ledger, deployment.ledger_cluster())?;
+    let start_ledger = |store| store::start(store, &args.proxy.ledger, &args.accounts);
+    let own_ledger = args.store.as_deref().map(start_ledger).transpose()?;
+    let mut digest_key = ledger::secret(DIGEST_KEY)?;
+    if let Some(own) = &own_ledger {
+        deployment.options.ledgers = vec![own.ledger.address.into()];
+        digest_key = Some(own.digest_key.clone());
+    }
     ensure!(
-        deployment.policy.fleet.is_none() || ledger::secret(DIGEST_KEY)?.is_some(),
+        deployment.policy.fleet.is_none() || digest_key.is_some(),
         "a policy with `fleet` needs {DIGEST_KEY}: set it to one secret for all proxies, \
          such as the output of `openssl rand -hex 16`"
     );
     choose_addresses(&args.proxy, &mut deployment.options)?;
     let mut envoy = loop {
-        let failure = match start(&args, &deployment, &files, &stop) {
+        let failure = match start(&args, &deployment, digest_key.as_deref(), &files, &stop) {
             Ok(Some(envoy)) => break envoy,
             Ok(None) => return Ok(()),
             Err(failure) => failure,
@@ -109,6 +127,7 @@ pub fn run(args: Args) -> Result<()> {
 fn start(
     args: &Args,
     deployment: &Deployment,
+    digest_key: Option<&str>,
     files: &Files,
     stop: &AtomicBool,
 ) -> Result<Option<Envoy>> {
@@ -117,6 +136,7 @@ fn start(
         binary: &args.envoy,
         workers: args.workers,
         log_level: &args.log_level,
+        digest_key,
     };
     let mut envoy = Envoy::spawn(&launch, files)?;
     while !envoy.is_ready()? {

@@ -383,6 +383,8 @@ impl Context<'_> {
         }
         if let Some((lease, terms)) = cell.usage.lease(terms) {
             claim.flags.is_degraded = lease.account().is_cut_off(env);
+            claim.flags.lacks_label = terms.is_long()
+                && claim.limit_rules(self.rules).shown_keys != lease.account().label;
             if claim.verdict == Verdict::WouldRefuse {
                 lease.note_refusal(env.now);
             }

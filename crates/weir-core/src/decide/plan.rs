@@ -7,14 +7,15 @@ use weir_policy::{
     Amount, Cost, CostId, KeyId, KeySource, KeyedTerms, Limit, Price, Queue, canonical_credentials,
 };
 
+use crate::blocks::Blocks;
 use crate::claim::{Claim, Estimate, OwnTerms};
-use crate::digest::CALLER_BITS;
 use crate::kind::Origin;
 use crate::matching::{Facts, Reading};
 use crate::meter::stated_cost;
 use crate::queue::Rank;
 use crate::request::Request;
 use crate::rules::{LimitRules, Rules};
+use crate::time::Instant;
 
 /// Fails with a key that an enforced limit reads, and that was sent twice with different values.
 #[inline]
@@ -48,6 +49,38 @@ pub(crate) fn plan(
     Ok(())
 }
 
+/// An enforced limit whose caller is blocked, and when the block ends.
+#[inline(never)]
+pub(crate) fn find_block(
+    rules: &Rules,
+    facts: &Facts<'_, impl Request>,
+    blocks: &Blocks,
+    now: Instant,
+) -> Option<(usize, Instant)> {
+    let mut buffer = Vec::new();
+    let candidates = rules.by_path.candidates(facts, &mut buffer);
+    let found = candidates.iter().find_map(|&position| {
+        let index = rules.order[position];
+        let limit = Some(&rules.policy.limits[index]).filter(|limit| !limit.shadow)?;
+        let end = blocks.find(
+            now,
+            (index, &rules.limits[index].per),
+            &limit.matches,
+            facts,
+        )?;
+        applies(limit, facts).then_some((index, end))
+    });
+    found.filter(|_| !facts.fits_any(&rules.policy.exempt, Reading::Strict, &[]))
+}
+
+#[inline]
+fn applies(limit: &Limit, facts: &Facts<'_, impl Request>) -> bool {
+    let scope = &limit.matches[..];
+    (scope.is_empty() || facts.fits_any(scope, Reading::Generous, scope))
+        && !facts.fits_any(&limit.except, Reading::Strict, scope)
+        && !facts.skips_as_preflight(limit)
+}
+
 #[inline]
 fn add_claim(
     rules: &Rules,
@@ -58,10 +91,7 @@ fn add_claim(
 ) {
     let (limit, own) = (&rules.policy.limits[index], &rules.limits[index]);
     let scope = &limit.matches[..];
-    if !(scope.is_empty() || facts.fits_any(scope, Reading::Generous, scope))
-        || facts.fits_any(&limit.except, Reading::Strict, scope)
-        || facts.skips_as_preflight(limit)
-    {
+    if !applies(limit, facts) {
         return;
     }
     let (rule, chosen_price) = own.rule_and_price(own.overrides.choose(limit, facts));
@@ -76,7 +106,7 @@ fn add_claim(
     claim.caller = match claims.last() {
         _ if own.per.is_empty() => 0,
         Some(last) if own.shares_callers_with(last.limit_rules(rules)) => last.caller,
-        _ => facts.joint_digest(&own.per, scope) & CALLER_BITS,
+        _ => facts.caller(&own.per, scope),
     };
     match chosen_price {
         Price::Fixed(amount) => claim.cost = amount,

@@ -5,7 +5,6 @@ use weir_policy::{KeyId, Kind, Span};
 use super::decision::Context;
 use super::plan::read_terms;
 use crate::claim::Claim;
-use crate::digest::CALLER_BITS;
 use crate::kind::{Algorithm, Wait};
 use crate::matching::Facts;
 use crate::reply::UsageRow;
@@ -41,7 +40,7 @@ pub(crate) fn plan_usage(
                 ..Claim::default()
             };
             if !own.per.is_empty() {
-                claim.caller = facts.joint_digest(&own.per, scope) & CALLER_BITS;
+                claim.caller = facts.caller(&own.per, scope);
             }
             if let Some(keyed) = &claim.rule(rules).keyed {
                 read_terms(&mut claim, keyed, rules, facts);

@@ -9,7 +9,7 @@ use crate::time::Instant;
 use crate::wire::{Ask, Grant, LeaseTotals, RecordId};
 
 /// A denial is trusted for no longer, since quota may be handed back, or granted by an operator.
-const LONGEST_DENIAL: Span = Span::millis(800);
+pub(super) const LONGEST_DENIAL: Span = Span::millis(800);
 /// The same, when others hold enough to end the shortage.
 const HELD_DENIAL: Span = Span::millis(100);
 
@@ -113,6 +113,7 @@ impl Balance {
                 told.refunded
             },
             refund_age: Span::ZERO,
+            idle_for: Span::ZERO,
             in_use: Amount::ZERO,
             unit: Amount(1),
             need: Amount::ZERO,
@@ -149,6 +150,8 @@ pub(crate) struct Account {
     failed_until: Instant,
     pub(super) unit: Amount,
     pub(super) last_used: Instant,
+    /// As in the last grant.
+    pub label: Option<u32>,
 }
 
 impl Account {
@@ -217,6 +220,7 @@ impl Account {
         Ask {
             unit: asking.unit.unwrap_or(self.unit).max(Amount(1)),
             need: need + asking.queued,
+            idle_for: now - self.last_used,
             ..self.balance.report(terms, kind, asking)
         }
     }
@@ -226,9 +230,8 @@ impl Account {
         self.balance.acknowledge(ask);
         self.balance.granted = self.balance.granted.max(grant.granted);
         // Counted from the sending, less 1% for a slow clock, it ends here before it does in the ledger.
-        self.valid_until = self
-            .valid_until
-            .max(sent + (grant.valid_for - Span(grant.valid_for.0 / 100)));
+        self.valid_until = sent + (grant.valid_for - Span(grant.valid_for.0 / 100));
+        self.label = grant.label;
         (self.renewed, self.free, self.rivals) = (now.max(Instant(1)), grant.free, grant.rivals);
         let trusted = grant.soonest.map_or(LONGEST_DENIAL, |soonest| {
             soonest.clamp(HELD_DENIAL, LONGEST_DENIAL)

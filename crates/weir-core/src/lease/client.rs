@@ -9,12 +9,16 @@ use weir_policy::{Amount, Kind, Span};
 use super::account::{Asking, Lease, Upkeep};
 use super::batch::{Batch, Target, Waiting, Want};
 use super::status::FleetStatus;
+use super::sync::Synchroniser;
 use super::terms::LeaseTerms;
 use super::watch::Watch;
+use crate::blocks::Blocks;
 use crate::kind::{Env, LedgerStatus};
 use crate::shared::{EntryId, Shared};
 use crate::time::Instant;
-use crate::wire::{self, Answer, Ask, Hello, Item, Membership, RecordId};
+use crate::wire::{
+    self, Annotations, Answer, Ask, Grant, Hello, Item, Label, Membership, Notify, RecordId,
+};
 
 /// More would only split batches that the ledger serves better whole.
 const MOST_CALLS: usize = 4;
@@ -52,6 +56,7 @@ pub(crate) struct LeasedLimit {
     pub identity: u64,
     /// Whether a lease can be open though no worker has asked for it and is watching it.
     pub opens_unasked: bool,
+    pub notify: Option<Notify>,
 }
 
 struct Call {
@@ -72,6 +77,9 @@ pub(crate) struct LedgerClient {
     watch: Watch,
     /// Leases that have something to report once the ledger is back.
     deferred: FxHashMap<(u16, u64), Target>,
+    /// Those that the ledger has yet to acknowledge.
+    labels: FxHashMap<(u16, u64), Label>,
+    synchroniser: Option<Synchroniser>,
     calls: Vec<Call>,
     unsent: VecDeque<(u64, Vec<u8>)>,
     last_call: u64,
@@ -90,7 +98,13 @@ pub(crate) struct LedgerClient {
 
 impl LedgerClient {
     /// `hello.proxy` becomes the proxy's id, unless another worker has chosen one.
-    pub fn new(shared: Shared, hello: Hello, timeout: Span, limits: Vec<LeasedLimit>) -> Self {
+    pub fn new(
+        shared: Shared,
+        hello: Hello,
+        timeout: Span,
+        limits: Vec<LeasedLimit>,
+        synchroniser: Option<Synchroniser>,
+    ) -> Self {
         Self {
             shared,
             entry: FleetStatus::entry(&hello.policy),
@@ -102,6 +116,8 @@ impl LedgerClient {
             batch: Batch::default(),
             watch: Watch::default(),
             deferred: FxHashMap::default(),
+            labels: FxHashMap::default(),
+            synchroniser,
             calls: Vec::new(),
             unsent: VecDeque::new(),
             last_call: 0,
@@ -117,6 +133,40 @@ impl LedgerClient {
 
     pub fn status(&self) -> LedgerStatus {
         self.status
+    }
+
+    /// `None` if nobody is blocked.
+    #[inline]
+    pub fn blocks(&self) -> Option<&Blocks> {
+        Some(&self.synchroniser.as_ref()?.blocks).filter(|blocks| !blocks.is_empty())
+    }
+
+    /// The label goes with the lease's next ask, which it makes sure of.
+    pub fn label(&mut self, env: &Env<'_>, target: Target, label: impl FnOnce() -> Label) {
+        if self.synchroniser.is_some() && !self.labels.contains_key(&target.cell()) {
+            let mut label = label();
+            if !label.is_sound() {
+                // It is sent all the same, so that it is not asked for again.
+                label.caller.clear();
+            }
+            self.labels.insert(target.cell(), label);
+            self.schedule(env, target, Upkeep::Renew(FIRST_PROBE));
+        }
+    }
+
+    fn send_sync(&mut self, items: &[Item]) {
+        if !items.is_empty() {
+            self.last_call += 1;
+            self.unsent.push_back((self.last_call, wire::encode(items)));
+        }
+    }
+
+    fn item(&self, target: Target, ask: Ask) -> Item {
+        let notify = &self.limits[usize::from(target.limit)].notify;
+        match (self.labels.get(&target.cell()).cloned(), notify.clone()) {
+            (None, None) => Item::Ask(ask),
+            (label, notify) => Item::AnnotatedAsk(ask, Box::new(Annotations { label, notify })),
+        }
     }
 
     pub fn schedule(&mut self, env: &Env<'_>, target: Target, upkeep: Upkeep) {
@@ -273,6 +323,8 @@ impl LedgerClient {
     fn refresh(&mut self, env: &Env<'_>) {
         let (now, open) = (env.now, self.count_open() as u32);
         self.next_refresh = now + REFRESH;
+        let items = self.synchroniser.as_mut().map(|it| it.refresh(now));
+        self.send_sync(&items.unwrap_or_default());
         let (is_turn, proxies, handed_off) =
             self.shared.update(self.entry, |fleet: &mut FleetStatus| {
                 let own = (env.worker(), open + fleet.handed_off.len() as u32);
@@ -342,7 +394,10 @@ impl LedgerClient {
             let asks: Vec<_> = wants
                 .filter_map(|want| self.compose(env, leases, want))
                 .collect();
-            let mut items: Vec<_> = asks.iter().map(|ask| Item::Ask(ask.1)).collect();
+            let mut items: Vec<_> = asks
+                .iter()
+                .map(|(want, ask)| self.item(want.target, *ask))
+                .collect();
             if std::mem::take(&mut self.owes_hello) {
                 let own_id = |fleet: &mut FleetStatus| *fleet.proxy.get_or_insert(self.hello.proxy);
                 let proxy = self.shared.update(self.entry, own_id);
@@ -386,15 +441,20 @@ impl LedgerClient {
             unit,
         };
         let stale_after = want.is_poll.then(|| Span(self.poll_interval().0 / 2));
+        let has_label = self.labels.contains_key(&target.cell());
         let ask = leases.update(env, target, want.kind, |lease, terms| {
             let (upkeep, account) = (lease.upkeep(terms, env), lease.account());
             let is_stale = account.in_flight.is_none()
                 && stale_after.is_some_and(|age| account.renewed + age <= env.now);
-            match want.kind.is_some() || is_stale || matches!(upkeep, Upkeep::Renew(_)) {
+            match want.kind.is_some() || is_stale || has_label || matches!(upkeep, Upkeep::Renew(_))
+            {
                 true => Ok(lease.ask(terms, env, &asking)),
                 false => Err(upkeep),
             }
         });
+        if ask.is_none() {
+            self.labels.remove(&target.cell());
+        }
         let ask = ask?.inspect_err(|upkeep| self.schedule(env, target, *upkeep));
         Some((want, ask.ok()?))
     }
@@ -407,11 +467,13 @@ impl LedgerClient {
         id: u64,
         body: Option<&[u8]>,
     ) {
+        let answers = body.and_then(|body| wire::decode_answers(body).ok());
         let Some(position) = self.calls.iter().position(|call| call.id == id) else {
-            return;
+            let reply = self.synchroniser.as_mut().zip(answers);
+            let items = reply.map(|(synchroniser, answers)| synchroniser.receive(env.now, answers));
+            return self.send_sync(&items.unwrap_or_default());
         };
         let Call { sent, asks, .. } = self.calls.remove(position);
-        let answers = body.and_then(|body| wire::decode_answers(body).ok());
         let answers = answers.filter(|answers| answers.len() >= asks.len());
         if answers.is_some() {
             self.last_answer = env.now;
@@ -445,6 +507,14 @@ impl LedgerClient {
                 }
                 Some(upkeep) => self.schedule(env, target, upkeep),
                 None => {}
+            }
+            if self.labels.contains_key(&target.cell()) {
+                match answers.get(index) {
+                    None | Some(Answer::Grant(Grant { label: None, .. })) => {
+                        self.schedule(env, target, Upkeep::Renew(REFRESH))
+                    }
+                    Some(_) => _ = self.labels.remove(&target.cell()),
+                }
             }
             self.excesses
                 .extend((excess > 0).then_some((target, excess)));

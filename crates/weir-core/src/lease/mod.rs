@@ -9,6 +9,7 @@ mod past;
 mod permits;
 mod quota;
 mod status;
+mod sync;
 mod terms;
 mod watch;
 
@@ -18,4 +19,5 @@ pub(crate) use self::client::{LeasedLimit, Leases, LedgerClient};
 pub(crate) use self::permits::PermitLease;
 pub(crate) use self::quota::QuotaLease;
 pub(crate) use self::status::FleetStatus;
+pub(crate) use self::sync::Synchroniser;
 pub(crate) use self::terms::LeaseTerms;

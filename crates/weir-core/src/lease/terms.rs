@@ -43,7 +43,7 @@ impl LeaseTerms {
         matches!(self.kind, Kind::LeakyBucket { .. })
     }
 
-    pub(super) fn is_long(&self) -> bool {
+    pub(crate) fn is_long(&self) -> bool {
         self.quota.period > LONG_PERIOD && !self.is_leaky()
     }
 

@@ -6,7 +6,9 @@ use super::parts::{Action, Decision, Parts, Setup};
 use crate::admission::{Admission, End, Settled};
 use crate::claim::{Arrival, Claim, LimitStatus, Pending, Verdict};
 use crate::deadline::Timeouts;
-use crate::decide::{Next, decide, inspect, origin, plan, plan_usage, settle_end, settle_response};
+use crate::decide::{
+    Next, decide, find_block, inspect, origin, plan, plan_usage, settle_end, settle_response,
+};
 use crate::matching::Facts;
 use crate::metrics::{Stat, report::Report};
 use crate::refusal::Refusal;
@@ -70,6 +72,14 @@ impl<S: CellStore> Limiter<S> {
                 is_grpc(request),
             ));
         }
+        if let Some(blocks) = parts.ledger.as_ref().and_then(|ledger| ledger.blocks())
+            && let Some((limit, end)) = find_block(rules, &facts, blocks, now.monotonic)
+        {
+            let limit = &rules.policy.limits[limit];
+            let caller = facts.label(&limit.per, &limit.matches);
+            let left = (end != Instant::NEVER).then(|| end - now.monotonic);
+            return Decision::Refuse(Refusal::of_block(&caller, left, is_grpc(request)));
+        }
         if claims.is_empty() {
             self.spare.push(claims);
             return Decision::Admit(Admission::default());
@@ -91,6 +101,9 @@ impl<S: CellStore> Limiter<S> {
         });
         if is_plain && next != Next::Admit {
             describe(rules, &facts, &claims, &mut arrival);
+        }
+        if parts.ledger.is_some() && claims.iter().any(|claim| claim.flags.lacks_label) {
+            parts.send_labels(rules, now, &facts, &claims);
         }
         match &mut parts.metrics {
             Some(metrics) => metrics.arrive(rules, &facts, &mut claims, &mut arrival),
@@ -312,7 +325,7 @@ impl<S: CellStore> Limiter<S> {
     /// Equal for requests that these keys do not tell apart. None may be a path parameter.
     #[inline]
     pub fn digest(&self, keys: &[KeyId], request: &impl Request) -> u64 {
-        facts(&self.rules, request).joint_digest(keys, &[])
+        facts(&self.rules, request).caller(keys, &[])
     }
 
     /// Shows `remove` each header of the request that the upstream could take for Weir's own. The

@@ -5,20 +5,23 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 use weir_policy::Policy;
 
+use super::catalog::catalog;
 use crate::admission::Admission;
 use crate::claim::{Arrival, Claim, Pending};
 use crate::decide::{Context, StoredLeases, retry_time};
 use crate::digest::DigestKey;
 use crate::kind::Env;
-use crate::lease::{LeasedLimit, LedgerClient, Target, Upkeep};
+use crate::lease::{LeasedLimit, LedgerClient, Synchroniser, Target, Upkeep};
+use crate::matching::Facts;
 use crate::metrics::{Metrics, Sources, log_refusal, log_shadow};
 use crate::queue::Queues;
 use crate::refusal::{Reason, Refusal};
+use crate::request::Request;
 use crate::rules::Rules;
 use crate::shared::EntryId;
 use crate::store::CellStore;
 use crate::time::{Instant, Now};
-use crate::wire::Hello;
+use crate::wire::{Hello, Label, Notify};
 use crate::workers::WorkerRegistry;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -112,7 +115,7 @@ impl<S: CellStore> Parts<S> {
             let hello = Hello {
                 policy: rules.name.clone(),
                 proxy,
-                digest_check: digest_key.hash(b"digest check") as u32,
+                digest_check: digest_key.check(),
             };
             let limits = rules
                 .limits
@@ -122,12 +125,21 @@ impl<S: CellStore> Parts<S> {
                     identity: own.names.identity,
                     // Permits may be in use long after the worker that asked has gone, and a shadow never asks.
                     opens_unasked: own.rules[0].holds_permit() || limit.shadow,
+                    notify: (!limit.notify.is_empty()).then(|| Notify {
+                        policy: rules.name.clone(),
+                        limit: limit.name.clone(),
+                        thresholds: limit.notify.clone(),
+                    }),
                 });
             Box::new(LedgerClient::new(
                 shared.clone(),
                 hello,
                 fleet.timeout,
                 limits.collect(),
+                // A rehearsal has no operator.
+                setup
+                    .reporting
+                    .then(|| Synchroniser::new(shared.clone(), catalog(&rules))),
             ))
         });
         let registers =
@@ -203,6 +215,34 @@ impl<S: CellStore> Parts<S> {
             .for_each(|(target, count)| metrics.recount_excess(rules, env.now, target, count));
         if ledger.status().is_unreachable != env.ledger.is_unreachable {
             (0..rules.limits.len()).for_each(|limit| metrics.touch(env.now, limit));
+        }
+    }
+
+    /// Tells the ledger who the callers of long limits are, for its exports.
+    #[cold]
+    pub fn send_labels(
+        &mut self,
+        rules: &Rules,
+        now: Now,
+        facts: &Facts<'_, impl Request>,
+        claims: &[Claim],
+    ) {
+        let env = env(&self.workers, &self.ledger, now);
+        let Some(ledger) = &mut self.ledger else {
+            return;
+        };
+        for claim in claims {
+            let (limit, target) = (claim.limit(rules), claim.target(rules));
+            let shown = claim.limit_rules(rules).shown_keys;
+            if let (true, false, Some(shown)) =
+                (claim.flags.lacks_label, claim.flags.has_overflowed, shown)
+            {
+                ledger.label(&env, target, || Label {
+                    caller: facts.whole_label(&limit.per, &limit.matches),
+                    shown,
+                    own_budget: target.key ^ claim.caller,
+                });
+            }
         }
     }
 

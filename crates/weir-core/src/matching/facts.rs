@@ -174,22 +174,15 @@ impl<'r, R: Request> Facts<'r, R> {
 
     pub fn digest(&self, key: KeyId, scope: &[Match]) -> u64 {
         match self.network(key) {
-            Some((IpAddr::V4(ip), _)) => self.secret.hash(&ip.octets()),
-            Some((IpAddr::V6(ip), _)) => self.secret.hash(&ip.octets()),
+            Some((network, _)) => self.secret.hash_address(network),
             None => self.secret.hash(self.value(key, scope)),
         }
     }
 
-    /// One hash for several keys. Each is hashed apart, so that their values cannot run together.
-    pub fn joint_digest(&self, keys: &[KeyId], scope: &[Match]) -> u64 {
-        if let [key] = keys {
-            return self.digest(*key, scope);
-        }
-        let mut hasher = self.secret.hasher();
-        for key in keys {
-            hasher.write(&self.digest(*key, scope).to_le_bytes());
-        }
-        hasher.finish()
+    #[inline]
+    pub fn caller(&self, keys: &[KeyId], scope: &[Match]) -> u64 {
+        self.secret
+            .caller(keys.iter().map(|key| self.digest(*key, scope)))
     }
 
     /// Equal for a request and its retry, and different for most other requests.

@@ -69,6 +69,7 @@ impl Replies {
         let (kind, title, grpc_status) = match (refusal.reason, status) {
             (Reason::AmbiguousKey(_), _) => (None, "Bad Request", "3"),
             (Reason::TooManyLookups, _) => (None, "Too Many Requests", "8"),
+            (Reason::Blocked, _) => (None, "Forbidden", "7"),
             (_, 500..) => (
                 Some("#temporary-reduced-capacity"),
                 "Service at capacity",
@@ -127,6 +128,7 @@ fn detail(refusal: &Refusal, policy: &Policy) -> String {
         Reason::UsageQuery | Reason::TooManyLookups => {
             return "Too many callers are asking for their usage. Retry in 1 s.".into();
         }
+        Reason::Blocked => return "This caller is blocked.".into(),
         Reason::NeverFits => "never allows a request of this cost",
         Reason::OverLimit => "has no room for this request",
         Reason::LedgerUnreachable => "cannot be checked at present",

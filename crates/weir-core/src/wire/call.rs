@@ -3,12 +3,15 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::messages::{Ask, Grant, Hello, Membership, RecordId};
+use super::catalog::Catalog;
+use super::messages::{
+    Annotations, Ask, BlockPage, Grant, Hello, Membership, RecordId, is_sound_kind,
+};
 use crate::digest::hash_names;
 
 pub const PATH: &str = "/v1/leases";
 pub const MAX_ITEMS: usize = 512;
-pub const MAX_BODY: usize = 256 * 1024;
+pub const MAX_BODY: usize = 1024 * 1024;
 /// The first byte of every call and reply.
 const VERSION: u8 = 2;
 
@@ -41,14 +44,33 @@ impl std::error::Error for Error {}
 pub enum Item {
     Ask(Ask),
     Hello(Hello),
+    AnnotatedAsk(Ask, Box<Annotations>),
+    Catalog(Box<Catalog>),
+    /// Asks for the version of each page of a policy's blocks.
+    BlockVersions(u64),
+    /// `version` is only handed back, as the least that the page can be.
+    BlockPage {
+        policy: u64,
+        page: u8,
+        version: u64,
+    },
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Answer {
     Grant(Grant),
     Fleet(Membership),
     /// The item's record cannot be read or reached. Its key alone goes by `on_failure` for a second.
     Unavailable,
+    /// The answer to a catalog.
+    Stored,
+    /// Empty if nobody has ever been blocked.
+    BlockVersions(Vec<u64>),
+    BlockPage(BlockPage),
+}
+
+pub fn policy_id(name: &str) -> u64 {
+    hash_names(0, [name])
 }
 
 impl Answer {
@@ -56,7 +78,7 @@ impl Answer {
     pub fn fleet(&self) -> Option<Membership> {
         match self {
             Self::Fleet(membership) => Some(*membership),
-            Self::Grant(_) | Self::Unavailable => None,
+            _ => None,
         }
     }
 }
@@ -64,11 +86,11 @@ impl Answer {
 impl Item {
     pub fn record(&self) -> RecordId {
         match self {
-            Self::Ask(ask) => ask.record,
-            Self::Hello(hello) => RecordId {
-                budget: 0,
-                key: hash_names(0, [hello.policy.as_str()]),
-            },
+            Self::Ask(ask) | Self::AnnotatedAsk(ask, _) => ask.record,
+            Self::Hello(hello) => RecordId::members(policy_id(&hello.policy)),
+            Self::Catalog(catalog) => RecordId::catalog(policy_id(&catalog.policy)),
+            Self::BlockVersions(policy) => RecordId::block_versions(*policy),
+            Self::BlockPage { policy, page, .. } => RecordId::block_page(*policy, *page),
         }
     }
 
@@ -76,7 +98,7 @@ impl Item {
     pub fn policy(&self) -> Option<&str> {
         match self {
             Self::Hello(hello) => Some(&hello.policy),
-            Self::Ask(_) => None,
+            _ => None,
         }
     }
 }
@@ -88,7 +110,13 @@ pub fn decode(body: &[u8]) -> Result<Vec<Item>, Error> {
     }
     let is_sound = |item: &Item| match item {
         Item::Ask(ask) => ask.is_sound(),
+        Item::AnnotatedAsk(ask, annotations) => ask.is_sound() && annotations.is_sound(),
         Item::Hello(hello) => hello.is_sound(),
+        Item::Catalog(catalog) => {
+            let mut limits = catalog.limits.iter();
+            limits.all(|limit| limit.budget.is_none() || is_sound_kind(limit.kind))
+        }
+        Item::BlockVersions(_) | Item::BlockPage { .. } => true,
     };
     items
         .iter()

@@ -23,7 +23,40 @@ pub struct RecordId {
     pub key: u64,
 }
 
+/// The lowest values of `budget` name what is kept for each policy.
 impl RecordId {
+    pub fn members(policy: u64) -> Self {
+        Self {
+            budget: 0,
+            key: policy,
+        }
+    }
+
+    pub fn catalog(policy: u64) -> Self {
+        Self {
+            budget: 1,
+            key: policy,
+        }
+    }
+
+    pub fn block_versions(policy: u64) -> Self {
+        Self {
+            budget: 2,
+            key: policy,
+        }
+    }
+
+    pub fn block_page(policy: u64, page: u8) -> Self {
+        Self {
+            budget: 3,
+            key: policy ^ u64::from(page),
+        }
+    }
+
+    pub fn is_budget(self) -> bool {
+        self.budget > 3
+    }
+
     pub fn to_bytes(self) -> [u8; 16] {
         (u128::from(self.budget) << 64 | u128::from(self.key)).to_be_bytes()
     }
@@ -95,6 +128,8 @@ pub struct Ask {
     pub credited: Amount,
     /// How long ago the oldest request with an unreported refund was admitted.
     pub refund_age: Span,
+    /// How long ago the lease was last used, which dates the spending that is reported.
+    pub idle_for: Span,
     /// Permits in use, which the ledger must count even above the limit.
     pub in_use: Amount,
     /// The cost of one request; a smaller grant is of no use.
@@ -106,22 +141,82 @@ pub struct Ask {
 
 impl Ask {
     pub(super) fn is_sound(&self) -> bool {
-        let is_sound = |kind: Kind| match kind {
-            Kind::TokenBucket { rate, .. } | Kind::LeakyBucket { rate } => rate.period > Span::ZERO,
-            Kind::FixedWindow {
-                window: Window::Every(window),
-                ..
-            }
-            | Kind::SlidingWindow { window, .. } => window > Span::ZERO,
-            Kind::FixedWindow {
-                window: Window::Months(months),
-                ..
-            } => months > 0,
-            _ => kind.traits().can_be_leased,
-        };
-        let is_alike = |earlier: Kind| is_sound(earlier) && earlier.name() == self.kind.name();
-        is_sound(self.kind) && self.spent_under.is_none_or(is_alike) && self.unit > Amount::ZERO
+        let is_alike = |earlier: Kind| is_sound_kind(earlier) && earlier.name() == self.kind.name();
+        is_sound_kind(self.kind)
+            && self.spent_under.is_none_or(is_alike)
+            && self.unit > Amount::ZERO
+            && self.record.is_budget()
     }
+}
+
+pub(super) fn is_sound_kind(kind: Kind) -> bool {
+    match kind {
+        Kind::TokenBucket { rate, .. } | Kind::LeakyBucket { rate } => rate.period > Span::ZERO,
+        Kind::FixedWindow {
+            window: Window::Every(window),
+            ..
+        }
+        | Kind::SlidingWindow { window, .. } => window > Span::ZERO,
+        Kind::FixedWindow {
+            window: Window::Months(months),
+            ..
+        } => months > 0,
+        _ => kind.traits().can_be_leased,
+    }
+}
+
+/// What only some asks carry.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Annotations {
+    pub label: Option<Label>,
+    pub notify: Option<Notify>,
+}
+
+impl Annotations {
+    pub(super) fn is_sound(&self) -> bool {
+        let is_sound = |notify: &Notify| {
+            notify.thresholds.len() <= 8 && notify.policy.len() + notify.limit.len() <= 256
+        };
+        self.label.as_ref().is_none_or(Label::is_sound) && self.notify.as_ref().is_none_or(is_sound)
+    }
+}
+
+/// Whose a budget is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Label {
+    /// As logs name it, with whole digests.
+    pub caller: String,
+    /// A bit for each of its keys that is shown, in order of name. When they change, it is sent again.
+    pub shown: u32,
+    /// Which of the limit's own budgets it is; 0 for none.
+    pub own_budget: u64,
+}
+
+impl Label {
+    pub fn bits(shown: impl Iterator<Item = bool>) -> u32 {
+        shown.fold(0, |bits, is_shown| bits << 1 | u32::from(is_shown))
+    }
+
+    /// A call whose every ask has the longest label is within the limit on its size.
+    pub(crate) fn is_sound(&self) -> bool {
+        self.caller.len() <= 1400 && self.caller.bytes().all(|byte| byte.is_ascii_graphic())
+    }
+}
+
+/// The shares of a limit at which the ledger posts to its webhook.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Notify {
+    pub policy: String,
+    pub limit: String,
+    pub thresholds: Vec<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BlockPage {
+    pub number: u8,
+    pub version: u64,
+    /// Each block's id, and how long it has left if it ends.
+    pub blocks: Vec<(u64, Option<Span>)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -135,6 +230,8 @@ pub struct Grant {
     pub counted: Amount,
     /// What the fleet has left besides, outside all leases.
     pub free: Amount,
+    /// What an operator's grants add to the limit.
+    pub extra: Amount,
     /// Until more is free: for a fixed window, its end.
     pub refill: Span,
     /// The present fixed window, by its end.
@@ -149,6 +246,8 @@ pub struct Grant {
     pub excess: Amount,
     /// How many other proxies have a lease on this budget.
     pub rivals: u32,
+    /// [`Label::shown`], if the ledger knows whose budget it is.
+    pub label: Option<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,13 +1,15 @@
 //! The format of calls between a proxy and the ledger.
 
 mod call;
+mod catalog;
 mod messages;
 
 pub use self::call::{
-    Answer, Error, Item, MAX_BODY, MAX_ITEMS, PATH, decode, decode_answers, encode,
+    Answer, Error, Item, MAX_BODY, MAX_ITEMS, PATH, decode, decode_answers, encode, policy_id,
 };
+pub use self::catalog::{BLOCK_PAGES, Catalog, CatalogKey, CatalogLimit, block_id, hash_key_names};
 pub(crate) use self::messages::LARGEST_TOTAL;
 pub use self::messages::{
-    Ask, BILLED_PERIOD, Grant, Hello, LONG_PERIOD, LeaseTotals, Membership, QUOTA_LIFE, RecordId,
-    WANT_SPAN,
+    Annotations, Ask, BILLED_PERIOD, BlockPage, Grant, Hello, LONG_PERIOD, Label, LeaseTotals,
+    Membership, Notify, QUOTA_LIFE, RecordId, WANT_SPAN,
 };

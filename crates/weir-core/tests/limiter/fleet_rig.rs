@@ -126,6 +126,10 @@ impl Fleet {
         }
     }
 
+    pub fn wall(&self) -> Span {
+        self.wall_at_start + self.elapsed
+    }
+
     pub fn waiting(&self) -> usize {
         self.held.len()
     }
@@ -162,7 +166,7 @@ impl Fleet {
     pub fn figures(&self) -> Figures {
         let all = self.ledger.figures(self.wall_at_start + self.elapsed);
         all.map(|it| it.1)
-            .find(|it| *it != Figures::default())
+            .find(|it| it.used + it.held > Amount::ZERO || !it.closed.is_empty())
             .unwrap_or_default()
     }
 

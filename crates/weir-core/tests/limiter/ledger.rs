@@ -110,7 +110,8 @@ fn items_applied_together_get_the_answers_that_they_would_get_one_by_one() {
                     .flat_map(|call| wire::decode(&call.2).unwrap()),
             );
         }
-        let (hellos, asks): (Vec<_>, Vec<_>) = items.iter().partition(|it| it.policy().is_some());
+        let hellos = Vec::from_iter(items.iter().filter(|it| it.policy().is_some()));
+        let asks = Vec::from_iter(items.iter().filter(|it| it.record().is_budget()));
         for items in [hellos, asks] {
             let (mut together, mut singly, mut now) = (None, None, NEW_YEAR);
             for _ in 0..40 {

@@ -1,5 +1,6 @@
 //! The limiter through its public interface, in virtual time.
 
+mod accounts;
 mod billing_days;
 mod budgets;
 mod costs;

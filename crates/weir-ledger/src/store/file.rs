@@ -6,10 +6,13 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use redb::{
-    Database, DatabaseError, ReadableTable, StorageError, Table, TableDefinition, TableHandle,
+    Database, DatabaseError, ReadableDatabase, ReadableTable, StorageError, Table, TableDefinition,
+    TableHandle,
 };
+use weir_core::wire::RecordId;
 use weir_policy::Span;
 
+use super::scan::{self, Scan};
 use crate::batch::Batch;
 
 /// When it expires, in microseconds since the Unix epoch, and the record.
@@ -19,10 +22,10 @@ type Records<'a> = Table<'a, u128, Stored>;
 /// The name carries the version of this layout.
 const RECORDS: TableDefinition<u128, Stored> = TableDefinition::new("weir-records-1");
 const CACHE_BYTES: usize = 256 << 20;
-/// Records checked for expiry: for each one written, and in an idle moment. At two for one,
+/// Records checked for expiry: for each one written, and each second. At two for one,
 /// about a quarter of a busy file has expired.
 const SWEEP_PER_WRITE: usize = 2;
-const IDLE_SWEEP: usize = 4096;
+const PERIODIC_SWEEP: usize = 4096;
 
 pub struct File {
     pub path: PathBuf,
@@ -37,16 +40,33 @@ impl File {
     }
 
     pub async fn commit(&mut self, mut batch: Batch) -> Result<Batch> {
+        let commit = move |open: &mut Open, now| open.commit(&mut batch, 0, now).map(|()| batch);
+        self.with_open(commit).await
+    }
+
+    pub async fn maintain(&mut self) -> Result<()> {
+        self.with_open(Open::maintain).await
+    }
+
+    pub async fn scan(&mut self, mut scan: Scan) -> Result<(Scan, scan::Records)> {
+        self.with_open(move |open, now| open.scan(&mut scan, now).map(|records| (scan, records)))
+            .await
+    }
+
+    async fn with_open<R: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut Open, Span) -> Result<R> + Send + 'static,
+    ) -> Result<R> {
         let (open, path) = (self.open.take(), self.path.clone());
         let work = tokio::task::spawn_blocking(move || {
             let mut open = open.map_or_else(|| Open::new(&path), Ok)?;
             let now = SystemTime::now().duration_since(UNIX_EPOCH)?;
-            open.commit(&mut batch, Span(now.as_micros() as u64))?;
-            anyhow::Ok((open, batch))
+            let result = work(&mut open, Span(now.as_micros() as u64))?;
+            anyhow::Ok((open, result))
         });
-        let (open, batch) = work.await??;
+        let (open, result) = work.await??;
         self.open = Some(open);
-        Ok(batch)
+        Ok(result)
     }
 }
 
@@ -83,7 +103,36 @@ impl Open {
         })
     }
 
-    fn commit(&mut self, batch: &mut Batch, now: Span) -> Result<()> {
+    fn maintain(&mut self, now: Span) -> Result<()> {
+        self.commit(&mut Batch::new(Span::ZERO), PERIODIC_SWEEP, now)
+    }
+
+    fn scan(&self, scan: &mut Scan, now: Span) -> Result<scan::Records> {
+        let budgets = scan.budget.map_or(0..=u64::MAX, |budget| budget..=budget);
+        let first = u128::from(*budgets.start()) << 64;
+        let last = u128::from(*budgets.end()) << 64 | u128::from(u64::MAX);
+        let table = self.database.begin_read()?.open_table(RECORDS)?;
+        let mut ahead = table.range(first.max(scan.next_key)..=last)?;
+        let mut records = Vec::new();
+        for entry in ahead.by_ref().take(scan::PAGE) {
+            let (key, stored) = entry?;
+            let (key, (expires, record)) = (key.value(), stored.value());
+            let (budget, key) = ((key >> 64) as u64, key as u64);
+            if expires > now.0 {
+                records.push((RecordId { budget, key }, record.to_vec()));
+            }
+        }
+        let next = ahead.next().transpose()?.map(|(key, _)| key.value());
+        // Keys are hashes of 56 bits, so the first page's share of them tells how many there are.
+        let covered = next.map_or(1.0, |next| (next - first) as f64 / (1u64 << 56) as f64);
+        scan.expected
+            .get_or_insert((records.len() as f64 / covered) as u64);
+        (scan.next_key, scan.is_done) = (next.unwrap_or(last), next.is_none());
+        Ok(records)
+    }
+
+    /// It looks at `sweep` more records for expiry than its writes call for.
+    fn commit(&mut self, batch: &mut Batch, sweep: usize, now: Span) -> Result<()> {
         let transaction = self.database.begin_write()?;
         let mut records = transaction.open_table(RECORDS)?;
         let mut written = 0;
@@ -99,10 +148,7 @@ impl Open {
                 written += 1;
             }
         }
-        let reach = match written {
-            0 => IDLE_SWEEP,
-            _ => written * SWEEP_PER_WRITE,
-        };
+        let reach = sweep + written * SWEEP_PER_WRITE;
         let swept = self.sweep(&mut records, reach, now)?;
         drop(records);
         match written + swept {
@@ -133,7 +179,7 @@ impl Open {
 
 #[cfg(test)]
 mod tests {
-    use redb::{ReadableDatabase, ReadableTableMetadata};
+    use redb::ReadableTableMetadata;
 
     use super::*;
 
@@ -152,7 +198,7 @@ mod tests {
 
         for (now, left) in [(99, 10_000), (100, 5_000), (199, 5_000), (200, 0)] {
             for _ in 0..3 {
-                open.commit(&mut Batch::default(), Span(now)).unwrap();
+                open.maintain(Span(now)).unwrap();
             }
             let records = open.database.begin_read().unwrap().open_table(RECORDS);
             assert_eq!(records.unwrap().len().unwrap(), left, "at {now}");

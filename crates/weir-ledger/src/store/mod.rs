@@ -1,6 +1,7 @@
 //! Where records are kept.
 
 mod file;
+mod scan;
 mod valkey;
 
 use std::fmt;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use self::file::File;
+pub use self::scan::{Records, Scan};
 use self::valkey::Valkey;
 use crate::batch::Batch;
 use prometheus::IntCounter;
@@ -62,10 +64,17 @@ impl Store {
         }
     }
 
-    /// Upkeep while idle. Fails if a commit would.
+    pub async fn scan(&mut self, mut scan: Scan) -> Result<(Scan, Records)> {
+        match self {
+            Self::File(file) => file.scan(scan).await,
+            Self::Valkey(valkey) => valkey.scan(&mut scan).await.map(|records| (scan, records)),
+        }
+    }
+
+    /// Periodic upkeep. Fails if a commit would.
     pub async fn maintain(&mut self) -> Result<()> {
         match self {
-            Self::File(file) => file.commit(Batch::default()).await.map(drop),
+            Self::File(file) => file.maintain().await,
             Self::Valkey(valkey) => valkey.probe().await,
         }
     }

@@ -91,6 +91,7 @@ pub fn why_refused(policy: &Policy, refusal: &Refusal) -> String {
         (Reason::LedgerUnreachable, _) => {
             format!("The ledger could not be reached, and the limit “{name}” fails closed.")
         }
+        (Reason::Blocked, _) => "An operator had blocked it.".into(),
         (Reason::QueueFull, _) => format!("The queue of the limit “{name}” was full."),
         (Reason::WaitTooLong, _) => format!("The limit “{name}” could not admit it in time."),
         (Reason::UsageQuery, _) => "Weir told the caller its usage, which spent nothing.".into(),

@@ -29,7 +29,7 @@ impl QuotaLease {
         }
         if terms.goes_by_figure() {
             // Each proxy's figure must be close when the limit is reached, and fresh while it refuses.
-            let left = quota.amount - self.counted(terms, env.now);
+            let left = self.allowance(terms) - self.counted(terms, env.now);
             let is_behind =
                 (totals.spent - told.spent) * 4 * proxies > left.min(Amount(quota.amount.0 / 16));
             let is_stale = account.last_used > account.renewed + UNHURRIED && left < account.unit;
@@ -183,7 +183,7 @@ impl Lease for QuotaLease {
             (self.kind, self.is_switching) = (Some(ask.kind), false);
         }
         (self.counted, self.size) = (grant.counted, self.account.available());
-        self.refills = Some(env.now + grant.refill);
+        (self.refills, self.extra) = (Some(env.now + grant.refill), grant.extra);
         self.fallback
             .take_if(|fallback| fallback.unreported == Amount::ZERO);
         let excess = grant.excess - self.excess;

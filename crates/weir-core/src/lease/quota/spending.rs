@@ -6,6 +6,7 @@ use super::state::QuotaLease;
 use crate::kind::{
     Algorithm, Demand, Env, Receipt, Traits, Usage, Wait, never_fits, share_of, window_gap,
 };
+use crate::lease::account::LONGEST_DENIAL;
 use crate::lease::terms::LeaseTerms;
 use crate::time::Instant;
 
@@ -17,12 +18,24 @@ const NEWS_MEMORY: Span = Span::secs(3600);
 impl QuotaLease {
     /// The wait that the fleet's last figure gives. Without a new one, it can only be longer.
     fn wait_by_figure(&self, terms: &LeaseTerms, env: &Env<'_>, demand: &Demand) -> Wait {
-        let short = self.counted(terms, env.now) + demand.ahead + demand.cost - terms.quota.amount;
+        let short =
+            self.counted(terms, env.now) + demand.ahead + demand.cost - self.allowance(terms);
         Wait::Exact(match self.refills {
             _ if short == Amount::ZERO => return Wait::None,
             Some(end) if terms.is_fixed() => end - env.now,
             _ => share_of(terms.quota.period, short, terms.quota.amount),
         })
+    }
+
+    /// For a cost above the limit. Only a recent word from the ledger rules out a grant that covers it.
+    #[cold]
+    fn wait_for_grant(&self, terms: &LeaseTerms, env: &Env<'_>) -> Wait {
+        let account = &self.account;
+        let is_known = account.is_known() && env.now - account.renewed < LONGEST_DENIAL;
+        match terms.is_long() && !terms.goes_by_figure() && !is_known && !account.is_cut_off(env) {
+            true => Wait::Lease,
+            false => Wait::Never,
+        }
     }
 
     #[cold]
@@ -132,7 +145,7 @@ impl Algorithm for QuotaLease {
     }
 
     fn capacity(&self, terms: &LeaseTerms) -> Amount {
-        terms.quota.amount
+        self.allowance(terms)
     }
 
     fn used(&self, terms: &LeaseTerms, env: &Env<'_>) -> Amount {
@@ -149,7 +162,9 @@ impl Algorithm for QuotaLease {
     fn wait(&self, terms: &LeaseTerms, env: &Env<'_>, demand: &Demand) -> Wait {
         let paced = match &self.pacer {
             Some(pacer) => pacer.wait(&terms.local, env, demand),
-            None if never_fits(demand.cost, terms.quota.amount) => Wait::Never,
+            None if never_fits(demand.cost, self.allowance(terms)) => {
+                return self.wait_for_grant(terms, env);
+            }
             None => Wait::None,
         };
         let short = demand.ahead + demand.cost.max(Amount(1)) - self.usable(terms);

@@ -25,6 +25,8 @@ pub struct QuotaLease {
     /// What the fleet had spent or reserved at the last reply, and what the lease then held.
     pub(super) counted: Amount,
     pub(super) size: Amount,
+    /// What an operator's grants added to the limit then.
+    pub(super) extra: Amount,
     /// A fading sum of what was spent, as of its last use.
     pub(super) demand: f32,
     /// When more is free; for a fixed window, its end.
@@ -43,6 +45,10 @@ pub struct QuotaLease {
 }
 
 impl QuotaLease {
+    pub(super) fn allowance(&self, terms: &LeaseTerms) -> Amount {
+        terms.quota.amount + self.extra
+    }
+
     /// What requests under these terms may spend without asking.
     pub(super) fn usable(&self, terms: &LeaseTerms) -> Amount {
         let is_valid = !self.is_switching
@@ -84,7 +90,7 @@ impl QuotaLease {
 
     /// The most that the fleet can have left outside this lease.
     pub(super) fn free(&self, terms: &LeaseTerms, now: Instant) -> Amount {
-        let uncounted = terms.quota.amount - self.counted(terms, now) - self.usable(terms);
+        let uncounted = self.allowance(terms) - self.counted(terms, now) - self.usable(terms);
         let (totals, told) = (
             &self.account.balance.totals,
             &self.account.balance.acknowledged,
@@ -136,7 +142,7 @@ impl QuotaLease {
         }
         let account = &mut self.account;
         (account.denial, account.in_flight, account.free) = (None, None, terms.quota.amount);
-        (self.counted, self.size, self.excess) = Default::default();
+        (self.counted, self.size, self.excess, self.extra) = Default::default();
         (self.refills, self.oldest_refund, self.fallback) = (None, None, None);
         (self.started, self.unsent) = (at, (at, Amount::ZERO));
     }

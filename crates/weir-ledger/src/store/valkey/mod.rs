@@ -4,6 +4,7 @@ mod address;
 mod advice;
 mod certificates;
 mod connect;
+mod scan;
 
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use weir_policy::Span;
 use self::address::Address;
 use self::advice::advise;
 use self::connect::{Connection, Connector};
-use super::StoreOptions;
+use super::{Records, Scan, StoreOptions};
 use crate::batch::{Batch, Change};
 use prometheus::IntCounter;
 
@@ -83,10 +84,15 @@ impl Valkey {
         self.with_connection(probe).await
     }
 
-    async fn with_connection(
+    pub async fn scan(&mut self, scan: &mut Scan) -> Result<Records> {
+        self.with_connection(async |connection| scan::next_page(connection, scan).await)
+            .await
+    }
+
+    async fn with_connection<R>(
         &mut self,
-        work: impl AsyncFnOnce(Connection) -> Result<()>,
-    ) -> Result<()> {
+        work: impl AsyncFnOnce(Connection) -> Result<R>,
+    ) -> Result<R> {
         let attempt = async {
             let connection = match self.connection.take() {
                 Some(connection) => connection,
@@ -96,9 +102,9 @@ impl Valkey {
                 }
             };
             let worked = timeout(COMMIT_TIMEOUT, work(connection.clone())).await;
-            worked.context("no commit in time")??;
+            let result = worked.context("no commit in time")??;
             self.connection = Some(connection);
-            Ok(())
+            Ok(result)
         };
         attempt.await.map_err(|error| advise(error, &self.address))
     }

@@ -7,30 +7,38 @@
 use serde::{Deserialize, Serialize};
 use weir_core::Instant;
 use weir_core::kind::{Algorithm, Env, Usage};
-use weir_core::wire::{Ask, BILLED_PERIOD, Grant, LONG_PERIOD, LeaseTotals};
+use weir_core::wire::{Annotations, Ask, BILLED_PERIOD, Grant, LONG_PERIOD, Label, LeaseTotals};
 use weir_policy::{Amount, Kind, Span};
 
+use crate::credits::Credits;
+use crate::idempotency::AppliedKeys;
 use crate::leases::{Lease, Leases, Phase};
 use crate::lending::{lend_permits, lend_quota};
 use crate::lows::Lows;
+use crate::notices::{Level, Notices};
 use crate::terms::RecordTerms;
 
 /// How long a lease with nothing unconfirmed is remembered, in case its proxy missed the last reply.
 const CLOSED_MEMORY: Span = Span::secs(86_400);
-/// Thirteen months.
-const HISTORY: Span = Span::secs(397 * 86_400);
+/// How long closed periods are kept: thirteen months.
+pub const DEFAULT_HISTORY: Span = Span::secs(13 * 31 * 86_400);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Record {
     /// The terms of the latest ask.
-    kind: Kind,
+    pub(super) kind: Kind,
     /// Absent for permits, which are only ever lent.
-    usage: Option<Usage>,
+    pub(super) usage: Option<Usage>,
     /// Only for a bucket.
-    lows: Lows,
-    leases: Leases,
+    pub(super) lows: Lows,
+    pub(super) leases: Leases,
     /// Oldest first.
-    closed: Vec<ClosedWindow>,
+    pub(super) closed: Vec<ClosedWindow>,
+    pub label: Option<Label>,
+    pub(super) credits: Credits,
+    pub(super) reset_at: Instant,
+    pub(super) applied: AppliedKeys,
+    pub notices: Notices,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,14 +50,6 @@ pub struct ClosedWindow {
     pub used: Amount,
 }
 
-/// How a budget stands.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Figures {
-    pub used: Amount,
-    pub held: Amount,
-    pub closed: Vec<ClosedWindow>,
-}
-
 impl Record {
     pub fn new(terms: &RecordTerms, usage: Option<Usage>) -> Self {
         Self {
@@ -58,15 +58,20 @@ impl Record {
             lows: Lows::default(),
             leases: Leases::default(),
             closed: Vec::new(),
+            label: None,
+            credits: Credits::default(),
+            reset_at: Instant::default(),
+            applied: AppliedKeys::default(),
+            notices: Notices::default(),
         }
     }
 
-    fn terms(&self) -> RecordTerms {
+    pub(super) fn terms(&self) -> RecordTerms {
         RecordTerms::new(self.kind, Amount::ZERO)
     }
 
     /// Lets time pass. It comes before any other call.
-    pub fn advance(&mut self, now: Instant) {
+    pub fn advance(&mut self, now: Instant, history: Span) {
         let terms = self.terms();
         for (expired, outstanding) in self.leases.lapse(now) {
             // Each at its own time, which for a fixed window is within the window that granted it.
@@ -82,42 +87,43 @@ impl Record {
                 self.closed_window(id, end).used += used;
             }
             self.leases.end_window();
+            self.credits.end_window();
         }
         if let Some(usage) = &mut self.usage {
             usage.advance(&terms.algorithm, &Env::at(now));
         }
         self.closed
-            .retain(|closed| closed.end + HISTORY > Span(now.0));
+            .retain(|closed| closed.end + history > Span(now.0));
+        self.credits.prune(now);
+        self.applied.prune(now);
+        self.notices.prune(self.window(), now);
         self.leases.prune(now, |lease| kept_until(&terms, lease));
     }
 
-    fn window(&self) -> u64 {
+    pub(super) fn window(&self) -> u64 {
         self.usage.as_ref().map_or(0, Usage::window)
     }
 
-    fn window_end(&self) -> Span {
+    pub(super) fn window_end(&self) -> Span {
         self.usage.as_ref().map_or(Span::ZERO, Usage::window_end)
     }
 
-    fn counted(&self, terms: &RecordTerms, now: Instant) -> Amount {
+    pub(super) fn counted(&self, terms: &RecordTerms, now: Instant) -> Amount {
         let usage = self.usage.as_ref();
         usage
             .map(|usage| usage.used(&terms.algorithm, &Env::at(now)))
             .unwrap_or_default()
     }
 
-    fn used(&self, terms: &RecordTerms, now: Instant) -> Amount {
-        self.counted(terms, now) - self.leases.lapsed() - self.leases.open()
+    pub(super) fn used(&self, terms: &RecordTerms, now: Instant) -> Amount {
+        self.counted(terms, now) + self.paid(terms) - self.leases.lapsed() - self.leases.open()
     }
 
-    pub fn figures(&self, now: Instant) -> Figures {
-        let terms = self.terms();
-        let used = self.used(&terms, now);
-        let held = self.counted(&terms, now) - used + self.leases.outstanding();
-        Figures {
-            used,
-            held,
-            closed: self.closed.clone(),
+    /// What grants have paid in a fixed window. Under other kinds, nothing says when to forget it.
+    pub(super) fn paid(&self, terms: &RecordTerms) -> Amount {
+        match terms.is_fixed() {
+            true => self.credits.paid(),
+            false => Amount::ZERO,
         }
     }
 
@@ -140,7 +146,31 @@ impl Record {
     }
 
     /// Also says whether the record must be written.
-    pub fn answer(&mut self, ask: &Ask, now: Instant) -> (Grant, bool) {
+    pub fn answer(&mut self, ask: &Ask, annotations: &Annotations, now: Instant) -> (Grant, bool) {
+        let label = annotations.label.as_ref();
+        let has_new_label = label.is_some_and(|label| self.label.as_ref() != Some(label));
+        if has_new_label {
+            self.label = label.cloned();
+        }
+        let (grant, has_changed) = self.lend(ask, now);
+        let has_notice = annotations.notify.as_ref().is_some_and(|notify| {
+            let terms = self.terms();
+            let level = Level {
+                window: self.window(),
+                resets: self.window_end(),
+                used: self.used(&terms, now),
+                allowance: terms.quota.amount + self.paid(&terms) + self.credits.left(now),
+            };
+            terms.is_fixed() && level.used > Amount::ZERO && self.notices.raise(notify, &level, now)
+        });
+        let label = self.label.as_ref().map(|label| label.shown);
+        (
+            Grant { label, ..grant },
+            has_changed || has_new_label || has_notice,
+        )
+    }
+
+    fn lend(&mut self, ask: &Ask, now: Instant) -> (Grant, bool) {
         // A renewal repeats the `starts` that it was granted under; only requests can change it.
         let is_for_requests = ask.need > Amount::ZERO
             || (ask.totals.spent > Amount::ZERO && ask.granted == Amount::ZERO);
@@ -191,8 +221,17 @@ impl Record {
             Kind::Concurrency { limit } => lend_permits(&self.leases, &mut lease, ask, limit),
             _ => {
                 self.take_report(&before, &mut lease, ask, now);
+                let (credit, paid) = (self.credits.left(now), self.paid(&terms));
                 let usage = terms.charge(&mut self.usage, Amount::ZERO, now);
-                lend_quota(usage, &terms, &self.leases, &mut lease, ask, now)
+                let grant = lend_quota((usage, credit), &terms, &self.leases, &mut lease, ask, now);
+                // What was lent on a grant must not be spent once that has ended.
+                let credit_left = self.credits.next_end(now).map(|end| end - now);
+                Grant {
+                    valid_for: grant.valid_for.min(credit_left.unwrap_or(grant.valid_for)),
+                    counted: grant.counted + paid,
+                    extra: credit + paid,
+                    ..grant
+                }
             }
         };
         let grant = Grant {
@@ -207,7 +246,7 @@ impl Record {
             lease.phase = Phase::Valid;
         }
         if has_changed {
-            lease.expires = lease.expires.max(now + grant.valid_for);
+            lease.expires = now + grant.valid_for;
         }
         if has_changed || known.is_some() {
             self.leases.put(lease);
@@ -230,7 +269,19 @@ impl Record {
         } else {
             Amount::ZERO
         };
-        let spent = lease.totals.spent - before.totals.spent;
+        let last_used = Instant(now.0.saturating_sub(ask.idle_for.0));
+        let (new, old) = (lease.totals, before.totals);
+        let (spent, refunded) = match last_used < self.reset_at {
+            // Requests that came before a reset cost nothing, however late they are reported.
+            true => (new.open() - old.open(), old.open() - new.open()),
+            false => (new.spent - old.spent, new.refunded - old.refunded),
+        };
+        // What a lease covered was spent while it was valid, which a grant that has ended then pays for.
+        let spent_at = match before.expires.0.checked_sub(1) {
+            Some(last_valid) if spent <= before.outstanding() => last_used.min(Instant(last_valid)),
+            _ => last_used,
+        };
+        let spent = self.credits.pay(spent, spent_at);
         self.refund(
             &terms,
             charged - spent,
@@ -244,12 +295,8 @@ impl Record {
             (cost, lease.excess) = (cost - excess, lease.excess + excess);
         }
         self.charge(&terms, cost, now);
-        self.refund(
-            &terms,
-            lease.totals.refunded - before.totals.refunded,
-            ask.refund_age,
-            now,
-        );
+        let refunded = self.credits.refund(refunded);
+        self.refund(&terms, refunded, ask.refund_age, now);
     }
 
     fn charge(&mut self, terms: &RecordTerms, cost: Amount, at: Instant) {
@@ -278,20 +325,26 @@ impl Record {
     }
 
     /// When the record would be as good as new, if no proxy said any more.
-    pub fn expires(&self) -> Instant {
+    pub fn expires(&self, history: Span) -> Instant {
         let terms = self.terms();
         let leases = self.leases.iter().map(|lease| kept_until(&terms, lease));
         let closed = self
             .closed
             .last()
-            .map(|closed| Instant(closed.end.0) + HISTORY);
-        let expires = leases.chain(closed).max().unwrap_or_default();
+            .map(|closed| Instant(closed.end.0) + history);
+        let others = [
+            self.credits.expires(),
+            self.applied.expires(),
+            self.notices.expires(),
+            self.reset_at + terms.quota.period,
+        ];
+        let expires = leases.chain(closed).chain(others).max().unwrap_or_default();
         let Some(usage) = &self.usage else {
             return expires;
         };
         if terms.is_fixed() {
             let history = if terms.quota.period >= BILLED_PERIOD {
-                HISTORY
+                history
             } else if terms.kind.starts().is_some() {
                 terms.quota.period
             } else {

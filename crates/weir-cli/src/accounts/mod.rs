@@ -1,0 +1,10 @@
+//! `weir usage`, `grant`, `reset`, `block`, `unblock` and `digest`: clients of the ledger's admin calls.
+
+mod caller;
+pub mod changes;
+mod client;
+pub mod digest;
+mod text;
+pub mod usage;
+
+pub use self::caller::CallerArgs;

@@ -1,0 +1,35 @@
+//! A pass over a store's records, a page at a time.
+
+use std::collections::{HashSet, VecDeque};
+
+use weir_core::wire::RecordId;
+
+/// Reading this many holds up a commit for about a millisecond.
+pub(super) const PAGE: usize = 1000;
+
+pub type Records = Vec<(RecordId, Vec<u8>)>;
+
+#[derive(Default)]
+pub struct Scan {
+    /// Only the records of this budget, or else all.
+    pub(super) budget: Option<u64>,
+    pub is_done: bool,
+    /// About how many records there are, once a page has been read.
+    pub expected: Option<u64>,
+    /// In a file.
+    pub(super) next_key: u128,
+    /// In Valkey: the primaries that are left if it is a cluster, and the place in the last of them.
+    pub(super) nodes: Vec<(String, u16)>,
+    pub(super) cursor: u64,
+    /// The latest pages' keys. SCAN repeats some of them if the server's table shrinks.
+    pub(super) recent: VecDeque<HashSet<RecordId>>,
+}
+
+impl Scan {
+    pub fn of(budget: Option<u64>) -> Self {
+        Self {
+            budget,
+            ..Self::default()
+        }
+    }
+}
