@@ -144,3 +144,23 @@ fn a_journey_tells_which_limit_decided_and_the_exact_reply() {
         .unwrap();
     assert_near(gauge.remaining[gauge.remaining.len() / 5 - 1], 0.5, 0.001);
 }
+
+#[test]
+fn callers_bring_their_own_terms_and_digests() {
+    let policy = "
+keys: { user: { jwt: sub }, quota: { jwt: quota }, since: { jwt: since } }
+usage_path: /usage
+limits:
+  - name: monthly
+    scope: proxy
+    fixed_window: { limit: { key: quota, default: 5, max: 999 }, window: 1mo, starts: { key: since } }
+    overrides: [{ match: { keys: { user: { digest: 2e5e54c7c5ee } } }, cost: 0.5 }]";
+    for (request, admitted) in [
+        ("claims: { quota: 70 }", 70),
+        ("claims: { quota: 70, since: '2025-03-01T00:00:05Z' }", 140),
+        ("claims: { sub: 2e5e54c7c5ee }", 10),
+    ] {
+        let outcome = simulate(policy, &scenario(&format!("request: {{ {request} }}"), ""));
+        assert_eq!(outcome.summary.limiter.admitted, admitted, "{request}");
+    }
+}
