@@ -59,7 +59,7 @@ pub struct Refusal {
     pub(crate) is_grpc: bool,
     pub(crate) log: Option<String>,
     /// The body that answers a usage query.
-    pub(crate) usage: Option<String>,
+    pub(crate) usage: Option<Box<str>>,
 }
 
 impl Refusal {
@@ -92,7 +92,7 @@ impl Refusal {
 
     pub(crate) fn with_usage(body: String) -> Self {
         Self {
-            usage: Some(body),
+            usage: Some(body.into()),
             ..Self::of_usage_query(200, Reason::UsageQuery, None)
         }
     }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use weir_yaml::{number, quote};
 
-use crate::{Amount, Rate, Span, Window};
+use crate::{Amount, Rate, Span, Starts, Window};
 
 /// Largest first, so that a span is shown in the largest unit that divides it.
 const TIME_UNITS: [(&str, Span); 5] = [
@@ -25,7 +25,7 @@ pub struct NotationError {
 }
 
 impl NotationError {
-    pub(crate) fn new(text: &str, fault: &str, help: &'static str) -> Self {
+    fn new(text: &str, fault: &str, help: &'static str) -> Self {
         Self {
             message: format!("{} {fault}", quote(text)),
             help,
@@ -127,6 +127,19 @@ impl FromStr for Window {
                 span => Ok(Self::Every(span)),
             },
         }
+    }
+}
+
+impl FromStr for Starts {
+    type Err = NotationError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // `15` or `20270115` is meant as a day, and not as a second in the early 1970s.
+        let is_day = number(text).is_some_and(|number| (1.0..1e8).contains(&number));
+        Self::read(text).filter(|_| !is_day).ok_or_else(|| {
+            let help = "write a date such as 2027-01-15, a time such as 2027-01-04T00:00:00+01:00, or Unix seconds";
+            NotationError::new(text, "is not a time", help)
+        })
     }
 }
 

@@ -1,15 +1,11 @@
 //! The time that fixed windows are aligned to.
 
-use std::str::FromStr;
-
 use jiff::Timestamp;
 use jiff::civil::Time;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 use weir_yaml::number;
-
-use crate::NotationError;
 
 /// One boundary between windows. The others lie whole windows before and after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,19 +38,6 @@ impl Starts {
         Some(Self {
             second: time.as_second(),
             offset: offset.seconds(),
-        })
-    }
-}
-
-impl FromStr for Starts {
-    type Err = NotationError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        // `15` or `20270115` is meant as a day, and not as a second in the early 1970s.
-        let is_day = number(text).is_some_and(|number| (1.0..1e8).contains(&number));
-        Self::read(text).filter(|_| !is_day).ok_or_else(|| {
-            let help = "write a date such as 2027-01-15, a time such as 2027-01-04T00:00:00+01:00, or Unix seconds";
-            NotationError::new(text, "is not a time", help)
         })
     }
 }

@@ -41,7 +41,7 @@ impl Replies {
         } = *refusal;
         let mut headers = Vec::with_capacity(8);
         headers.push(("cache-control", "no-store".into()));
-        if let Some(body) = refusal.usage.clone() {
+        if let Some(body) = refusal.usage.as_deref().map(String::from) {
             headers.push(("content-type", "application/json".into()));
             return Reply {
                 status,
