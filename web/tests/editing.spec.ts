@@ -40,7 +40,7 @@ callers:
 async function typeByKey(page, text: string) {
   let indent = 0;
   for (const line of text.split("\n")) {
-    for (; indent > line.search(/\S|$/); indent--) await page.keyboard.press("Backspace");
+    for (; indent > line.search(/\S|$/); indent -= 2) await page.keyboard.press("Backspace");
     await page.keyboard.type(line.slice(indent));
     indent = line.search(/\S|$/);
     if (line === "") return;

@@ -48,7 +48,7 @@ test("a fleet's refusal is not blamed on a budget that had room", async ({ page 
   await open(page, "limit-per-replica");
   await page.getByLabel("Variant of side A").selectOption("share");
   await expect(region(page, "Side A")).toContainText("The cure");
-  await page.getByRole("slider", { name: "Time" }).fill("250");
+  await page.getByRole("slider", { name: "Time" }).fill("80");
   await button(page, "Inspect a request").click();
   let withRoom = 0;
   for (let request = 0; request < 12; request++) {
