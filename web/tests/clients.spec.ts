@@ -1,7 +1,7 @@
 /** Each real client is given the replies that its model got, and must make the same attempts. */
 
 import { spawn } from "node:child_process";
-import { once } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer as createHttp1 } from "node:http";
 import { createServer as createHttp2 } from "node:http2";
@@ -165,6 +165,7 @@ async function compare(name: string, client: Client) {
     }
   }
   const running = new AbortController();
+  setMaxListeners(cases.length, running.signal);
   try {
     await client(cases, running.signal);
     const isSettled = (it) => (it.waitsLong ? it.times.length > 0 : it.hasEnded);

@@ -17,7 +17,7 @@ import {
   write,
 } from "./fixtures";
 import { envoyPath, folderWith, run, simulate, weirPath } from "./programs";
-import { bucket, endless, steady } from "./samples";
+import { accessLog, bucket, endless, steady } from "./samples";
 
 const field = (page, name: string) => region(page, "Describe your service").getByLabel(name);
 const legend = (page, chart: string, line: string) =>
@@ -41,6 +41,25 @@ test("the form writes the scenario, and follows it", async ({ page }) => {
   await expect(page.getByRole("alert")).toContainText("Pool is unchanged");
   await field(page, "Pool").fill("");
   await expectText(page, "Scenario", written.replace("\n  pool: 8", ""));
+});
+
+test("a log gives the scenario that the command fits to it", async ({ page }) => {
+  const cwd = folderWith({ "access.log": accessLog, "notes.txt": "not a log" });
+  const { stdout } = await run(weirPath(), ["suggest", "--scenario", "access.log"], { cwd });
+  const fit = async (name) => {
+    const chooser = page.waitForEvent("filechooser");
+    await button(page, "Fit to a log").click();
+    await (await chooser).setFiles(join(cwd, name));
+  };
+  await openOwn(page, { scenario: steady() });
+  await fit("notes.txt");
+  await expect(region(page, "Describe your service").getByRole("alert")).toBeVisible();
+  await fit("access.log");
+  await expect(page.getByText("now fitted to access.log")).toBeVisible();
+  await settled(page);
+  expect(await exported(page, "scenario.yaml")).toEqual(stdout);
+  await button(page, "Undo that").click();
+  await expectText(page, "Scenario", steady());
 });
 
 test("in flight is the mean, with the peak as a band", async ({ page }) => {

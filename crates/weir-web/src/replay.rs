@@ -124,12 +124,6 @@ impl Suggesting {
     }
 }
 
-/// The clients that refused callers can retry as.
-#[wasm_bindgen]
-pub fn replay_clients() -> Vec<String> {
-    Options::retry_names().map(String::from).collect()
-}
-
 #[wasm_bindgen]
 pub struct Replay(weir_replay::Replay);
 

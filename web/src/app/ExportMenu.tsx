@@ -5,11 +5,12 @@ import { example, texts } from "../rehearse/subject";
 import { swept } from "../rehearse/sweep";
 import { replayer } from "../replay/state";
 import { download } from "../ui/download";
+import { pickFiles } from "../ui/files";
 import { Icon } from "../ui/Icon";
 import { STARTER } from "../workspace/model";
 import { toFile } from "../workspace/parcel";
 import { fileText, replace } from "../workspace/store";
-import { openFile, parcel, view } from "./route";
+import { openFile, parcel, reportErrors, view } from "./route";
 
 interface Item {
   label: string;
@@ -65,9 +66,7 @@ function items(): Item[] {
 }
 
 function chooseFile() {
-  const picker = Object.assign(document.createElement("input"), { type: "file", accept: ".json" });
-  picker.onchange = () => picker.files?.[0] && openFile(picker.files[0]);
-  picker.click();
+  pickFiles({ accept: ".json" }, (files) => files[0] && openFile(files[0]));
 }
 
 function startAgain() {
@@ -92,7 +91,11 @@ export function ExportMenu() {
       >
         {isOpen &&
           items().map(({ label, file, text }) => (
-            <button type="button" disabled={!text} onClick={() => text && download(file, text())}>
+            <button
+              type="button"
+              disabled={!text}
+              onClick={() => reportErrors(() => text && download(file, text()))}
+            >
               {label} <small>{file}</small>
             </button>
           ))}

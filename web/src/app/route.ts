@@ -54,7 +54,7 @@ async function openLink(fragment: string) {
   });
 }
 
-async function reportErrors(open: () => Promise<void> | void) {
+export async function reportErrors(open: () => Promise<void> | void) {
   openingError.value = null;
   try {
     await open();

@@ -5,6 +5,7 @@ import { check_scenario, read_field, read_quantity, write_field } from "../../pk
 import { Prose } from "../ui/Prose";
 import { STARTER } from "../workspace/model";
 import { replace } from "../workspace/store";
+import { FitButton, FitStatus } from "./Fit";
 import { RetryMenu } from "./RetryMenu";
 import { editTexts, scenario, scenarioCheck } from "./subject";
 
@@ -108,7 +109,9 @@ export function ServiceForm() {
         </div>
         <NumberField field={POOL} onError={setError} />
         <NumberField field={TIME} onError={setError} />
+        <FitButton />
       </div>
+      <FitStatus />
       {error && (
         <p class="form-note form-error" role="alert">
           <Prose text={error} />

@@ -2,6 +2,7 @@ import { useSignalEffect } from "@preact/signals";
 import { useEffect } from "preact/hooks";
 import { OwnEditor } from "../app/OwnEditor";
 import { clients as known } from "../editor/schemas";
+import { acceptDrops } from "../ui/files";
 import { fingerprint } from "../ui/format";
 import { Notice } from "../ui/Notice";
 import { RunStatus } from "../ui/RunStatus";
@@ -25,21 +26,6 @@ import {
 } from "./state";
 
 const clients = known.map(({ name }) => name).filter((name) => name !== "none");
-
-/** Anywhere on the page: a file dropped beside a target would otherwise replace the page. */
-function acceptDrops() {
-  const onDrag = (event: DragEvent) => {
-    if (!event.dataTransfer?.types.includes("Files")) return;
-    event.preventDefault();
-    event.stopPropagation();
-    if (event.type === "drop") chooseLog(event.dataTransfer.files);
-  };
-  const listening = new AbortController();
-  for (const type of ["dragover", "drop"] as const) {
-    addEventListener(type, onDrag, { capture: true, signal: listening.signal });
-  }
-  return () => listening.abort();
-}
 
 function Findings({ other }: { other: string }) {
   const [result, job] = [replayer.result.value, replayer.stamp.value];
@@ -67,7 +53,7 @@ function stopWork() {
 
 export function Replay() {
   useSignalEffect(replay);
-  useEffect(acceptDrops, []);
+  useEffect(() => acceptDrops(chooseLog), []);
   useEffect(() => stopWork, []);
   const state = replayer.state.value;
   const other = activeSide.value === "a" ? "B" : "A";

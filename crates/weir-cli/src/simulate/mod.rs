@@ -65,7 +65,7 @@ pub fn run(args: Args) -> Result<()> {
         "only one of the two files can come from standard input"
     );
     let policy_source = Source::read(&args.policy)?;
-    let policy = policy_source.parse(weir_policy::parse)?;
+    let policy = policy_source.parse(weir_policy::parse_to_rehearse)?;
     let scenario_source = Source::read(&args.scenario)?;
     let scenario = args.adjust(scenario_source.parse(Scenario::parse)?)?;
     if let Some(target) = &args.sweep {

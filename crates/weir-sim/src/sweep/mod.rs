@@ -144,7 +144,7 @@ impl Sweep {
             format!("`{path}` cannot be {value}{unit}: {}", errors[0].message)
         };
         Ok((
-            weir_policy::parse(&text(File::Policy, &self.policy)?).map_err(invalid)?,
+            weir_policy::parse_to_rehearse(&text(File::Policy, &self.policy)?).map_err(invalid)?,
             Scenario::parse(&text(File::Scenario, &self.scenario)?).map_err(invalid)?,
         ))
     }

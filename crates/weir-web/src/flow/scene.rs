@@ -202,6 +202,7 @@ impl Scene<'_> {
                 .get(gauge.limit)
                 .map_or("", |limit| &limit.name);
             let name = match gauge.group.and_then(|group| summary.groups.get(group)) {
+                Some(_) if summary.groups.len() == 1 => limit.to_owned(),
                 Some(group) => format!("{} · {limit}", group.name),
                 None if traffic.has_replicas => format!("{limit} · first proxy"),
                 None => limit.to_owned(),
@@ -247,10 +248,10 @@ impl Scene<'_> {
         let series = &traffic.outcome.series;
         let gate = match traffic.value(&series.mean_queued, *time) {
             0.0 => "Weir admits".to_owned(),
-            _ => format!("Weir holds {}, admits", self.now(&series.mean_queued)),
+            _ => format!("Holds {}, admits", self.now(&series.mean_queued)),
         };
         let service = match traffic.value(&series.pool, *time) {
-            Some(pool) => format!("Service, pool of {}", (self.format)(pool)),
+            Some(pool) => format!("Pool of {}", (self.format)(pool)),
             None => "Service".to_owned(),
         };
         let columns = [
