@@ -199,7 +199,7 @@ test("a sweep marks the knee, and agrees with the command", async ({ page }) => 
 
   await write(page, bucket(9));
   await expect(card.locator(".curve")).toHaveCount(0);
-  await card.getByLabel("To").fill("1");
+  await card.getByRole("spinbutton", { name: "To" }).fill("1");
   await button(page, "Sweep").click();
   await expect(card.getByRole("alert")).toContainText("must go up");
 });

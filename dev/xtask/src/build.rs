@@ -78,13 +78,15 @@ fn filter(workspace: &Workspace) -> Result<()> {
 
 fn page(workspace: &Workspace) -> Result<()> {
     setup::ensure(workspace, &[Tool::WasmBindgen, Tool::NpmPackages])?;
-    let module = wasm_module(workspace, "weir-web", "page")?;
-    workspace
-        .command("wasm-bindgen")
-        .args(["--target", "web", "--out-dir", "web/pkg"])
-        .args(["--omit-default-module-path", "--remove-producers-section"])
-        .arg(module)
-        .run()?;
+    for package in ["weir-web", "weir-web-logs"] {
+        let module = wasm_module(workspace, package, "page")?;
+        workspace
+            .command("wasm-bindgen")
+            .args(["--target", "web", "--out-dir", "web/pkg"])
+            .args(["--omit-default-module-path", "--remove-producers-section"])
+            .arg(module)
+            .run()?;
+    }
     workspace.npm(&["run", "--silent", "build"]).run()?;
     files::copy_tree(&workspace.web().join("dist"), &workspace.dist().join("web"))
 }

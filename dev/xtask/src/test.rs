@@ -69,7 +69,7 @@ impl Stage {
 }
 
 /// Crates that are only ever built for Wasm.
-const WASM_ONLY: [&str; 3] = ["weir-filter", "weir-floor", "weir-web"];
+const WASM_ONLY: [&str; 4] = ["weir-filter", "weir-floor", "weir-web", "weir-web-logs"];
 
 pub fn run(
     workspace: &Workspace,

@@ -1,7 +1,7 @@
 import { batch, computed, signal } from "@preact/signals";
 import { generation } from "../workspace/store";
 import type { Answer, Job, Order } from "./protocol";
-import { compiled, withLogs } from "./wasm";
+import { compiled, logsModule } from "./wasm";
 
 export type Status =
   | { state: "idle" | "done" | "cancelled" }
@@ -63,7 +63,7 @@ export class Runner<J extends Job, Result> {
 
   #spawn({ kind }: J) {
     const worker = new Worker(new URL("./worker.ts", import.meta.url), { type: "module" });
-    const module = kind === "rehearse" || kind === "sweep" ? compiled : withLogs;
+    const module = kind === "rehearse" || kind === "sweep" ? compiled : logsModule;
     worker.postMessage({ module } satisfies Order);
     worker.onerror = () => this.#fail("The worker could not start. Reload the page.");
     worker.onmessage = ({ data }: MessageEvent<Answer<Result>>) => {

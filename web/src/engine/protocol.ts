@@ -1,4 +1,5 @@
-import type { Mapping, Report, Side } from "../../pkg/weir_web";
+import type { Side } from "../../pkg/weir_web";
+import type { Mapping, Report } from "../../pkg/weir_web_logs";
 
 export interface Rehearse {
   kind: "rehearse";
@@ -53,7 +54,7 @@ export type Job = Rehearse | Sweep | Replay | Suggest;
 /** A job under way. It yields its progress after each slice. */
 export type Work<T> = AsyncGenerator<number, T>;
 
-/** The first gives the module, or its address. */
+/** The first gives the simulator's module, or the address of the one that reads logs. */
 export type Order = { module: WebAssembly.Module | string } | { id: number; job: Job | null };
 
 export type Answer<T> = { id: number } & ({ progress: number } | { result: T } | { error: string });

@@ -1,4 +1,4 @@
-import { type Log, LogReader, Replay as Replaying } from "../../pkg/weir_web";
+import { type Log, LogReader, Replay as Replaying } from "../../pkg/weir_web_logs";
 import type { Replay, Replayed, Source, Suggest, Work } from "./protocol";
 
 const REQUESTS_IN_A_SLICE = 20_000;

@@ -1,6 +1,7 @@
 /** Runs one job at a time, in slices, so that a newer order can replace it. */
 
 import init from "../../pkg/weir_web";
+import initLogs from "../../pkg/weir_web_logs";
 import { messageOf } from "../ui/format";
 import type { Answer, Job, Order, Work } from "./protocol";
 import { rehearse, sweep } from "./rehearse";
@@ -60,7 +61,7 @@ async function run(id: number, job: Job) {
 
 addEventListener("message", ({ data: order }: MessageEvent<Order>) => {
   if ("module" in order) {
-    ready = init({ module_or_path: order.module });
+    ready = (typeof order.module === "string" ? initLogs : init)({ module_or_path: order.module });
     return;
   }
   const { id, job } = order;

@@ -1,4 +1,4 @@
-import type { ChangedCaller, Comparison } from "../../pkg/weir_web";
+import type { ChangedCaller, Comparison } from "../../pkg/weir_web_logs";
 import { Figures } from "../ui/Figures";
 import { number, percent } from "../ui/format";
 import { Notice } from "../ui/Notice";

@@ -1,4 +1,4 @@
-import type { ReplayedCaller, ReplayedLimit } from "../../pkg/weir_web";
+import type { ReplayedCaller, ReplayedLimit } from "../../pkg/weir_web_logs";
 import { Bar } from "../ui/Bar";
 import { Figures } from "../ui/Figures";
 import { moment, number, percent, spread } from "../ui/format";

@@ -1,4 +1,4 @@
-import type { Format } from "../../pkg/weir_web";
+import type { Format } from "../../pkg/weir_web_logs";
 import { number } from "../ui/format";
 import { Icon } from "../ui/Icon";
 import { chooseLog, earlierMapping, flags, replayer, setMapping, source } from "./state";

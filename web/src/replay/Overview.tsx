@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import type { ReplayedLimit, Report } from "../../pkg/weir_web";
+import type { ReplayedLimit, Report } from "../../pkg/weir_web_logs";
 import { Chart } from "../charts/Chart";
 import type { Line } from "../charts/Key";
 import { Figures } from "../ui/Figures";

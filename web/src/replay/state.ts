@@ -1,7 +1,7 @@
 /** A log and how to read it. Neither enters the workspace, and so no link or file carries them. */
 
 import { batch, computed, signal } from "@preact/signals";
-import type { Mapping } from "../../pkg/weir_web";
+import type { Mapping } from "../../pkg/weir_web_logs";
 import type { Replay, Replayed, Source, Suggest } from "../engine/protocol";
 import { Runner } from "../engine/Runner";
 import {

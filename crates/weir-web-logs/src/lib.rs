@@ -1,4 +1,6 @@
 //! Access logs, read and replayed in slices.
+//!
+//! This is a Wasm module of its own, so that the playground's first result does not wait for it.
 
 use std::io::Cursor;
 
@@ -8,7 +10,13 @@ use wasm_bindgen::prelude::*;
 use weir_policy::Policy;
 use weir_replay::{Mapping, Options, Report, Step, SuggestOptions, Suggester, Suggestion, Task};
 
-use crate::problems;
+#[global_allocator]
+static ALLOCATOR: weir_alloc::Recycling = weir_alloc::Recycling;
+
+/// The page has shown any errors in their places, so the first will do here.
+fn parse_policy(text: &str) -> Result<weir_policy::Policy, JsError> {
+    weir_policy::parse_to_rehearse(text).map_err(|errors| JsError::new(&errors[0].to_string()))
+}
 
 /// What a log is read for. Only the fields that this needs are kept.
 #[derive(Deserialize, Tsify)]
@@ -22,7 +30,7 @@ impl Purpose {
     fn policies(&self) -> Result<Vec<Policy>, JsError> {
         self.policies
             .iter()
-            .map(|text| problems::policy(text))
+            .map(|text| parse_policy(text))
             .collect()
     }
 }
@@ -137,7 +145,7 @@ impl Replay {
         retry: Option<String>,
         digest_key: &[u8],
     ) -> Result<Self, JsError> {
-        let against = against.as_deref().map(problems::policy).transpose()?;
+        let against = against.as_deref().map(parse_policy).transpose()?;
         let options = Options {
             against: against.as_ref(),
             retry: retry.as_deref(),
@@ -146,7 +154,7 @@ impl Replay {
         };
         Ok(Self(weir_replay::Replay::new(
             &log.0,
-            &problems::policy(policy)?,
+            &parse_policy(policy)?,
             options,
         )?))
     }
