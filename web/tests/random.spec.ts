@@ -1,6 +1,6 @@
 /** Random edits, switches, cancels and reloads. WEIR_SEEDS runs more of them. */
 
-import { fingerprint, milliseconds, percent } from "../src/ui/format";
+import { fingerprint, milliseconds, servedShare } from "../src/ui/format";
 import { button, expect, expectText, figure, openOwn, region, test, write } from "./fixtures";
 import { simulate } from "./programs";
 import { bucket, endless, steady } from "./samples";
@@ -29,9 +29,7 @@ async function expectResults(page, texts) {
     }
     const { callers } = (await simulate(policy, texts.scenario, "--side", side)).summary;
     const shown = (label) => figure(page, name, label).innerText();
-    expect(await shown("Served")).toEqual(
-      percent(callers.served, callers.served + callers.gave_up),
-    );
+    expect(await shown("Served")).toEqual(servedShare(callers));
     expect(await shown("Callers wait")).toEqual(milliseconds(callers.latency.p99));
     const stamp = `from policy ${fingerprint(policy)}, scenario ${fingerprint(texts.scenario)}`;
     expect(await region(page, name).locator(".stamp").innerText()).toEqual(stamp);

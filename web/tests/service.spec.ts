@@ -132,6 +132,8 @@ test("a request that the run cut short is neither served nor failed", async ({ p
   await openOwn(page, { scenario: steady().replace("1ms", "2s") });
   await expect(figure(page, "Side B", "Served")).toHaveText("100%");
   await expect(region(page, "Side B")).toContainText("800 of 800; 200 unfinished");
+  await field(page, "Service time").fill("4");
+  await expect(figure(page, "Side B", "Served")).toHaveText("60–100%");
 });
 
 test("the picture, the legends, the needles and the clock show one moment", async ({ page }) => {

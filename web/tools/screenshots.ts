@@ -68,7 +68,7 @@ for (const [look, options] of Object.entries(looks)) {
 
 test.describe("readme", () => {
   test.use({
-    viewport: { width: 1440, height: 1026 },
+    viewport: { width: 1440, height: 1200 },
     deviceScaleFactor: 1.5,
     contextOptions: { reducedMotion: "reduce" },
   });

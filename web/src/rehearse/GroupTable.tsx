@@ -1,7 +1,6 @@
 import type { GroupSummary } from "../../pkg/weir_web";
 import { Bar } from "../ui/Bar";
-import { spread } from "../ui/format";
-import { servedShare } from "./headline";
+import { servedShare, spread } from "../ui/format";
 import { outcomes } from "./state";
 
 export function GroupTable({ groups }: { groups: GroupSummary[] }) {

@@ -1,6 +1,5 @@
 import type { Latency, Summary as Totals } from "../../pkg/weir_web";
-import { milliseconds, number, percent, plural } from "../ui/format";
-import { servedShare } from "./headline";
+import { milliseconds, number, percent, plural, servedShare } from "../ui/format";
 import { Pair } from "./Pair";
 
 function rows({ service, callers }: Totals): [string, string, string][] {

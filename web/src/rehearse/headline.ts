@@ -1,20 +1,15 @@
 import type { CallerView, Focus, Outcome } from "../../pkg/weir_web";
 import type { Figure } from "../ui/Figures";
-import { compact, duration, milliseconds, number, percent } from "../ui/format";
+import { compact, duration, milliseconds, number, percent, servedShare } from "../ui/format";
 import { outcomes } from "./state";
 
 /** Holds the place of the figures until there are some. */
 export const pending: Figure[] = Array(4).fill({ label: "\u00a0", value: "–", note: "\u00a0" });
 
-/** A request that the end of the run cut short was neither served nor failed. */
-export function servedShare({ served, gave_up }: CallerView): string {
-  return percent(served, served + gave_up);
-}
-
 function served(label: string, callers: CallerView): Figure {
   const finished = `${compact(callers.served)} of ${compact(callers.served + callers.gave_up)}`;
   const isMany = callers.unfinished > 0.01 * callers.requests;
-  const note = isMany ? `${finished}; ${compact(callers.unfinished)} unfinished` : finished;
+  const note = isMany ? `${finished}; ${compact(callers.unfinished)}\u00a0unfinished` : finished;
   return { label, value: servedShare(callers), note };
 }
 

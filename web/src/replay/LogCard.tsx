@@ -75,7 +75,7 @@ function MappingFields() {
   return (
     <details>
       <summary>Say which field is which</summary>
-      <div class="more-fields">
+      <div class="more-fields" key={source.value.choice}>
         {lists.map(({ field, flag, example }) =>
           input(flag, example, current[field]?.join(", ") ?? "", (text) =>
             remap({ [field]: text.split(/\s*,\s*/).filter(Boolean) }),

@@ -24,6 +24,17 @@ export function percent(part: number, total: number): string {
   return `${whole.format(share)}%`;
 }
 
+/**
+ * A request that the end of a run cut short was neither served nor failed. If many were, the share
+ * is given as the range that they could still bring it to.
+ */
+export function servedShare(callers: { served: number; gave_up: number; unfinished: number }) {
+  const { served, gave_up, unfinished } = callers;
+  const all = served + gave_up + unfinished;
+  if (unfinished <= all / 5) return percent(served, served + gave_up);
+  return `${percent(served, all).slice(0, -1)}–${percent(served + unfinished, all)}`;
+}
+
 export function duration(seconds: number): string {
   if (seconds === 0) return "0 s";
   if (seconds < 1) return `${number(seconds * 1000)} ms`;
