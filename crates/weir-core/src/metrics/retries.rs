@@ -44,8 +44,8 @@ impl Attempt {
 const PAGES: u64 = 8192;
 const RECORDS_PER_PAGE: usize = 32;
 
-/// The fingerprints of refused requests. A retry may reach any worker, so they are shared. When a
-/// page is full, its oldest record goes.
+/// The fingerprints of refused requests. A retry may reach any worker, so they are shared. A write
+/// clears its page of records that have expired, and of the oldest if it is still full.
 pub(super) struct RefusedRequests {
     shared: Shared,
     first_page: EntryId,
@@ -109,20 +109,16 @@ impl RefusedRequests {
         self.shared
             .update_bytes(EntryId(self.first_page.0 ^ (fingerprint % PAGES)), |page| {
                 let records = page.as_chunks().0.iter().map(Record::decode);
-                let found = records.enumerate().find(|(_, record)| record.tag == tag);
-                let known = found
-                    .map(|found| found.1)
-                    .filter(|record| now - record.told < RETRY_MEMORY);
+                let live = records.filter(|record| now - record.told < RETRY_MEMORY);
+                let known = live.clone().find(|record| record.tag == tag);
                 let Some((count, told)) = change(known) else {
                     return (known, false);
                 };
-                let is_full = page.len() >= RECORDS_PER_PAGE * 16;
-                if let Some(index) = found.map(|found| found.0).or(is_full.then_some(0)) {
-                    page.drain(index * 16..(index + 1) * 16);
-                }
-                if count > 0 {
-                    page.extend(Record { tag, count, told }.encode());
-                }
+                let own = (count > 0).then_some(Record { tag, count, told });
+                let kept = live.filter(|record| record.tag != tag).chain(own);
+                let kept: Vec<_> = kept.map(Record::encode).collect();
+                page.clear();
+                page.extend(kept[kept.len().saturating_sub(RECORDS_PER_PAGE)..].as_flattened());
                 (known, true)
             })
     }

@@ -111,6 +111,17 @@ fn memory_levels_off_under_ever_new_keys() {
 }
 
 #[test]
+fn memory_levels_off_under_ever_new_refusals() {
+    let mut proxy = Proxy::new(&only("fixed_window: { limit: 1, window: 1s }"));
+    let sizes = [0, 1, 2, 3, 4].map(|round| {
+        (0..20_000).for_each(|number| _ = proxy.send(&get(&format!("/{round}/{number}"))));
+        proxy.sleep(Span::secs(120));
+        proxy.store.size()
+    });
+    assert!(sizes[4] < sizes[2] * 11 / 10, "{sizes:?}");
+}
+
+#[test]
 fn with_every_cell_held_new_keys_share_one_budget() {
     let mut proxy = Proxy::new(&per_user("concurrency: { limit: N }", 1, 4));
     let mut open: Vec<_> = ["a", "b", "c", "d", "e"]
