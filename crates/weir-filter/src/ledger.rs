@@ -6,7 +6,7 @@ use proxy_wasm::hostcalls;
 use proxy_wasm::types::{BufferType, LogLevel, MapType};
 use rustc_hash::FxHashMap;
 use weir_core::Headers;
-use weir_core::wire::{MAX_BODY, PATH};
+use weir_core::wire::{MAX_BODY, PATH, VERSION};
 use weir_policy::Fleet;
 
 use crate::headers::Lazy;
@@ -74,7 +74,8 @@ impl Ledger {
             .flatten()
         {
             None => Err("no answer".into()),
-            Some(b"200") if length <= MAX_BODY => {
+            // With 400, the ledger could not read the call. The core cannot read that answer either.
+            Some(b"200" | b"400") if length <= MAX_BODY => {
                 Ok(
                     hostcalls::get_buffer(BufferType::HttpCallResponseBody, 0, length)
                         .ok()
@@ -85,7 +86,13 @@ impl Ledger {
             Some(b"401" | b"403") => Err("it does not accept WEIR_LEDGER_TOKEN".into()),
             Some(status) => Err(format!("status {}", status.escape_ascii())),
         };
-        self.log_error(answer.as_ref().err().cloned());
+        self.log_error(match &answer {
+            Ok(body) if body.first() == Some(&VERSION) => None,
+            Ok(_) => Some(format!(
+                "it does not speak version {VERSION} of the format, as this filter does; run the same release in both"
+            )),
+            Err(cause) => Some(cause.clone()),
+        });
         Some((id, answer.ok()))
     }
 

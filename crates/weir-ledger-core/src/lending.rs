@@ -19,8 +19,11 @@ pub(crate) fn lend_permits(rivals: &Leases, lease: &mut Lease, ask: &Ask, limit:
     lease.granted = lease.granted.max(base + ask.in_use);
     lease.demand = ask.want.max(ask.need);
     let demands = || rivals.demands().chain([(lease.demand, 1)]);
-    let keep =
+    let share =
         fair_level(demands, limit).map(|level| ask.unit * level.0.div_ceil(ask.unit.0).max(1));
+    // Shares are rounded up, so after an outage or a lowered limit they alone might keep too many out.
+    let room = Some(limit - rivals.outstanding()).filter(|room| lease.outstanding() > *room);
+    let keep = share.into_iter().chain(room).min();
     let ceiling = keep.unwrap_or(limit);
     let mut free = limit - rivals.outstanding() - lease.outstanding();
 

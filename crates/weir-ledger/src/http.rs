@@ -81,7 +81,11 @@ impl Service {
             Some(LengthLimitError { .. }) => Rejection::TooLarge,
             None => Rejection::Malformed,
         })?;
-        let mut items = wire::decode(&body.to_bytes()).map_err(|_| Rejection::Malformed)?;
+        let mut items = wire::decode(&body.to_bytes()).map_err(|error| {
+            let cause = format_args!("{error}; run the same release in proxies and ledgers");
+            self.metrics.log_rejection(Rejection::Malformed, cause);
+            Rejection::Malformed
+        })?;
         for item in items.iter_mut().filter(|_| !self.has_webhook) {
             if let Item::AnnotatedAsk(_, annotations) = item {
                 annotations.notify = None;

@@ -138,6 +138,11 @@ impl Metrics {
     pub fn record_rejection(&self, rejection: Rejection) {
         let (reason, cause) = REJECTIONS[rejection as usize];
         self.rejected.with_label_values(&[reason]).inc();
+        self.log_rejection(rejection, cause);
+    }
+
+    /// At most once a minute for each kind of rejection.
+    pub fn log_rejection(&self, rejection: Rejection, cause: impl std::fmt::Display) {
         let logged = &mut lock(&self.rejections_logged)[rejection as usize];
         if logged.is_none_or(|logged| logged.elapsed() >= LOG_INTERVAL) {
             *logged = Some(Instant::now());

@@ -146,6 +146,8 @@ pub(crate) struct Account {
     pub(super) denial: Option<Denial>,
     /// When the ask in flight times out, and its need.
     pub(super) in_flight: Option<(Instant, Amount)>,
+    /// When it last asked for more, if that is unanswered. The ledger may have lent it all the same.
+    pub(super) unanswered: Option<Instant>,
     /// Until when this lease alone is cut off.
     failed_until: Instant,
     pub(super) unit: Amount,
@@ -227,6 +229,7 @@ impl Account {
 
     pub(super) fn receive(&mut self, now: Instant, ask: &Ask, sent: Instant, grant: &Grant) {
         self.in_flight = None;
+        self.unanswered.take_if(|asked| *asked <= sent);
         self.balance.acknowledge(ask);
         self.balance.granted = self.balance.granted.max(grant.granted);
         // Counted from the sending, less 1% for a slow clock, it ends here before it does in the ledger.

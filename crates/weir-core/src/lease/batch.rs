@@ -42,6 +42,8 @@ pub(super) struct Want {
     pub waiting: SmallVec<[Waiting; 1]>,
     /// Whether to ask even if the lease needs nothing, to learn the fleet's figure.
     pub is_poll: bool,
+    /// Whether there is any other reason to ask.
+    pub is_needed: bool,
 }
 
 #[derive(Default)]
@@ -63,6 +65,16 @@ impl Batch {
     }
 
     pub fn want(&mut self, target: Target) -> &mut Want {
+        let want = self.entry(target);
+        want.is_needed = true;
+        want
+    }
+
+    pub fn poll(&mut self, target: Target) {
+        self.entry(target).is_poll = true;
+    }
+
+    fn entry(&mut self, target: Target) -> &mut Want {
         self.wants.entry(target.cell()).or_insert_with(|| {
             self.order.push_back(target.cell());
             Want {
@@ -72,6 +84,7 @@ impl Batch {
                 unit: None,
                 waiting: SmallVec::new(),
                 is_poll: false,
+                is_needed: false,
             }
         })
     }
@@ -85,9 +98,9 @@ impl Batch {
         wants
     }
 
+    /// Leaves out those that are only polled.
     pub fn targets(&self) -> impl Iterator<Item = Target> {
-        self.order
-            .iter()
-            .filter_map(|cell| Some(self.wants.get(cell)?.target))
+        let wants = self.order.iter().filter_map(|cell| self.wants.get(cell));
+        wants.filter(|want| want.is_needed).map(|want| want.target)
     }
 }

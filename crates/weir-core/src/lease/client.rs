@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use weir_policy::{Amount, Kind, Span};
 
 use super::account::{Asking, Lease, Upkeep};
+use super::backlog::Backlog;
 use super::batch::{Batch, Target, Waiting, Want};
 use super::status::FleetStatus;
 use super::sync::Synchroniser;
@@ -75,8 +76,7 @@ pub(crate) struct LedgerClient {
     status: LedgerStatus,
     batch: Batch,
     watch: Watch,
-    /// Leases that have something to report once the ledger is back.
-    deferred: FxHashMap<(u16, u64), Target>,
+    backlog: Backlog,
     /// Those that the ledger has yet to acknowledge.
     labels: FxHashMap<(u16, u64), Label>,
     synchroniser: Option<Synchroniser>,
@@ -88,6 +88,9 @@ pub(crate) struct LedgerClient {
     next_refresh: Instant,
     next_poll: Instant,
     owes_hello: bool,
+    /// Whether the other workers know that this one has open leases.
+    is_known_open: bool,
+    is_incompatible: bool,
     /// How many requests a shadow has admitted that turned out to be over its limit.
     excesses: Vec<(Target, u64)>,
     /// Those whose answer has come.
@@ -115,7 +118,7 @@ impl LedgerClient {
             status: LedgerStatus::default(),
             batch: Batch::default(),
             watch: Watch::default(),
-            deferred: FxHashMap::default(),
+            backlog: Backlog::default(),
             labels: FxHashMap::default(),
             synchroniser,
             calls: Vec::new(),
@@ -125,6 +128,8 @@ impl LedgerClient {
             next_refresh: Instant::default(),
             next_poll: Instant::default(),
             owes_hello: false,
+            is_known_open: false,
+            is_incompatible: false,
             excesses: Vec::new(),
             answered: VecDeque::new(),
             deadlines: VecDeque::new(),
@@ -175,9 +180,19 @@ impl LedgerClient {
                 self.batch.want(target);
                 self.send_within(env, delay);
             }
-            Upkeep::Renew(_) => _ = self.deferred.insert(target.cell(), target),
+            Upkeep::Renew(_) => self.backlog.add(target),
             Upkeep::Watch(due) => self.watch.add(target, due),
-            Upkeep::Closed => {}
+            Upkeep::Closed => return,
+        }
+        self.announce_open(env);
+    }
+
+    /// The count may lag, but must not read 0 while stopping the proxy would lose something.
+    fn announce_open(&mut self, env: &Env<'_>) {
+        if !std::mem::replace(&mut self.is_known_open, true) {
+            self.shared.update(self.entry, |fleet: &mut FleetStatus| {
+                fleet.set_open_leases(env, 1)
+            });
         }
     }
 
@@ -195,16 +210,16 @@ impl LedgerClient {
         if now < self.next_poll || self.status.is_unreachable {
             return;
         }
-        self.next_poll = now + self.poll_interval();
+        self.next_poll = now + self.scaled(POLL_INTERVAL);
         for target in shown.take(MOST_POLLS) {
-            self.batch.want(target).is_poll = true;
+            self.batch.poll(target);
             self.batch.send_within(Span::ZERO, now);
         }
     }
 
-    /// Longer in a large fleet, so that polls cost the ledger no more than in a small one.
-    fn poll_interval(&self) -> Span {
-        POLL_INTERVAL * (u64::from(self.status.other_proxies) / SMALL_FLEET + 1)
+    /// Longer in a large fleet, so that it costs the ledger no more than in a small one.
+    fn scaled(&self, interval: Span) -> Span {
+        interval * (u64::from(self.status.other_proxies) / SMALL_FLEET + 1)
     }
 
     pub fn take_excesses(&mut self) -> Vec<(Target, u64)> {
@@ -236,6 +251,7 @@ impl LedgerClient {
         want.unit = Some(want.unit.map_or(unit, |least| least.min(unit)));
         want.need += need;
         want.waiting.extend(waiting);
+        self.announce_open(env);
         self.send_within(env, delay);
     }
 
@@ -321,17 +337,17 @@ impl LedgerClient {
     }
 
     fn refresh(&mut self, env: &Env<'_>) {
-        let (now, open) = (env.now, self.count_open() as u32);
-        self.next_refresh = now + REFRESH;
+        let (now, open) = (env.now, self.count_open());
+        // Others may be granted what is still unreported here, so the ledger's return is urgent.
+        self.next_refresh = match self.backlog.all().is_empty() {
+            true => now + REFRESH,
+            false => now + self.scaled(FIRST_PROBE).min(REFRESH),
+        };
         let items = self.synchroniser.as_mut().map(|it| it.refresh(now));
         self.send_sync(&items.unwrap_or_default());
         let (is_turn, proxies, handed_off) =
             self.shared.update(self.entry, |fleet: &mut FleetStatus| {
-                let own = (env.worker(), open + fleet.handed_off.len() as u32);
-                fleet
-                    .open_leases
-                    .retain(|other| other.0 != own.0 && env.is_alive(other.0));
-                fleet.open_leases.extend((own.1 > 0).then_some(own));
+                fleet.set_open_leases(env, open + fleet.handed_off.len());
                 let is_turn = fleet.next_hello <= now;
                 if is_turn {
                     fleet.next_hello = now + HELLO_INTERVAL;
@@ -343,11 +359,13 @@ impl LedgerClient {
                 )
             });
         self.status.other_proxies = proxies.saturating_sub(1);
+        self.is_known_open = open + handed_off.len() > 0;
         // A worker that cannot reach the ledger probes with hellos of its own.
         if is_turn || self.status.is_unreachable {
             self.owes_hello = true;
             self.batch.send_within(Span::ZERO, now);
         }
+        self.report_backlog(now);
         for (budget, key, rule) in handed_off {
             if let Some(limit) = self.limits.iter().position(|own| own.identity == budget) {
                 let target = Target {
@@ -363,8 +381,8 @@ impl LedgerClient {
     /// The leases that have something to report or hand back, or that it is asking for.
     fn count_open(&self) -> usize {
         let asks = self.calls.iter().flat_map(|call| &call.asks);
-        let asked = asks.filter(|ask| !ask.0.is_poll).count();
-        asked + self.batch.targets().count() + self.watch.len() + self.deferred.len()
+        let asked = asks.filter(|ask| ask.0.is_needed).count();
+        asked + self.batch.targets().count() + self.watch.len() + self.backlog.all().len()
     }
 
     /// Leaves this worker's leases to the next configuration.
@@ -379,7 +397,7 @@ impl LedgerClient {
             .targets()
             .chain(asked)
             .chain(self.watch.all())
-            .chain(self.deferred.values().copied());
+            .chain(self.backlog.all().iter().copied());
         let leases: Vec<_> = targets
             .map(|it| (self.limits[usize::from(it.limit)].identity, it.key, it.rule))
             .collect();
@@ -440,7 +458,7 @@ impl LedgerClient {
             queued: leases.queued(env, target),
             unit,
         };
-        let stale_after = want.is_poll.then(|| Span(self.poll_interval().0 / 2));
+        let stale_after = want.is_poll.then(|| Span(self.scaled(POLL_INTERVAL).0 / 2));
         let has_label = self.labels.contains_key(&target.cell());
         let ask = leases.update(env, target, want.kind, |lease, terms| {
             let (upkeep, account) = (lease.upkeep(terms, env), lease.account());
@@ -455,11 +473,14 @@ impl LedgerClient {
         if ask.is_none() {
             self.labels.remove(&target.cell());
         }
-        let ask = ask?.inspect_err(|upkeep| self.schedule(env, target, *upkeep));
+        let ask = ask?;
+        if let (Err(upkeep), true) = (ask, want.is_needed) {
+            self.schedule(env, target, upkeep);
+        }
         Some((want, ask.ok()?))
     }
 
-    /// `body` is `None` if the call failed.
+    /// `body` is `None` if the call failed. One that cannot be read is from a ledger of another format.
     pub fn handle_reply(
         &mut self,
         env: &Env<'_>,
@@ -480,12 +501,16 @@ impl LedgerClient {
         }
         // A lost call is no outage if a later one got through.
         let is_unreachable = answers.is_none() && self.last_answer <= sent;
+        let took = answers.is_some().then(|| env.now - sent);
+        self.backlog.handle_reply(asks.len(), took, self.timeout);
+        let is_incompatible = is_unreachable && body.is_some();
         let answers = answers.unwrap_or_default();
         self.set_status(
             env.now,
-            is_unreachable,
+            (is_unreachable, is_incompatible),
             answers.last().and_then(Answer::fleet),
         );
+        self.report_backlog(env.now);
 
         let env = &env.with_ledger(self.status);
         for (index, (want, ask)) in asks.into_iter().enumerate() {
@@ -523,23 +548,41 @@ impl LedgerClient {
         }
     }
 
-    fn set_status(&mut self, now: Instant, is_unreachable: bool, membership: Option<Membership>) {
+    fn set_status(
+        &mut self,
+        now: Instant,
+        (is_unreachable, is_incompatible): (bool, bool),
+        membership: Option<Membership>,
+    ) {
         let was_unreachable = std::mem::replace(&mut self.status.is_unreachable, is_unreachable);
-        if was_unreachable == is_unreachable && membership.is_none() {
+        let was_incompatible = std::mem::replace(&mut self.is_incompatible, is_incompatible);
+        if (was_unreachable, was_incompatible) == (is_unreachable, is_incompatible)
+            && membership.is_none()
+        {
             return;
         }
         let proxies = self.shared.update(self.entry, |fleet: &mut FleetStatus| {
-            fleet.is_unreachable = is_unreachable;
+            (fleet.is_unreachable, fleet.is_incompatible) = (is_unreachable, is_incompatible);
+            let counted_before = fleet.membership.proxies;
             fleet.membership = membership.unwrap_or(fleet.membership);
+            if was_unreachable && !is_unreachable {
+                // A ledger that is just back has yet to hear from the others, and may fail again.
+                fleet.membership.proxies = fleet.membership.proxies.max(counted_before);
+                fleet.next_hello = now + Span::SECOND;
+            }
             fleet.membership.proxies
         });
         self.status.other_proxies = proxies.saturating_sub(1);
         if is_unreachable && !was_unreachable {
             self.next_refresh = now + FIRST_PROBE;
         }
-        if !is_unreachable {
-            // Until it is reported, the ledger may grant again what was spent without it.
-            for (_, target) in self.deferred.drain() {
+    }
+
+    /// Until it is reported, the ledger may grant again what was spent without it.
+    fn report_backlog(&mut self, now: Instant) {
+        // A step at a time, and with room for the calls of requests that wait.
+        if !self.status.is_unreachable && self.calls.len() < MOST_CALLS / 2 {
+            for target in self.backlog.take_step() {
                 self.batch.want(target);
                 self.batch.send_within(Span::ZERO, now);
             }

@@ -2,6 +2,7 @@
 //! workers share like any other cell, and from which they decide without a round trip.
 
 mod account;
+mod backlog;
 mod batch;
 mod client;
 mod fallback;

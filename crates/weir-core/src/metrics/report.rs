@@ -23,6 +23,9 @@ pub struct Report {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FleetReport {
     pub ledger_reachable: bool,
+    /// Whether the ledger answers, but it and this proxy cannot read each other's format.
+    #[serde(default)]
+    pub ledger_incompatible: bool,
     /// As the ledger last counted them.
     pub proxies: u32,
     pub digests_agree: bool,
@@ -141,6 +144,7 @@ impl Report {
             clock_ms: sources.env.now.0 / 1000,
             fleet: fleet.map(|fleet| FleetReport {
                 ledger_reachable: !fleet.is_unreachable,
+                ledger_incompatible: fleet.is_incompatible,
                 proxies: fleet.membership.proxies,
                 digests_agree: fleet.membership.digests_agree,
                 open_leases: fleet.count_open_leases(&sources.env),

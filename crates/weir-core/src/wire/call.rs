@@ -13,7 +13,7 @@ pub const PATH: &str = "/v1/leases";
 pub const MAX_ITEMS: usize = 512;
 pub const MAX_BODY: usize = 1024 * 1024;
 /// The first byte of every call and reply.
-const VERSION: u8 = 2;
+pub const VERSION: u8 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error {

@@ -5,7 +5,8 @@ mod catalog;
 mod messages;
 
 pub use self::call::{
-    Answer, Error, Item, MAX_BODY, MAX_ITEMS, PATH, decode, decode_answers, encode, policy_id,
+    Answer, Error, Item, MAX_BODY, MAX_ITEMS, PATH, VERSION, decode, decode_answers, encode,
+    policy_id,
 };
 pub use self::catalog::{BLOCK_PAGES, Catalog, CatalogKey, CatalogLimit, block_id, hash_key_names};
 pub(crate) use self::messages::LARGEST_TOTAL;

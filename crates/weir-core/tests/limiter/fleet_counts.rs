@@ -117,6 +117,29 @@ fn what_was_admitted_without_the_ledger_is_counted_when_it_returns() {
 }
 
 #[test]
+fn a_ledger_that_is_back_for_a_moment_does_not_enlarge_a_share() {
+    let mut fleet = Fleet::new(&monthly(100, ""), 3);
+    fleet.is_ledger_down = true;
+    fleet.sleep(Span::secs(30));
+    fleet.is_ledger_down = false;
+    fleet.sleep(Span::millis(300));
+    assert_eq!(spread(&mut fleet, 3), 3);
+    fleet.is_ledger_down = true;
+    assert_eq!(spread(&mut fleet, 300), 99);
+}
+
+#[test]
+fn open_leases_are_never_told_as_none_and_soon_end_though_figures_are_refreshed() {
+    let mut fleet = Fleet::new(&monthly(10_000, ""), 1);
+    for _ in 0..20 {
+        assert_eq!(fleet.burst(0, &user("a"), 3), 3);
+        assert_ne!(fleet.report(0).fleet.unwrap().open_leases, 0);
+        fleet.sleep(Span::millis(3300));
+        assert_eq!(fleet.report(0).fleet.unwrap().open_leases, 0);
+    }
+}
+
+#[test]
 fn a_proxy_that_lacks_the_figure_grants_a_trickle() {
     for (kind, at_once, each_minute) in [
         ("fixed_window: { limit: 1000, window: 1mo }", 10, 10),
@@ -300,6 +323,59 @@ fn workers_who_keep_within_a_bulkhead_are_not_refused_at_any_proxy() {
         );
         assert!(fleet.peak_in_flight <= limit);
     }
+}
+
+#[test]
+fn permits_that_were_used_without_the_ledger_go_back_though_every_proxy_wants_one() {
+    let mut fleet = Fleet::new(&shared("concurrency: { limit: 1 }, queue: {}"), 3);
+    (fleet.is_ledger_down, fleet.service) = (true, Span::millis(100));
+    fleet.play(2, 100.0, 0.0);
+    assert_eq!(fleet.peak_in_flight, 3);
+    fleet.is_ledger_down = false;
+    fleet.play(1, 100.0, 0.0);
+    let before = fleet.admitted.len();
+    fleet.peak_in_flight = 0;
+    fleet.play(5, 100.0, 0.0);
+    assert_eq!(fleet.peak_in_flight, 1);
+    assert!(fleet.admitted.len() - before > 40);
+}
+
+#[test]
+fn a_grant_whose_answer_was_lost_is_handed_back() {
+    let mut fleet = Fleet::new(
+        &shared("on_failure: closed, sliding_window: { limit: 100, window: 1m }"),
+        1,
+    );
+    fleet.offer(0, &user("a"));
+    fleet.sleep(Span(ONE_WAY.0 / 2));
+    fleet.loss = 1.0;
+    fleet.sleep(Span::SECOND);
+    assert_eq!((fleet.refused.len(), fleet.usage()), (1, (0, 1)));
+    fleet.loss = 0.0;
+    fleet.sleep(QUIET);
+    assert_eq!(fleet.usage(), (0, 0));
+}
+
+#[test]
+fn a_slow_ledger_gets_the_whole_of_an_outages_backlog() {
+    let mut fleet = Fleet::new(&monthly(1000, ""), 1);
+    fleet.is_ledger_down = true;
+    (0..2000).for_each(|number| _ = fleet.burst(0, &user(&number.to_string()), 1));
+    (fleet.is_ledger_down, fleet.item_time) = (false, Span::millis(1));
+    fleet.sleep(Span::secs(10));
+    assert_eq!(fleet.report(0).fleet.unwrap().open_leases, 0);
+    let all = fleet.ledger.figures(NEW_YEAR + fleet.elapsed);
+    assert_eq!(all.map(|it| it.1.used).sum::<Amount>(), Amount::units(2000));
+}
+
+#[test]
+fn an_estimate_does_not_refuse_a_bucket_that_has_room_and_is_refilling() {
+    let mut fleet = Fleet::new(
+        &shared("cost: c, token_bucket: { rate: 1/s, burst: 15 }"),
+        3,
+    );
+    fleet.response = response(200, &[("x-cost", "10")]);
+    assert_eq!(spread(&mut fleet, 2), 2);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use fastrand::Rng;
+use weir_core::wire::{self, Answer};
 use weir_core::{PlainRequest, PlainResponse, Refusal};
 use weir_ledger_core::{Figures, MemoryLedger};
 use weir_policy::{Amount, Span};
@@ -24,6 +25,7 @@ enum Event {
         worker: usize,
         id: u64,
         body: Vec<u8>,
+        sent: Span,
     },
     AtProxy {
         worker: usize,
@@ -38,10 +40,21 @@ enum Event {
 pub struct Served {
     pub reserved: Amount,
     pub response: Option<PlainResponse>,
+    /// When it was answered, or its proxy died.
+    pub ended: Option<Span>,
+}
+
+/// What the network has seen of one proxy.
+#[derive(Clone, Copy, Default)]
+pub struct Trace {
+    /// When it sent the newest report on a present lease that has reached the ledger.
+    pub reported: Span,
+    pub most_waiting: usize,
 }
 
 pub struct Fleet {
     pub proxies: Vec<Proxy>,
+    pub traces: Vec<Trace>,
     pub ledger: MemoryLedger,
     pub elapsed: Span,
     wall_at_start: Span,
@@ -50,6 +63,9 @@ pub struct Fleet {
     pub echo: f64,
     /// Calls to the ledger fail at once.
     pub is_ledger_down: bool,
+    /// The ledger takes this long for each item, and answers one call at a time.
+    pub item_time: Span,
+    busy_until: Span,
     /// How the upstream answers, and after how long.
     pub response: PlainResponse,
     pub service: Span,
@@ -74,8 +90,11 @@ impl Fleet {
     pub fn starting_at(policy: &str, proxies: usize, wall_at_start: Span, seed: u64) -> Self {
         let mut fleet = Self {
             proxies: Vec::new(),
+            traces: Vec::new(),
             wall_at_start,
             is_ledger_down: false,
+            item_time: Span::ZERO,
+            busy_until: Span::ZERO,
             served: Vec::new(),
             ledger: MemoryLedger::default(),
             elapsed: Span::ZERO,
@@ -103,6 +122,7 @@ impl Fleet {
         let mut proxy = Proxy::seeded(policy, 2, 100 * self.proxies.len());
         (proxy.wall_at_start, proxy.elapsed) = (self.wall_at_start, self.elapsed);
         self.proxies.push(proxy);
+        self.traces.push(Trace::default());
         self.proxies.len() - 1
     }
 
@@ -185,6 +205,8 @@ impl Fleet {
                     .insert((proxy, self.proxies[proxy].last_id), self.elapsed),
             ),
         }
+        let waiting = self.held.keys().filter(|held| held.0 == proxy).count();
+        self.traces[proxy].most_waiting = self.traces[proxy].most_waiting.max(waiting);
         self.collect(proxy);
     }
 
@@ -255,6 +277,10 @@ impl Fleet {
         self.events
             .retain(|_, event| event.0 != proxy || matches!(event.1, Event::AtLedger { .. }));
         self.held.retain(|held, _| held.0 != proxy);
+        let own = self.admitted.iter().zip(&mut self.served);
+        for (_, served) in own.filter(|it| it.0.1 == proxy) {
+            served.ended.get_or_insert(self.elapsed);
+        }
     }
 
     fn happen(&mut self) -> usize {
@@ -262,10 +288,22 @@ impl Fleet {
         let proxy = &mut self.proxies[index];
         proxy.elapsed = self.elapsed;
         match event {
-            Event::AtLedger { worker, id, body } => {
+            Event::AtLedger {
+                worker,
+                id,
+                body,
+                sent,
+            } => {
                 let now = self.wall_at_start + self.elapsed;
+                let items = self.ledger.items();
                 let body = (!self.is_ledger_down).then(|| self.ledger.handle(&body, now).unwrap());
-                self.transmit(index, || Event::AtProxy {
+                let mut answers = body.iter().flat_map(|it| wire::decode_answers(it).unwrap());
+                if answers.any(|it| matches!(it, Answer::Grant(grant) if !grant.is_past)) {
+                    self.traces[index].reported = self.traces[index].reported.max(sent);
+                }
+                let work = self.item_time * (self.ledger.items() - items);
+                self.busy_until = self.busy_until.max(self.elapsed) + work;
+                self.transmit(index, self.busy_until - self.elapsed, || Event::AtProxy {
                     worker,
                     id,
                     body: body.clone(),
@@ -280,6 +318,7 @@ impl Fleet {
             }
             Event::Finish(open, place) => {
                 self.served[place].response = Some(self.response.clone());
+                self.served[place].ended = Some(self.elapsed);
                 self.in_flight -= 1;
                 proxy.finish(open, &self.response);
             }
@@ -288,8 +327,10 @@ impl Fleet {
     }
 
     fn collect(&mut self, proxy: usize) {
+        let sent = self.elapsed;
         while let Some((worker, id, body)) = self.proxies[proxy].calls.pop_front() {
-            self.transmit(proxy, || Event::AtLedger {
+            self.transmit(proxy, Span::ZERO, || Event::AtLedger {
+                sent,
                 worker,
                 id,
                 body: body.clone(),
@@ -313,6 +354,7 @@ impl Fleet {
                 self.served.push(Served {
                     reserved: first.cost,
                     response: None,
+                    ended: None,
                 });
                 self.in_flight += 1;
                 self.peak_in_flight = self.peak_in_flight.max(self.in_flight);
@@ -326,9 +368,9 @@ impl Fleet {
         }
     }
 
-    fn transmit(&mut self, proxy: usize, event: impl Fn() -> Event) {
+    fn transmit(&mut self, proxy: usize, after: Span, event: impl Fn() -> Event) {
         if self.random.f64() >= self.loss {
-            self.schedule(ONE_WAY, proxy, event());
+            self.schedule(after + ONE_WAY, proxy, event());
         }
         if self.random.f64() < self.echo {
             let delay = Span(self.random.u64(..3_000_000) >> self.random.u32(..12));

@@ -83,7 +83,8 @@ impl Lease for QuotaLease {
         if let Some(delay) = self.urgency(terms, env) {
             return Upkeep::Renew(delay);
         }
-        if account.available() == Amount::ZERO && !account.balance.has_news() {
+        let is_told = !account.balance.has_news() && account.unanswered.is_none();
+        if account.available() == Amount::ZERO && is_told {
             return Upkeep::Closed;
         }
         match (account.last_used + IDLE).min(account.renewed + Span(QUOTA_LIFE.0 / 2)) {
@@ -127,6 +128,9 @@ impl Lease for QuotaLease {
         } else {
             self.wish(env.now)
         };
+        if ask.need + wish > Amount::ZERO {
+            self.account.unanswered = Some(env.now);
+        }
         Ask {
             spent_under: self.is_switching.then_some(granted_under),
             want: ask.need + wish,

@@ -153,9 +153,12 @@ impl Algorithm for QuotaLease {
     }
 
     fn room(&self, terms: &LeaseTerms, env: &Env<'_>) -> Amount {
+        let usable = self.usable(terms);
         match terms.goes_by_figure() {
             true => self.remaining(terms, env),
-            false => self.free(terms, env.now) + self.usable(terms),
+            // A bucket has always refilled a little since, and asking for that too would never end.
+            false if usable > Amount::ZERO && self.account.denial.is_some() => usable,
+            false => self.free(terms, env.now) + usable,
         }
     }
 
@@ -296,6 +299,7 @@ impl Algorithm for QuotaLease {
     fn is_pinned(&self, _: &LeaseTerms, _: &Env<'_>) -> bool {
         let balance = &self.account.balance;
         self.account.in_flight.is_some()
+            || self.account.unanswered.is_some()
             || balance.available() + balance.totals.open() + self.unbacked() > Amount::ZERO
             || balance.has_news()
             || !self.past.is_empty()
