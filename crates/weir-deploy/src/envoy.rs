@@ -92,7 +92,10 @@ impl Deployment {
             manager["early_header_mutation_extensions"] =
                 forwarded::mutations(self.options.trusted_hops);
         }
-        listener(TRAFFIC_LISTENER, self.options.listen, manager)
+        let mut listener = listener(TRAFFIC_LISTENER, self.options.listen, manager);
+        // `/drain_listeners?inboundonly` then stops this listener and leaves the report's.
+        listener["traffic_direction"] = "INBOUND".into();
+        listener
     }
 
     fn report_listener(&self) -> Value {

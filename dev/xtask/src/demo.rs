@@ -58,6 +58,8 @@ pub fn run(workspace: &Workspace, fleet: bool) -> Result<()> {
         run.arg(&policy).arg(format!("--upstream={upstream}"));
         if let Some(ledger) = ledger {
             run.arg(format!("--ledger={ledger}")).arg("--workers=2");
+            // The ledger stops with the proxies, so they must not wait for it.
+            run.arg("--drain=1s");
             run.env("WEIR_DIGEST_KEY", "a key for the demo alone");
         }
         if index > 0 {

@@ -11,6 +11,7 @@ use std::{fs, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
+use weir_deploy::TRAFFIC_LISTENER;
 
 use super::files::Files;
 use crate::http;
@@ -138,6 +139,25 @@ impl Envoy {
         Ok(())
     }
 
+    /// Closes the traffic listener, and has each open connection end after its next reply.
+    pub fn stop_accepting(&self) -> Result<()> {
+        http::post(
+            self.admin()?,
+            "/drain_listeners?inboundonly&graceful&skip_exit",
+        )?;
+        http::post(self.admin()?, "/drain_listeners?inboundonly")
+    }
+
+    pub fn requests_in_flight(&self) -> Result<u64> {
+        self.stat(&format!(r"^http\.{TRAFFIC_LISTENER}\.downstream_rq_active"))
+    }
+
+    /// Whether a slow caller has yet to be sent the end of a reply.
+    pub fn has_unsent_bytes(&self) -> Result<bool> {
+        let http1 = format!(r"http\.{TRAFFIC_LISTENER}\.downstream_cx_tx_bytes_buffered");
+        Ok(self.stat(&format!(r"^({http1}|http2\.pending_send_bytes)"))? > 0)
+    }
+
     /// The sum of the stats whose names end with a match of `pattern`.
     fn stat(&self, pattern: &str) -> Result<u64> {
         let stats = http::get(
@@ -155,8 +175,10 @@ impl Envoy {
 impl Drop for Envoy {
     fn drop(&mut self) {
         let asked = Instant::now();
-        if let Ok(None) = self.child.try_wait() {
-            // Asked first, so that it flushes the access log.
+        // Asked first, so that it flushes the access log. It would log a signal as a warning.
+        let is_running = matches!(self.child.try_wait(), Ok(None));
+        let quit = || http::post(self.admin()?, "/quitquitquit");
+        if is_running && quit().is_err() {
             let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
         }
         while matches!(self.child.try_wait(), Ok(None)) && asked.elapsed() < STOP_PATIENCE {

@@ -1,5 +1,6 @@
 //! `weir run`: Envoy as a child process, kept in step with a policy file.
 
+mod drain;
 mod envoy;
 mod files;
 mod store;
@@ -18,6 +19,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use weir_deploy::{
     DIGEST_KEY, Deployment, Endpoint, Need, Options, REPORT_LISTENER, TRAFFIC_LISTENER,
 };
+use weir_policy::Span;
 
 use self::envoy::{Envoy, Launch};
 use self::files::Files;
@@ -48,6 +50,9 @@ pub struct Args {
     /// Envoy's worker threads [default: one for each core]
     #[arg(long, value_name = "N")]
     workers: Option<NonZeroU16>,
+    /// How long a stop waits for requests in flight, and for a ledger that is down
+    #[arg(long, value_name = "DURATION", default_value = "30s")]
+    drain: Span,
     /// How much Envoy logs
     #[arg(long, value_name = "LEVEL", default_value = "warn",
         value_parser = ["trace", "debug", "info", "warn", "error", "off"])]
@@ -107,7 +112,7 @@ pub fn run(args: Args) -> Result<()> {
     announce(&envoy, &deployment, &source)?;
 
     let mut watch = Watch::new(source);
-    while !stop.load(Ordering::Relaxed) {
+    while !stop.swap(false, Ordering::Relaxed) {
         envoy.ensure_running()?;
         if let Some(saved) = watch.poll() {
             match saved.and_then(|source| reload(&source, &deployment, &files, &mut envoy)) {
@@ -120,7 +125,13 @@ pub fn run(args: Args) -> Result<()> {
         }
         thread::sleep(POLL);
     }
-    Ok(())
+    let has_fleet = deployment.policy.fleet.is_some();
+    drain::run(
+        &mut envoy,
+        has_fleet,
+        Duration::from_micros(args.drain.0),
+        &stop,
+    )
 }
 
 /// Envoy, once it takes traffic; `None` if a signal comes first.

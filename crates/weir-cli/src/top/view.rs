@@ -86,6 +86,8 @@ fn fleet(fleet: &FleetReport) -> String {
     let proxies = count(fleet.proxies.into());
     let mut lines = if fleet.ledger_reachable {
         format!("Proxies in the fleet: {proxies}; the traffic below is this one's\n")
+    } else if fleet.ledger_incompatible {
+        "DEGRADED: the ledger cannot read this proxy's calls; run the same release in both\n".into()
     } else {
         format!("DEGRADED: the ledger is unreachable. Proxies when last counted: {proxies}\n")
     };
@@ -202,6 +204,8 @@ fn state(limit: &LimitReport) -> Vec<String> {
     let queue = limit.queue.as_ref();
     let (lease_waits, degraded) =
         (limit.fleet.as_ref()).map_or((0, 0), |fleet| (fleet.lease_waits, fleet.degraded));
+    let noun =
+        |total, one: &str, many: &str| (total, if total == 1 { one } else { many }.to_owned());
     let counts = [
         (limit.in_flight, "in flight".to_owned()),
         queue.map_or_else(Default::default, |queue| {
@@ -218,12 +222,16 @@ fn state(limit: &LimitReport) -> Vec<String> {
         }),
         (lease_waits, "waited for a lease".to_owned()),
         (degraded, "decided without the ledger".to_owned()),
-        (retries.marked, "marked retries".to_owned()),
-        (retries.estimated, "estimated retries".to_owned()),
+        noun(retries.marked, "marked retry", "marked retries"),
+        noun(retries.estimated, "estimated retry", "estimated retries"),
         (retries.early, "came back early".to_owned()),
-        (cost.missing, "replies had no cost".to_owned()),
-        (limit.evictions, "keys evicted".to_owned()),
-        (limit.overflowed, "found no room for their key".to_owned()),
+        noun(cost.missing, "reply had no cost", "replies had no cost"),
+        noun(limit.evictions, "key evicted", "keys evicted"),
+        noun(
+            limit.overflowed,
+            "found no room for its key",
+            "found no room for their key",
+        ),
     ];
     let counts = counts
         .into_iter()
