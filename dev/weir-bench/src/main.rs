@@ -2,9 +2,11 @@
 //!
 //! Like the rig that it is built on, it panics with the cause when a part misbehaves.
 
+mod checks;
 mod compare;
 mod contender;
 mod cores;
+mod fleet_soak;
 mod load;
 mod nginx;
 mod policies;
@@ -33,7 +35,7 @@ struct Args {
     /// Rounds for each contender [default: 7 for overhead, else 3]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=100))]
     rounds: Option<u16>,
-    /// The length of the soak
+    /// The length of a soak
     #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=1440))]
     minutes: u64,
 }
@@ -76,6 +78,8 @@ enum Suite {
     Flood,
     /// Every kind under hang-ups, odd bytes and reloads; fails on a broken promise
     Soak,
+    /// 500 customers through restarts, changes of plan and outages; fails on a wrong count
+    FleetSoak,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -122,6 +126,11 @@ async fn run(args: &Args) -> ExitCode {
             Suite::Flood => suites::memory::flood().await,
             Suite::Soak => {
                 if !soak::run(Duration::from_secs(args.minutes * 60)).await {
+                    return ExitCode::FAILURE;
+                }
+            }
+            Suite::FleetSoak => {
+                if !fleet_soak::run(Duration::from_secs(args.minutes * 60)).await {
                     return ExitCode::FAILURE;
                 }
             }

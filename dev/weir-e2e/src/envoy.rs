@@ -137,10 +137,7 @@ impl Envoy {
 
     /// Bytes of memory in use, including that of the Wasm VMs.
     pub fn resident_bytes(&self) -> u64 {
-        let pid = self.pid().to_string();
-        let ps = Command::new("ps").args(["-o", "rss=", "-p", &pid]).output();
-        let text = String::from_utf8(ps.expect("ps to run").stdout).expect("text from ps");
-        text.trim().parse::<u64>().expect("a running Envoy") * 1024
+        crate::process::resident_bytes("-p", self.pid())
     }
 
     /// Bytes allocated on Envoy's heap, where shared data lives. Steadier than resident memory.

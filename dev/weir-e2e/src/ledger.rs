@@ -5,6 +5,7 @@ use std::process::Command;
 
 use weir_deploy::LEDGER_TOKEN;
 
+use crate::ledger_client;
 use crate::{Call, Process, tools};
 
 const READY: &str = "The ledger is ready on http://";
@@ -16,6 +17,8 @@ pub struct Ledger {
 
 impl Ledger {
     pub const TOKEN: &str = "the-ledger's-token";
+    /// What the rig's proxies have as `WEIR_DIGEST_KEY`.
+    pub const DIGEST_KEY: &str = "the fleet's digest key";
 
     /// `store` is a URL, or a file in the process's own directory.
     pub async fn start(store: &str) -> Self {
@@ -43,6 +46,12 @@ impl Ledger {
     pub async fn restart(&mut self) {
         self.process.restart();
         self.process.until_it_says(READY).await.expect("a restart");
+    }
+
+    /// What is used or reserved of a limit, and what is lent, in whole units. `user` is the
+    /// caller's `x-user`, and the request is to the path `/LIMIT`. It changes nothing.
+    pub async fn usage(&self, policy: &str, limit: &str, user: &str) -> (u64, u64) {
+        ledger_client::usage(self.address, policy, limit, user).await
     }
 
     pub async fn is_healthy(&self) -> bool {

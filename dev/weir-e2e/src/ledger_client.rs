@@ -3,8 +3,9 @@
 
 use std::net::SocketAddr;
 
+use weir_core::wire::{self, Answer, Item, LeaseTotals};
 use weir_core::{Action, Decision, End, Instant, Limiter, MemoryCells, Now, PlainRequest, Setup};
-use weir_policy::Span;
+use weir_policy::{Amount, Span};
 
 use crate::{Call, Ledger, eventually};
 
@@ -100,12 +101,15 @@ fn limiter(limit: usize, seed: u128) -> Limiter {
         "{{ name: shop, fleet: {{ cluster: ledger, on_failure: closed }}, keys: {{ user: {{ header: x-user }} }},
            limits: [{{ name: daily, per: user, sliding_window: {{ limit: {limit}, window: 1d }} }}] }}"
     );
-    let policy = weir_policy::parse(&policy).expect("a valid policy");
+    limiter_of(&policy, seed)
+}
+
+fn limiter_of(policy: &str, seed: u128) -> Limiter {
+    let policy = weir_policy::parse(policy).expect("a valid policy");
     let setup = Setup {
         default_name: "",
-        digest_key: Some(b"the digest key"),
+        digest_key: Some(Ledger::DIGEST_KEY.as_bytes()),
         seed,
-
         ..Setup::default()
     };
     Limiter::new(policy, setup, MemoryCells::default())
@@ -124,14 +128,49 @@ pub fn first_call(limit: usize, seed: u128, users: &[String]) -> Vec<u8> {
     for (id, user) in (0..).zip(users) {
         limiter.handle_request(START, id, &request(user));
     }
+    next_call(&mut limiter)
+}
+
+fn asks(body: &[u8]) -> bool {
+    let items = wire::decode(body).expect("a call");
+    matches!(items[..], [Item::Ask(_) | Item::AnnotatedAsk(..), ..])
+}
+
+/// The first that is about leases.
+fn next_call(limiter: &mut Limiter) -> Vec<u8> {
     let monotonic = limiter.next_tick().expect("a deadline");
     limiter.handle_tick(Now { monotonic, ..START });
     let mut actions = std::iter::from_fn(|| limiter.poll_action());
     let body = actions.find_map(|action| match action {
-        Action::Call { body, .. } => Some(body),
+        Action::Call { body, .. } => Some(body).filter(|body| asks(body)),
         _ => None,
     });
     body.expect("a call")
+}
+
+/// Asks as a proxy would, but for nothing.
+pub(crate) async fn usage(ledger: SocketAddr, policy: &str, limit: &str, user: &str) -> (u64, u64) {
+    let mut limiter = limiter_of(&policy.replace("shadow: true", "shadow: false"), 0);
+    let request = PlainRequest {
+        path: format!("/{limit}"),
+        ..request(user)
+    };
+    let capacity = limiter.peek(START, &request)[0].capacity;
+    limiter.handle_request(START, 0, &request);
+    let items = wire::decode(&next_call(&mut limiter)).expect("a call");
+    let (Item::Ask(mut ask) | Item::AnnotatedAsk(mut ask, _)) = items[0] else {
+        panic!("no ask in {items:?}");
+    };
+    (ask.need, ask.want, ask.totals) = (Amount::ZERO, Amount::ZERO, LeaseTotals::default());
+    let reply = lease_call(wire::encode(&[Item::Ask(ask)]))
+        .send(ledger)
+        .await;
+    let answers = wire::decode_answers(&reply.body).unwrap_or_else(|_| panic!("{reply:?}"));
+    let Answer::Grant(grant) = answers[0] else {
+        panic!("no grant in {answers:?}");
+    };
+    let lent = capacity - grant.counted - grant.free;
+    (grant.counted.whole_units(), lent.whole_units())
 }
 
 pub fn lease_call(body: Vec<u8>) -> Call {

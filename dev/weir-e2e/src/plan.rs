@@ -56,7 +56,7 @@ impl Plan {
         })
         .await;
         let secrets = [
-            (DIGEST_KEY, "the fleet's digest key"),
+            (DIGEST_KEY, Ledger::DIGEST_KEY),
             (LEDGER_TOKEN, Ledger::TOKEN),
         ];
         (plan.launch.env).extend(secrets.map(|(name, value)| (name.into(), value.into())));

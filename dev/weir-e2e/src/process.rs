@@ -52,6 +52,11 @@ impl Process {
         rest.ok_or(log)
     }
 
+    /// Bytes of memory in use.
+    pub fn resident_bytes(&self) -> u64 {
+        resident_bytes("-p", self.pid())
+    }
+
     /// With SIGKILL.
     pub fn kill(&mut self) {
         let _ = self.child.kill();
@@ -90,13 +95,21 @@ impl Process {
         self.status().expect("an exit")
     }
 
-    fn status(&mut self) -> Option<ExitStatus> {
+    pub fn status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().expect("a process's status")
     }
 
     fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).expect("a running process");
     }
+}
+
+/// Of the one process that `ps` selects with this flag; 0 if it is not running.
+pub(crate) fn resident_bytes(selector: &str, pid: u32) -> u64 {
+    let mut ps = Command::new("ps");
+    let ps = ps.args(["-o", "rss=", selector, &pid.to_string()]).output();
+    let text = String::from_utf8(ps.expect("ps to run").stdout).expect("text from ps");
+    text.trim().parse::<u64>().unwrap_or(0) * 1024
 }
 
 fn start(command: &mut Command, dir: &Path) -> Child {

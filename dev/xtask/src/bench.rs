@@ -17,7 +17,7 @@ const TOOLS: [Tool; 6] = [
     Tool::Time,
     Tool::Valkey,
 ];
-const SUITES_THAT_RUN_WEIR: [&str; 4] = ["cli", "fleet", "ledger", "sharing"];
+const SUITES_THAT_RUN_WEIR: [&str; 5] = ["cli", "fleet", "fleet-soak", "ledger", "sharing"];
 
 pub fn run(workspace: &Workspace, args: &[String]) -> Result<()> {
     let has = |word| args.iter().any(|arg| arg == word);

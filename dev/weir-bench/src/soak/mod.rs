@@ -10,18 +10,16 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until, timeout};
 use weir_e2e::{Call, Gate, Plan, Proxy, Script, Workers};
 
-use crate::table::{Table, median};
+use crate::checks::Checks;
 use traffic::{Clock, Ending};
 
 const REQUEST_GAP: Duration = Duration::from_millis(1);
 const RELOAD_GAP: Duration = Duration::from_secs(10);
-/// How much more the last quarter of the run may hold than the third.
-const LEVEL: f64 = 1.02;
 
 /// Returns whether every check held.
 pub async fn run(length: Duration) -> bool {
     let title = format!("A soak of {} minutes on 4 workers", length.as_secs() / 60);
-    let mut table = Table::new(&title, &["Check", "Measured", "Verdict"]);
+    let mut checks = Checks::new(&title);
     let mut plan = Plan::with(&policy(0), |options| options.upstream_http2 = true).await;
     plan.manager()["access_log"][0]["typed_config"]["path"] = "/dev/null".into();
     let proxy = plan.start().await;
@@ -31,18 +29,9 @@ pub async fn run(length: Duration) -> bool {
     let end = Instant::now() + length;
     let (endings, memory) = tokio::join!(offer(&workers, clock, end), reload(&proxy, end));
 
-    let mut passed = true;
-    let mut check = |name: &str, measured: String, holds: bool| {
-        passed &= holds;
-        table.row([
-            name.into(),
-            measured,
-            if holds { "ok" } else { "FAILED" }.into(),
-        ]);
-    };
     for (ending, count) in endings {
         let expected = !matches!(ending, Ending::Unexplained(_) | Ending::NoAnswer);
-        check(
+        checks.add(
             &format!("Requests: {ending:?}"),
             count.to_string(),
             expected,
@@ -51,7 +40,7 @@ pub async fn run(length: Duration) -> bool {
     let shares = promises::greatest_use(&record.lock().expect("the record"));
     for (promise, share) in shares {
         // A limit that was never pressed has shown nothing.
-        check(
+        checks.add(
             &format!("Greatest use of {promise}"),
             format!("{:.1}%", share * 100.0),
             (0.5..=1.0).contains(&share),
@@ -59,7 +48,7 @@ pub async fn run(length: Duration) -> bool {
     }
     for route in ["/bulkhead", "/adaptive"] {
         let free = free_permits(&proxy, &workers, route).await;
-        check(
+        checks.add(
             &format!("Permits free on `{route}`"),
             format!("{free} of {PERMITS}"),
             free == PERMITS,
@@ -68,31 +57,20 @@ pub async fn run(length: Duration) -> bool {
     for gauge in ["in_flight", "waiting"] {
         sleep(Duration::from_secs(1)).await;
         let left = proxy.stat("[a-z-]+", gauge).await;
-        check(
+        checks.add(
             &format!("`{gauge}` at the end"),
             left.to_string(),
             left == 0,
         );
     }
     let traps: u64 = proxy.envoy.stats("wasm.*vm_reload").await.values().sum();
-    check(
+    checks.add(
         &format!("VMs replaced, in {} reloads", memory.len()),
         traps.to_string(),
         traps == 0,
     );
-    let quarter =
-        |n: usize| median(memory[n * memory.len() / 4..(n + 1) * memory.len() / 4].to_vec()) / 1e6;
-    let quarters = [0, 1, 2, 3].map(quarter);
-    let measured = quarters
-        .map(|megabytes| format!("{megabytes:.0}"))
-        .join(", ");
-    check(
-        "Memory by quarter, in MB",
-        measured,
-        quarters[3] <= quarters[2] * LEVEL,
-    );
-    table.print();
-    passed
+    checks.add_memory("Memory", &memory);
+    checks.print()
 }
 
 fn policy(generation: usize) -> String {

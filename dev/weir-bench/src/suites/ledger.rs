@@ -19,7 +19,7 @@ const BATCHES: [usize; 2] = [50, 500];
 const FLEETS: [usize; 2] = [100, 1000];
 /// Turns that each contender takes in a round.
 const TURNS: usize = 10;
-/// The size of a record with one lease.
+/// About the size of a record with one lease.
 const VALUE: [u8; 48] = [7; 48];
 
 pub async fn run(rounds: usize) {

@@ -4,13 +4,12 @@
 //! going on until the limit itself refuses.
 
 use std::iter::repeat_n;
-use std::process::Command;
 use std::time::Instant;
 
 use futures_util::future::join_all;
 use tokio::time::sleep;
 use weir_e2e::{
-    Call, Gate, Ledger, Plan, Process, Proxy, Reply, Script, Upstream, Valkey, Workers, eventually,
+    Call, Gate, Ledger, Plan, Proxy, Reply, Run, Script, Upstream, Valkey, Workers, eventually,
     tools,
 };
 
@@ -51,13 +50,14 @@ impl Member {
         self.workers.send_all(repeat_n(call.clone(), times)).await
     }
 
-    /// Counts what passes until the limit refuses all of ten requests.
+    /// Counts what passes until the limit refuses all of ten requests, and not for quota that is held.
     async fn drain(&self, call: &Call) -> usize {
         let mut passed = 0;
         eventually("the limit to refuse", async || {
             let replies = self.send(call, 10).await;
             passed += with_status(200, &replies);
-            with_status(429, &replies) == replies.len()
+            let is_spent = |it: &Reply| it.status == 429 && it.number("retry-after") > 60;
+            replies.iter().all(is_spent)
         })
         .await;
         passed
@@ -151,12 +151,6 @@ impl Fleet {
     }
 }
 
-/// Quota that is lent and left for 15 s counts as spent, which a very slow run may reach.
-#[track_caller]
-fn assert_all_but_lapsed_leases(passed: usize, limit: usize) {
-    assert!((limit / 2..=limit).contains(&passed), "{passed} of {limit}");
-}
-
 #[tokio::test]
 async fn even_or_skewed_traffic_never_exceeds_a_shared_limit() {
     let fleet = Fleet::start().await;
@@ -166,7 +160,7 @@ async fn even_or_skewed_traffic_never_exceeds_a_shared_limit() {
             for _ in 0..20 {
                 passed += fleet.offer(&call, shares).await;
             }
-            assert_all_but_lapsed_leases(passed + fleet.drain(&call).await, 300);
+            assert_eq!(passed + fleet.drain(&call).await, 300);
         }
 
         let (started, mut passed) = (Instant::now(), 0);
@@ -220,7 +214,7 @@ async fn counts_hold_while_a_ledger_and_then_the_store_are_killed() {
         let drains = members
             .iter()
             .map(async |member| member.drain(&call("window", "ann")).await);
-        assert_all_but_lapsed_leases(join_all(drains).await.iter().sum(), 300);
+        assert_eq!(join_all(drains).await.iter().sum::<usize>(), 300);
 
         store.process.kill();
         join_all(members.iter().map(|member| member.until_reachable(false))).await;
@@ -234,7 +228,7 @@ async fn counts_hold_while_a_ledger_and_then_the_store_are_killed() {
         store,
         upstream,
     };
-    assert_all_but_lapsed_leases(passed + fleet.drain(&steady).await, 300);
+    assert_eq!(passed + fleet.drain(&steady).await, 300);
     assert_eq!(fleet.drain(&call("window", "ann")).await, 0);
 }
 
@@ -256,9 +250,12 @@ async fn while_the_store_is_stalled_each_limit_fails_as_it_says() {
         assert_eq!(closed.status, 503, "{}", closed.text());
         assert_eq!(fleet.offer(&call("open", "ann"), [40; 3]).await, 120);
         for member in &fleet.members {
-            assert_eq!(member.drain(&call("share", "ann")).await, 10);
+            // It does not know what is left of a long limit, so it grants a trickle.
+            assert_eq!(
+                with_status(200, &member.send(&call("share", "bob"), 12).await),
+                1
+            );
         }
-        assert_eq!(fleet.offer(&call("share", "bob"), [4; 3]).await, 12);
         let proxy = &fleet.members[0].proxy;
         proxy.until_stat("share", "ledger_unreachable", 1).await;
         let frame = top(proxy).await;
@@ -273,21 +270,11 @@ async fn while_the_store_is_stalled_each_limit_fails_as_it_says() {
         fleet.until_reachable(true).await;
     })
     .await;
-    assert_all_but_lapsed_leases(passed + fleet.drain(&steady).await, 300);
+    assert_eq!(passed + fleet.drain(&steady).await, 300);
 
-    // Each proxy tells the ledger what it spent alone. Asking for it spends one more each time.
-    let (newcomer, mut asked) = (Member::start(&fleet.ledgers, &fleet.upstream).await, 0);
+    // Each proxy tells the ledger what it spent alone.
     eventually("the spending to be reported", async || {
-        sleep(ms(1000)).await;
-        let reply = &newcomer.send(&call("share", "bob"), 1).await[0];
-        asked += 1;
-        assert!(
-            asked <= 18,
-            "the whole remainder went without news of the rest"
-        );
-        reply
-            .remaining("share")
-            .is_some_and(|left| left + asked <= 18)
+        fleet.ledgers[0].usage(POLICY, "share", "bob").await == (3, 0)
     })
     .await;
 }
@@ -345,12 +332,22 @@ async fn a_monthly_quota_on_the_default_store_survives_a_restart_of_everything()
     .await;
     drop(member);
     ledgers[0].restart().await;
-    let after = Member::start(&ledgers, &upstream)
-        .await
-        .drain(&monthly)
-        .await;
-    // What the dead proxy had on lease is lost, not granted again.
-    assert!(after > 0 && before + after <= 300, "{before}, then {after}");
+    // What the dead proxy had on lease stays held, and is not granted again.
+    let (used, held) = ledgers[0].usage(POLICY, "month", "ann").await;
+    assert!(
+        (used..=used + held).contains(&(before as u64)),
+        "{before}: {used} and {held}"
+    );
+    let (heir, mut after) = (Member::start(&ledgers, &upstream).await, 0);
+    eventually("the rest of the quota", async || {
+        after += with_status(200, &heir.send(&monthly, 20).await) as u64;
+        after >= 300 - used - held
+    })
+    .await;
+    assert_eq!(
+        after + with_status(200, &heir.send(&monthly, 20).await) as u64,
+        300 - used - held
+    );
 }
 
 #[tokio::test]
@@ -360,22 +357,14 @@ async fn weir_run_joins_a_fleet_and_a_different_digest_key_is_reported() {
         Upstream::start().await,
     );
     let (member, ledger) = (Member::start(&ledgers, &upstream).await, &ledgers[0]);
-    let policy = ledger.process.dir().join("policy.yaml");
-    std::fs::write(&policy, POLICY).unwrap();
-    let mut weir = Command::new(tools::weir());
-    weir.arg("run")
-        .arg(policy)
-        .arg("--envoy")
-        .arg(tools::envoy());
-    weir.args(["--listen=0", "--admin=0", "--report=0", "--workers=1"])
-        .arg(format!("--upstream={}", upstream.address()))
-        .arg(format!("--ledger={}", ledger.address))
-        .envs([
+    let mut run = Run::start(POLICY, upstream.address(), |weir| {
+        weir.args(["--workers=1", &format!("--ledger={}", ledger.address)]);
+        weir.envs([
             ("WEIR_DIGEST_KEY", "quite another digest key"),
             ("WEIR_LEDGER_TOKEN", Ledger::TOKEN),
         ]);
-    let mut run = Process::spawn(weir);
-    run.until_it_says("Weir is ready").await.unwrap();
+    })
+    .await;
 
     let disagree = "digest_keys_disagree{policy=\"shop\"}";
     eventually(disagree, async || {
@@ -390,8 +379,7 @@ async fn weir_run_joins_a_fleet_and_a_different_digest_key_is_reported() {
             .contains("differ in WEIR_DIGEST_KEY")
     })
     .await;
-    run.terminate();
-    assert!(run.until_it_exits().await.success());
+    run.stop().await.unwrap();
 }
 
 async fn top(proxy: &Proxy) -> String {

@@ -5,56 +5,24 @@ use std::net::SocketAddr;
 use std::process::Command;
 
 use serde_json::Value;
-use tempfile::TempDir;
 use tokio::time::sleep;
-use weir_e2e::{Call, Connection, Envoy, Launch, Process, Upstream, eventually, tools};
+use weir_e2e::{Call, Connection, Envoy, Launch, Run, Upstream, eventually, tools};
 
 use crate::support::{ms, output};
 
-struct Run(Process);
-
-impl Run {
-    async fn start(policy: &str, upstream: &Upstream) -> (Self, SocketAddr) {
-        let dir = TempDir::new().unwrap();
-        fs::write(dir.path().join("policy.yaml"), policy).unwrap();
-        let mut weir = Command::new(tools::weir());
-        weir.args([
-            "run",
-            "policy.yaml",
-            "--workers=4",
-            "--access-log=access.log",
-        ])
-        .args(["--listen=0", "--admin=0", "--report=0"])
-        .arg(format!("--upstream={}", upstream.address()))
-        .arg("--envoy")
-        .arg(tools::envoy())
-        .env("TMPDIR", dir.path());
-        let mut run = Self(Process::spawn_in(weir, dir));
-        let rest = run.until_it_says("Weir is ready on http://").await;
-        (run, rest.split(',').next().unwrap().parse().unwrap())
-    }
-
-    fn save(&self, policy: &str) {
-        fs::write(self.0.dir().join("policy.yaml"), policy).unwrap();
-    }
-
-    /// Returns what follows the words.
-    async fn until_it_says(&mut self, words: &str) -> String {
-        self.0.until_it_says(words).await.unwrap()
-    }
-
-    /// Returns the access log.
-    fn stop(&mut self) -> String {
-        self.0.stop();
-        fs::read_to_string(self.0.dir().join("access.log")).unwrap()
-    }
+async fn start(policy: &str, upstream: &Upstream) -> (Run, SocketAddr) {
+    let run = Run::start(policy, upstream.address(), |weir| {
+        _ = weir.arg("--workers=4")
+    })
+    .await;
+    let address = run.address;
+    (run, address)
 }
 
-/// With a signal that it can handle, so that it ends its Envoy on any system.
-impl Drop for Run {
-    fn drop(&mut self) {
-        self.0.stop();
-    }
+/// Stops it, and returns the access log.
+async fn access_log(run: &mut Run) -> String {
+    run.stop().await.unwrap();
+    fs::read_to_string(run.process.dir().join("access.log")).unwrap()
 }
 
 fn per_ip(limit: u32) -> String {
@@ -64,18 +32,18 @@ fn per_ip(limit: u32) -> String {
 #[tokio::test]
 async fn a_save_reloads_and_a_bad_save_changes_nothing() {
     let upstream = Upstream::start().await;
-    let (mut run, address) = Run::start(&per_ip(2), &upstream).await;
+    let (mut run, address) = start(&per_ip(2), &upstream).await;
     let (connection, call) = (Connection::http1(address).await, Call::get("/"));
     assert_eq!(connection.send(&call).await.remaining("ip"), Some(1));
 
     run.save(&per_ip(50).replace("window:", "widow:"));
-    run.until_it_says("widow").await;
-    run.until_it_says("Not reloaded").await;
+    run.process.until_it_says("widow").await.unwrap();
+    run.process.until_it_says("Not reloaded").await.unwrap();
     assert_eq!(connection.send(&call).await.remaining("ip"), Some(0));
     assert_eq!(connection.send(&call).await.status, 429);
 
     run.save(&per_ip(5));
-    run.until_it_says("Reloaded ").await;
+    run.process.until_it_says("Reloaded ").await.unwrap();
     assert_eq!(connection.send(&call).await.remaining("ip"), Some(2));
 
     drop(run);
@@ -85,7 +53,7 @@ async fn a_save_reloads_and_a_bad_save_changes_nothing() {
 #[tokio::test]
 async fn a_caller_cannot_choose_its_own_address() {
     let upstream = Upstream::start().await;
-    let (_run, address) = Run::start(&per_ip(1), &upstream).await;
+    let (_run, address) = start(&per_ip(1), &upstream).await;
     assert_eq!(Call::get("/").send(address).await.status, 200);
     for claimed in [
         "192.0.2.1",
@@ -107,21 +75,24 @@ async fn a_caller_cannot_choose_its_own_address() {
 #[tokio::test]
 async fn an_editor_may_remove_the_file_and_rename_another_into_place() {
     let upstream = Upstream::start().await;
-    let (mut run, address) = Run::start(&per_ip(2), &upstream).await;
-    let [policy, draft] = ["policy.yaml", "draft"].map(|name| run.0.dir().join(name));
+    let (mut run, address) = start(&per_ip(2), &upstream).await;
+    let [policy, draft] = ["policy.yaml", "draft"].map(|name| run.process.dir().join(name));
     fs::remove_file(&policy).unwrap();
-    run.until_it_says("cannot read policy.yaml").await;
+    run.process
+        .until_it_says("cannot read policy.yaml")
+        .await
+        .unwrap();
     assert_eq!(Call::get("/").send(address).await.remaining("ip"), Some(1));
 
     let secret_query = format!("keys: {{ token: {{ query: token }} }}\n{}", per_ip(9));
     fs::write(&draft, secret_query).unwrap();
     fs::rename(draft, policy).unwrap();
-    run.until_it_says("Reloaded ").await;
+    run.process.until_it_says("Reloaded ").await.unwrap();
     let reply = Call::get("/a?token=s3cret").send(address).await;
     assert_eq!(reply.remaining("ip"), Some(7));
 
     // The access log has followed the policy.
-    let log = run.stop();
+    let log = access_log(&mut run).await;
     assert!(
         log.contains("GET /a HTTP") && !log.contains("s3cret"),
         "{log}"
@@ -132,8 +103,8 @@ async fn an_editor_may_remove_the_file_and_rename_another_into_place() {
 #[tokio::test]
 async fn envoy_ends_even_if_weir_is_killed_outright() {
     let upstream = Upstream::start().await;
-    let (mut run, address) = Run::start(&per_ip(1), &upstream).await;
-    run.0.kill();
+    let (mut run, address) = start(&per_ip(1), &upstream).await;
+    run.process.kill();
     eventually("Envoy's end", async || {
         std::net::TcpStream::connect(address).is_err()
     })
@@ -149,7 +120,7 @@ limits:
   - { name: rate, per: [ip, tenant, user], token_bucket: { rate: 4/s, burst: 50 } }
   - { name: search, match: { path: /search }, cost: shards, sliding_window: { limit: 99, window: 1h } }";
     let upstream = Upstream::start().await;
-    let (mut run, address) = Run::start(policy, &upstream).await;
+    let (mut run, address) = start(policy, &upstream).await;
     let connection = Connection::http1(address).await;
     let mut refused = 0_u64;
     for n in 0..3_000 {
@@ -162,11 +133,11 @@ limits:
         }
     }
 
-    let log = run.stop();
+    let log = access_log(&mut run).await;
     assert!(!log.contains("s3cret"));
     let mut replay = tokio::process::Command::new(tools::weir());
     replay
-        .current_dir(run.0.dir())
+        .current_dir(run.process.dir())
         .args(["replay", "policy.yaml", "access.log", "--json"]);
     let report: Value = serde_json::from_str(&output(&mut replay).await).unwrap();
     assert_eq!([&report["requests"], &report["skipped"]], [3_000, 0]);
