@@ -11,6 +11,7 @@ pub struct Batch {
     history: Span,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly all work is items")]
 pub enum Work {
     Item(Item),
     /// The ledger's own. It is called again after a conflict.

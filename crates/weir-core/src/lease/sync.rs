@@ -17,6 +17,7 @@ const CATALOG_INTERVAL: Span = Span::secs(60);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Turns {
+    has_polled: bool,
     next_poll: Instant,
     /// The hash of the newest configuration's catalog. One that is draining must not publish its own.
     catalog: u64,
@@ -57,12 +58,9 @@ impl Synchroniser {
         let (polls, publishes) = self.shared.update(self.entry, |turns: &mut Turns| {
             let publishes = turns.catalog == self.catalog_hash && turns.next_catalog <= now;
             let polls = turns.next_poll <= now;
-            if polls {
+            // A new proxy cannot wait a turn, so each of its workers asks until one has an answer.
+            if polls && turns.has_polled {
                 turns.next_poll = now + POLL_INTERVAL;
-            }
-            // Until it is answered, one worker tries each time.
-            if publishes {
-                turns.next_catalog = now + POLL_INTERVAL;
             }
             (polls, publishes)
         });
@@ -82,6 +80,8 @@ impl Synchroniser {
                     }
                 }),
                 Answer::BlockVersions(versions) => {
+                    self.shared
+                        .update(self.entry, |turns: &mut Turns| turns.has_polled = true);
                     let outdated = self.blocks.outdated(&versions);
                     items.extend(outdated.map(|(page, version)| Item::BlockPage {
                         policy: self.policy,
