@@ -18,6 +18,7 @@ pub const FIELDS: [&str; 10] = [
     "referer",
     "user_agent",
 ];
+const USUAL_TIME: &str = "[01/Mar/2024:10:00:00 +0000] ";
 const USER: usize = 2;
 const PATH: usize = 5;
 const REFERER: usize = 8;
@@ -30,7 +31,10 @@ pub fn parse(line: &[u8], tail: &Template, row: &mut Row) -> Option<Parsed> {
     while !line[..quote].ends_with(b"] ") {
         quote += 1 + memchr(b'"', &line[quote + 1..])?;
     }
-    let open = memrchr(b'[', &line[..quote])?;
+    let usual = quote
+        .checked_sub(USUAL_TIME.len())
+        .filter(|at| line[*at] == b'[');
+    let open = usual.or_else(|| memrchr(b'[', &line[..quote]))?;
     let (host, address, user) = who(line[..open].trim_ascii_end())?;
     let mut words = Words::new(&line[quote..], true);
     let (request, status, bytes) = (words.quoted()?, words.number()?, words.number()?);
@@ -72,7 +76,7 @@ fn who(head: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
 }
 
 /// Both servers write quotes, backslashes and bytes outside ASCII as escapes.
-#[inline]
+#[inline(always)]
 fn set_escaped(row: &mut Row, column: usize, text: &[u8]) {
     if row.is_read(column) {
         match memchr(b'\\', text) {

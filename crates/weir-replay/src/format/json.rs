@@ -8,22 +8,56 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 
 use super::{Parsed, Row};
 
+/// More in one line, and it is not taken for JSON.
+const MAX_REPAIRS: usize = 8;
+
 pub fn parse(line: &[u8], row: &mut Row) -> Option<Parsed> {
     line.starts_with(b"{").then_some(())?;
-    // A comma is left after each object of a list, and in a format that someone has shortened.
+    // A comma is left after each object of a list.
     let line = line.strip_suffix(b",").unwrap_or(line);
-    if let Some(members) = line.strip_suffix(b",}") {
-        return Some(object(&[members, b"}"].concat(), row));
+    let Err(column) = object(line, row) else {
+        return Some(Parsed::Fields);
+    };
+    let (mut line, mut at) = (line.to_vec(), column);
+    for _ in 0..MAX_REPAIRS {
+        match repair(&mut line, at).map(|()| object(&line, row)) {
+            Some(Ok(())) => return Some(Parsed::Fields),
+            Some(Err(next)) => at = next,
+            None => break,
+        }
     }
-    Some(object(line, row))
+    Some(Parsed::Broken(
+        format!("invalid JSON at column {column}").into(),
+    ))
 }
 
-fn object(line: &[u8], row: &mut Row) -> Parsed {
+/// Fails with a column, from 1.
+fn object(line: &[u8], row: &mut Row) -> Result<(), usize> {
     let mut json = serde_json::Deserializer::from_slice(line);
     let name = &mut Vec::with_capacity(64);
-    match (Member { row, name }.deserialize(&mut json)).and_then(|()| json.end()) {
-        Ok(()) => Parsed::Fields,
-        Err(error) => Parsed::Broken(format!("invalid JSON at column {}", error.column()).into()),
+    let read = Member { row, name }.deserialize(&mut json);
+    read.and_then(|()| json.end())
+        .map_err(|error| error.column())
+}
+
+/// Logs are often written from a template, which leaves a last comma, or a bare `-`, `NaN` or
+/// nothing for a number that is unset.
+fn repair(line: &mut Vec<u8>, column: usize) -> Option<()> {
+    let before = line.get(..column.checked_sub(1)?)?;
+    let mark = before.iter().rposition(|byte| b":,".contains(byte))?;
+    let end = mark
+        + 1
+        + line[mark + 1..]
+            .iter()
+            .position(|byte| b",}".contains(byte))?;
+    let word = line[mark + 1..end].trim_ascii();
+    if line[mark] == b',' {
+        word.is_empty().then(|| _ = line.remove(mark))
+    } else {
+        let is_bare = word
+            .iter()
+            .all(|byte| byte.is_ascii_alphanumeric() || *byte == b'-');
+        (is_bare && word != b"null").then(|| _ = line.splice(mark + 1..end, *b"null"))
     }
 }
 

@@ -80,14 +80,16 @@ impl Row {
     }
 
     /// Logs write an unset value as `-`. The first value of a field stands.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, column: usize, value: &[u8]) {
-        let cell = &mut self.cells[column];
-        if cell.is_unread || cell.line == self.line {
-            return;
+        if self.is_read(column) {
+            self.copy(column, value);
         }
-        let value = value.trim_ascii();
-        if !matches!(value, b"" | b"-") {
+    }
+
+    fn copy(&mut self, column: usize, value: &[u8]) {
+        let (cell, value) = (&mut self.cells[column], value.trim_ascii());
+        if cell.line != self.line && !matches!(value, b"" | b"-") {
             (cell.line, cell.place) = (self.line, self.text.len()..self.text.len() + value.len());
             self.text.extend_from_slice(value);
         }

@@ -41,13 +41,13 @@ impl<'a> Words<'a> {
         self.rest.trim_ascii_start()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn quoted(&mut self) -> Option<&'a [u8]> {
         self.next().filter(|word| word.quoted).map(|word| word.text)
     }
 
     /// A whole number, or `-`.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self) -> Option<&'a [u8]> {
         let is_number = |text: &[u8]| text == b"-" || text.iter().all(u8::is_ascii_digit);
         self.next()
@@ -83,7 +83,7 @@ impl<'a> Words<'a> {
     }
 
     /// The quote that ends a word whose opening quote is at `open`.
-    #[inline]
+    #[inline(always)]
     fn closing_quote(&mut self, open: usize) -> Option<usize> {
         let text = self.rest;
         let is_escaped = |at: usize| {
@@ -112,7 +112,7 @@ impl<'a> Words<'a> {
 impl<'a> Iterator for Words<'a> {
     type Item = Word<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Word<'a>> {
         self.rest = self.rest.trim_ascii_start();
         let text = self.rest;
@@ -138,7 +138,7 @@ impl<'a> Iterator for Words<'a> {
 }
 
 /// The method and target of `GET /a HTTP/1.1`. HAProxy cuts a long one short of its version.
-#[inline]
+#[inline(always)]
 pub fn request_line(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let (method, rest) = line.split_at(line.iter().position(|byte| *byte == b' ')?);
     let rest = &rest[1..];

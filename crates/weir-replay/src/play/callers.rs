@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasherDefault, Hasher};
-use std::rc::Rc;
 
 use weir_policy::{Amount, Span};
 
@@ -21,7 +20,7 @@ pub type DigestSet = HashSet<u64, BuildHasherDefault<Unhashed>>;
 #[derive(Default)]
 pub struct Caller {
     /// As an access log has it.
-    pub label: Rc<str>,
+    pub label: Box<str>,
     pub requests: u64,
     pub refused: u64,
     pub peak: Amount,
@@ -205,6 +204,16 @@ impl Callers {
                 .map(|((digest, _), row)| (*digest, row)),
         );
         self.forgot = true;
+    }
+
+    /// Brings these callers into the processor's cache. The reads do not wait for one another.
+    pub fn prefetch(&self, digests: impl Iterator<Item = u64>) {
+        let rows = Vec::from_iter(digests.filter_map(|digest| self.index.get(&digest).copied()));
+        let touch = |row: u32| {
+            let (digest, caller) = &self.rows[row as usize];
+            digest ^ caller.requests ^ caller.squares.to_bits()
+        };
+        std::hint::black_box(rows.into_iter().map(touch).fold(0, |a, b| a ^ b));
     }
 
     #[inline]

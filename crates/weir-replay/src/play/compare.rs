@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::rc::Rc;
 
 use super::callers::MAX_REFUSED;
 use super::engine::FinalVerdict;
@@ -12,8 +11,8 @@ use crate::report::ChangedCaller;
 #[derive(Default)]
 pub struct Changes {
     /// Requests that only one policy has decided so far, and whom it refused.
-    half_decided: HashMap<u64, Option<Rc<str>>>,
-    callers: HashMap<Rc<str>, [u64; 2]>,
+    half_decided: HashMap<u64, Option<String>>,
+    callers: HashMap<String, [u64; 2]>,
     /// Requests that only the first, and only the second, policy refused.
     pub totals: [u64; 2],
     /// Whether more callers changed than are kept.

@@ -1,16 +1,17 @@
 //! Counts verdicts by limit, caller and time.
 
-use std::rc::Rc;
+use std::ops::Range;
 
 use weir_core::{Admission, LimitStatus, Refusal, Settled, Verdict};
 use weir_policy::{Amount, Policy, Span};
 
 use super::callers::{Caller, Callers};
 use super::names::{Namer, readable};
-use crate::entry::Entry;
+use crate::entry::{Entry, Layout};
 use crate::read::time;
 use crate::report::{PeakUse, ReplayTimeline, ReplayedLimit};
 
+const BATCH: usize = 256;
 const STEPS: u64 = 240;
 const ROUND_STEPS: [u64; 15] = [
     1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 10_800, 21_600,
@@ -44,7 +45,20 @@ impl Steps {
     }
 }
 
+/// A verdict or a settlement that is yet to be counted.
+struct Update {
+    at: Span,
+    status: LimitStatus,
+    is_settlement: bool,
+    entry: Range<usize>,
+}
+
+/// Callers are counted in batches, since finding one among many is mostly a wait for memory, and
+/// the waits of a batch overlap.
 pub struct Counters {
+    batch: Vec<Update>,
+    /// The entries of the batch's requests.
+    entries: Vec<u8>,
     steps: Steps,
     timeline: ReplayTimeline,
     namer: Namer,
@@ -73,7 +87,7 @@ struct Peak {
     /// A breaker and a back-off have no budget to fill.
     has_budget: bool,
     fullness: f64,
-    first: Option<(LimitStatus, Span, Rc<str>)>,
+    first: Option<(LimitStatus, Span, Box<str>)>,
 }
 
 impl Counters {
@@ -97,6 +111,8 @@ impl Counters {
         Self {
             steps,
             timeline,
+            batch: Vec::new(),
+            entries: Vec::new(),
             namer,
             gave_up: 0,
             limits: limits.collect(),
@@ -116,43 +132,79 @@ impl Counters {
         for status in admission.limits() {
             let limit = &mut self.limits[status.limit];
             limit.held += u64::from(limit.queues && admission.waited() > Span::ZERO);
-            limit.count(self.steps, at, &status, &self.namer, request);
+            self.add(at, status, false, request);
         }
     }
 
-    /// Gives the caller's name under the limit that decided.
     #[inline]
-    pub fn refused(&mut self, at: Span, refusal: &Refusal, request: &Entry<'_>) -> Option<Rc<str>> {
+    pub fn refused(&mut self, at: Span, refusal: &Refusal, request: &Entry<'_>) {
         self.steps.count(at, &mut self.timeline.refused);
-        let mut name = None;
-        for status in refusal.limits() {
-            let caller =
-                self.limits[status.limit].count(self.steps, at, &status, &self.namer, request);
-            if refusal.limit == Some(status.limit) {
-                name = Some(Rc::clone(&caller.label));
-            }
-        }
-        name
+        refusal
+            .limits()
+            .for_each(|status| self.add(at, status, false, request));
     }
 
     #[inline]
     pub fn settled(&mut self, at: Span, settled: &Settled, request: &Entry<'_>) {
-        for status in settled.limits() {
-            let limit = &mut self.limits[status.limit];
-            limit.cost += u128::from(status.cost.0);
-            if let Some(budget) = limit.budgets.get(status.caller) {
-                budget.charge(status.cost.as_f64());
-                limit.peak.observe(at, &status, budget);
-            }
-            if let Some(sharers) = &mut limit.sharers
-                && let Some(caller) = self
-                    .namer
-                    .sharer(status.limit, request)
-                    .and_then(|digest| sharers.get(digest))
-            {
-                caller.charge(status.cost.as_f64());
+        settled
+            .limits()
+            .for_each(|status| self.add(at, status, true, request));
+    }
+
+    #[inline]
+    fn add(&mut self, at: Span, status: LimitStatus, is_settlement: bool, request: &Entry<'_>) {
+        let entry = self.entries.len()..self.entries.len() + request.bytes.len();
+        self.entries.extend_from_slice(request.bytes);
+        self.batch.push(Update {
+            at,
+            status,
+            is_settlement,
+            entry,
+        });
+        if self.batch.len() == BATCH {
+            self.flush(request.layout);
+        }
+    }
+
+    /// Must come before a report.
+    pub fn flush(&mut self, layout: &Layout) {
+        for (index, limit) in self
+            .limits
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.requests > 0)
+        {
+            let own = self
+                .batch
+                .iter()
+                .filter(|it| it.status.limit == index && !it.is_settlement);
+            limit.budgets.prefetch(own.map(|it| it.status.caller));
+        }
+        for Update {
+            at,
+            status,
+            is_settlement,
+            entry,
+        } in self.batch.drain(..)
+        {
+            let (limit, request) = (
+                &mut self.limits[status.limit],
+                Entry {
+                    layout,
+                    bytes: &self.entries[entry],
+                },
+            );
+            match is_settlement {
+                true => limit.settle(at, &status, &self.namer, &request),
+                false => limit.count(self.steps, at, &status, &self.namer, &request),
             }
         }
+        self.entries.clear();
+    }
+
+    /// The name that the report gives the request's caller under a limit.
+    pub fn caller(&self, limit: usize, request: &Entry<'_>) -> String {
+        self.namer.caller(limit, request)
     }
 
     /// With every series of one length.
@@ -220,7 +272,7 @@ impl LimitCounters {
         status: &LimitStatus,
         namer: &Namer,
         request: &Entry<'_>,
-    ) -> &Caller {
+    ) {
         let refused_at =
             matches!(status.verdict, Verdict::Refuses | Verdict::WouldRefuse).then_some(at);
         self.requests += 1;
@@ -231,14 +283,27 @@ impl LimitCounters {
             namer.budget(status.limit, request)
         });
         self.peak.observe(at, status, budget);
-        match namer.sharer(status.limit, request) {
-            Some(digest) => (self
+        if let Some(digest) = namer.sharer(status.limit, request) {
+            let sharers = self
                 .sharers
-                .get_or_insert_with(|| Callers::with_capacity(self.capacity)))
-            .count(digest, refused_at, || {
-                namer.sharer_name(status.limit, request)
-            }),
-            None => budget,
+                .get_or_insert_with(|| Callers::with_capacity(self.capacity));
+            sharers.count(digest, refused_at, || namer.caller(status.limit, request));
+        }
+    }
+
+    #[inline]
+    fn settle(&mut self, at: Span, status: &LimitStatus, namer: &Namer, request: &Entry<'_>) {
+        self.cost += u128::from(status.cost.0);
+        if let Some(budget) = self.budgets.get(status.caller) {
+            budget.charge(status.cost.as_f64());
+            self.peak.observe(at, status, budget);
+        }
+        if let Some(sharers) = &mut self.sharers
+            && let Some(caller) = namer
+                .sharer(status.limit, request)
+                .and_then(|digest| sharers.get(digest))
+        {
+            caller.charge(status.cost.as_f64());
         }
     }
 }

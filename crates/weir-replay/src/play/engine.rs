@@ -1,7 +1,5 @@
 //! Runs one proxy in the log's time: requests arrive, wait, end, and come back if asked to.
 
-use std::rc::Rc;
-
 use weir_core::host::{Clock, EventQueue, NEVER, Proxy, ProxyEvent, WorkerId};
 use weir_core::{Admission, Decision, End, Refusal, Setup};
 use weir_policy::{Policy, Span};
@@ -18,7 +16,7 @@ const MAX_UNFINISHED: usize = 2_000_000;
 pub struct FinalVerdict {
     pub id: u64,
     /// The caller's name, if it was refused.
-    pub refused: Option<Rc<str>>,
+    pub refused: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -94,7 +92,13 @@ impl Engine {
         Ok(())
     }
 
-    pub fn run_until(&mut self, end: Span) {
+    /// Lets every request run to its end, and counts them all.
+    pub fn finish(&mut self) {
+        self.run_until(NEVER);
+        self.counters.flush(&self.layout);
+    }
+
+    fn run_until(&mut self, end: Span) {
         loop {
             self.handle_proxy_events();
             let event = self.events.next_at();
@@ -177,7 +181,7 @@ impl Engine {
             layout: &self.layout,
             bytes,
         };
-        let caller = self.counters.refused(self.now, refusal, &entry);
+        self.counters.refused(self.now, refusal, &entry);
         let failure = Failure {
             cause: Cause::Refused,
             status: Some(refusal.status),
@@ -197,10 +201,18 @@ impl Engine {
             return self.schedule(wait, Event::Retry(retry, bytes.to_vec()));
         }
         self.counters.gave_up += 1;
-        self.conclude(attempt, Some(caller.unwrap_or_else(|| "all".into())));
+        if self.verdicts.is_some() {
+            let caller = refusal
+                .limit
+                .map(|limit| self.counters.caller(limit, &entry));
+            let caller = caller
+                .filter(|name| !name.is_empty())
+                .unwrap_or_else(|| "all".to_owned());
+            self.conclude(attempt, Some(caller));
+        }
     }
 
-    fn conclude(&mut self, attempt: Attempt, refused: Option<Rc<str>>) {
+    fn conclude(&mut self, attempt: Attempt, refused: Option<String>) {
         if let Some(verdicts) = &mut self.verdicts {
             verdicts.push(FinalVerdict {
                 id: attempt.id,

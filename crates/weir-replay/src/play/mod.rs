@@ -8,7 +8,6 @@ mod names;
 pub mod notes;
 pub mod plan;
 
-use weir_core::host::NEVER;
 use weir_policy::{Amount, Policy};
 use weir_sim::retry::{CLIENTS, Retry};
 use weir_yaml::quote;
@@ -159,7 +158,7 @@ impl Replay {
     /// Lets what has been played run to its end, and reports on it.
     pub fn finish(&mut self) -> Report {
         for side in [&mut self.first].into_iter().chain(&mut self.second) {
-            side.engine.run_until(NEVER);
+            side.engine.finish();
         }
         self.take_verdicts();
         let (summary, counters) = (&self.log.0.summary, &self.first.engine.counters);

@@ -37,9 +37,11 @@ impl Namer {
         Some(self.limiter.digest(self.sharers[limit].as_ref()?, request))
     }
 
-    pub fn sharer_name(&self, limit: usize, request: &Entry<'_>) -> String {
-        self.limiter
-            .label(self.sharers[limit].as_deref().unwrap_or_default(), request)
+    pub fn caller(&self, limit: usize, request: &Entry<'_>) -> String {
+        match &self.sharers[limit] {
+            Some(keys) => self.limiter.label(keys, request),
+            None => self.budget(limit, request),
+        }
     }
 }
 

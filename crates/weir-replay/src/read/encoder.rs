@@ -66,6 +66,7 @@ impl Encoder {
         Some(self.clock.read(text, &mut self.conventions.is_day_first))
     }
 
+    #[inline]
     pub fn duration(&mut self, binding: &Binding, row: &Row) -> Result<Option<Span>, Fault> {
         let (micros, text) = if let Some(columns) = binding.between {
             let [Some(start), Some(end)] = columns.map(|index| {
@@ -114,7 +115,10 @@ impl Encoder {
         row: &Row,
         out: &mut Vec<u8>,
     ) -> Result<(), Fault> {
-        if slot.role == Role::Duration {
+        if !binding.is_bound() {
+            return Ok(());
+        }
+        if let Role::Duration = slot.role {
             out.extend(
                 self.duration(binding, row)?
                     .iter()

@@ -33,10 +33,31 @@ pub fn is_placeholder(text: &[u8]) -> bool {
 /// With or without a port, alone or in a list.
 #[inline]
 pub fn address(text: &[u8], hop: Hop) -> Option<IpAddr> {
-    let text = str::from_utf8(text).ok()?;
-    if let Ok(address) = text.parse::<Ipv4Addr>() {
-        return Some(address.into());
+    plain_ipv4(text)
+        .map(IpAddr::V4)
+        .or_else(|| listed_address(text, hop))
+}
+
+/// Nearly every line has one, so it is read straight from the bytes.
+#[inline]
+fn plain_ipv4(text: &[u8]) -> Option<Ipv4Addr> {
+    let (mut bits, mut octet, mut digits, mut dots) = (0, 0, 0, 0);
+    for byte in text {
+        match byte {
+            b'0'..=b'9' if digits < 3 => {
+                (octet, digits) = (octet * 10 + u32::from(byte - b'0'), digits + 1)
+            }
+            b'.' if digits > 0 && octet < 256 => {
+                (bits, octet, digits, dots) = (bits << 8 | octet, 0, 0, dots + 1)
+            }
+            _ => return None,
+        }
     }
+    (dots == 3 && digits > 0 && octet < 256).then(|| Ipv4Addr::from_bits(bits << 8 | octet))
+}
+
+fn listed_address(text: &[u8], hop: Hop) -> Option<IpAddr> {
+    let text = str::from_utf8(text).ok()?;
     let one = |entry: &str| {
         let entry = entry.trim_matches([' ', '"']);
         let with_port = || Some(entry.parse::<SocketAddr>().ok()?.ip());

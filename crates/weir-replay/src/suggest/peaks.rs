@@ -11,6 +11,7 @@ use crate::sort::Merge;
 use crate::task::Pace;
 use crate::{Error, Result};
 
+const BATCH: usize = 512;
 const MAX_CALLERS: usize = 2_000_000;
 /// A longer window reads the log a second time, so that memory does not grow with it.
 const LONGEST_IN_MEMORY: Span = Span::secs(120);
@@ -66,6 +67,32 @@ pub struct Peaks {
     uses: Vec<(Amount, Amount)>,
 }
 
+/// One window as it slides along the log.
+struct Slider {
+    window: Window,
+    trail: Trail,
+    /// Times count in whole numbers of this, and the latest was in the one that ends at `tick_end`.
+    tick: Span,
+    tick_end: Span,
+}
+
+impl Slider {
+    fn new(window: Window, traffic: &Traffic) -> Result<Self> {
+        let tick = traffic.log.0.summary.spread_over;
+        Ok(Self {
+            window,
+            trail: match window.span > LONGEST_IN_MEMORY {
+                true => Trail::InLog(traffic.log.0.sorted.merge()?, None),
+                false => Trail::InMemory(VecDeque::new()),
+            },
+            tick: tick
+                .filter(|tick| window.is_as_logged && window.span.0.is_multiple_of(tick.0))
+                .unwrap_or(Span(1)),
+            tick_end: Span::ZERO,
+        })
+    }
+}
+
 impl Peaks {
     /// `amount` is `None` for a request that is left out. `visit` is shown each request once.
     pub async fn measure(
@@ -79,81 +106,100 @@ impl Peaks {
             windows: windows.len(),
             ..Self::default()
         };
-        let mut trails = Vec::new();
-        for window in windows {
-            trails.push(match window.span > LONGEST_IN_MEMORY {
-                true => Trail::InLog(traffic.log.0.sorted.merge()?, None),
-                false => Trail::InMemory(VecDeque::new()),
+        let mut sliders: Vec<_> = windows
+            .iter()
+            .map(|it| Slider::new(*it, traffic))
+            .collect::<Result<_>>()?;
+        let read =
+            |request: &Entry<'_>| amount(request).map(|amount| (traffic.caller(request), amount));
+        // Finding a caller among many is mostly a wait for memory, and the waits of a batch overlap.
+        let mut count = |batch: &mut Vec<(Span, (u64, Amount))>| {
+            let found = batch.drain(..).map(|(time, (digest, amount))| {
+                Ok(Use {
+                    time,
+                    caller: peaks.caller(digest)?,
+                    amount,
+                })
             });
-        }
-        let tick = traffic.log.0.summary.spread_over.unwrap_or(Span(1));
-        let by_ticks = Vec::from_iter(
-            windows
-                .iter()
-                .map(|it| it.is_as_logged && it.span.0.is_multiple_of(tick.0)),
-        );
-        let mut tick_end = Span::ZERO;
-        let count = |time: Span, request: &Entry<'_>| {
-            visit(request);
-            let Some(own) = amount(request) else {
-                return Ok(());
-            };
-            let new = Use {
-                time,
-                caller: peaks.caller(traffic.caller(request))?,
-                amount: own,
-            };
-            if time >= tick_end {
-                tick_end = Span((time.0 / tick.0 + 1) * tick.0);
-            }
-            for (index, (window, trail)) in windows.iter().zip(&mut trails).enumerate() {
-                let end = if by_ticks[index] {
-                    tick_end
-                } else {
-                    time + Span(1)
-                };
-                let has_left = |old: &mut Use| old.time + window.span < end;
-                match trail {
-                    Trail::InMemory(recent) => {
-                        while let Some(old) = recent.pop_front_if(has_left) {
-                            peaks.remove(index, window, old);
-                        }
-                        recent.push_back(new);
-                    }
-                    Trail::InLog(merge, oldest) => loop {
-                        if let Some(old) = oldest.take_if(has_left) {
-                            peaks.remove(index, window, old);
-                        }
-                        // It never gets past the current request, which has not left.
-                        let Some((time, bytes)) = oldest
-                            .is_none()
-                            .then(|| merge.next())
-                            .transpose()?
-                            .flatten()
-                        else {
-                            break;
-                        };
-                        let old = Entry {
-                            layout: &traffic.layout,
-                            bytes,
-                        };
-                        if let Some(amount) = amount(&old) {
-                            *oldest = Some(Use {
-                                time,
-                                caller: peaks.caller(traffic.caller(&old))?,
-                                amount,
-                            });
-                        }
-                    },
-                }
-                let (used, peak) = &mut peaks.uses[new.caller as usize * windows.len() + index];
-                *used += own.max(window.least);
-                *peak = (*peak).max(*used);
-            }
-            Ok(())
+            let uses: Vec<Use> = found.collect::<Result<_>>()?;
+            let mut sliders = sliders.iter_mut().enumerate();
+            sliders.try_for_each(|(index, slider)| {
+                peaks.slide(index, slider, &uses, |bytes| {
+                    read(&Entry {
+                        layout: &traffic.layout,
+                        bytes,
+                    })
+                })
+            })
         };
-        traffic.each(pace, count).await?;
+        let mut batch = Vec::new();
+        let add = |time: Span, request: &Entry<'_>| {
+            visit(request);
+            batch.extend(read(request).map(|it| (time, it)));
+            if batch.len() < BATCH {
+                Ok(())
+            } else {
+                count(&mut batch)
+            }
+        };
+        traffic.each(pace, add).await?;
+        count(&mut batch)?;
         Ok(peaks)
+    }
+
+    /// `read` gives the caller and the amount of an entry that counts.
+    fn slide(
+        &mut self,
+        index: usize,
+        slider: &mut Slider,
+        uses: &[Use],
+        read: impl Fn(&[u8]) -> Option<(u64, Amount)>,
+    ) -> Result<()> {
+        let Slider {
+            window,
+            trail,
+            tick,
+            tick_end,
+        } = slider;
+        for new in uses {
+            if new.time >= *tick_end {
+                *tick_end = Span(new.time.0 - new.time.0 % tick.0 + tick.0);
+            }
+            let has_left = |old: &mut Use| old.time + window.span < *tick_end;
+            match trail {
+                Trail::InMemory(recent) => {
+                    while let Some(old) = recent.pop_front_if(has_left) {
+                        self.remove(index, window, old);
+                    }
+                    recent.push_back(*new);
+                }
+                // It never gets past the new request, which has not left.
+                Trail::InLog(merge, oldest) => loop {
+                    if let Some(old) = oldest.take_if(has_left) {
+                        self.remove(index, window, old);
+                    }
+                    let Some((time, bytes)) = oldest
+                        .is_none()
+                        .then(|| merge.next())
+                        .transpose()?
+                        .flatten()
+                    else {
+                        break;
+                    };
+                    if let Some((digest, amount)) = read(bytes) {
+                        *oldest = Some(Use {
+                            time,
+                            caller: self.caller(digest)?,
+                            amount,
+                        });
+                    }
+                },
+            }
+            let (used, peak) = &mut self.uses[new.caller as usize * self.windows + index];
+            *used += new.amount.max(window.least);
+            *peak = (*peak).max(*used);
+        }
+        Ok(())
     }
 
     #[inline]

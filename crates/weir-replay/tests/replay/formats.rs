@@ -38,6 +38,7 @@ fn every_format_gives_the_same_request() {
         &format!("shop:443 {COMBINED} \"-\" id=0.1"),
         JSON,
         r#"{"msec":1709287200.0,"request":"POST /pay HTTP/1.1","status":"201","body_bytes_sent":"77","client":{"ip":["::ffff:192.0.2.7"]}}"#,
+        &JSON.replace("null", r#"NaN,"a":-,"b":,"c":-Infinity"#),
         CSV,
         "time;ip;method;path;status;bytes;\n1709287200000;192.0.2.7;POST;/pay;201;77;\n;;;;;;",
         "time\tip\tmethod\tpath\tstatus\tbytes\n2024-03-01T05:00:00-05:00\t192.0.2.7\tPOST\t/pay\t201.0\t77",

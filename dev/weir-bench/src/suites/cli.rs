@@ -74,6 +74,7 @@ pub async fn run(rounds: usize) {
         "Its time",
         "Its memory",
         "Time ÷ peer's",
+        "CPU ÷ peer's",
     ];
     let mut table = Table::new("Commands", &columns);
     let inputs = [(1, write_inputs(1).await), (10, write_inputs(10).await)];
@@ -91,10 +92,15 @@ pub async fn run(rounds: usize) {
                 memory,
             ];
             if let Some((program, _)) = case.peer {
-                let ratios = own.iter().zip(&peer).map(|(a, b)| a.millis / b.millis);
+                let ratio =
+                    |of: fn(&Run) -> f64| median(own.iter().zip(&peer).map(|(a, b)| of(a) / of(b)));
                 row.push(format!("`{program}`"));
                 row.extend(cells(&peer));
-                row.push(format!("{:.2}", median(ratios)));
+                row.push(format!("{:.2}", ratio(|run| run.millis)));
+                // GNU time counts in hundredths of a second.
+                if peer.iter().all(|run| run.cpu_seconds >= 0.5) {
+                    row.push(format!("{:.2}", ratio(|run| run.cpu_seconds)));
+                }
             }
             row.resize(columns.len(), String::new());
             table.row(row);
@@ -123,6 +129,7 @@ impl Case {
 
 struct Run {
     millis: f64,
+    cpu_seconds: f64,
     megabytes: f64,
     output: Vec<u8>,
 }
@@ -131,17 +138,23 @@ impl Run {
     /// Through GNU time, since a child of this process would count this one's memory in its peak.
     async fn of(program: &Path, args: &[&str], dir: &Path) -> Self {
         let mut time = Command::new("time");
-        time.args(["--format=%M", "--output=peak"]).arg(program);
+        time.args(["--format=%M %U %S", "--output=usage"])
+            .arg(program);
         time.args(args).current_dir(dir).kill_on_drop(true);
         let started = Instant::now();
         let output = time.output().await.expect("GNU time to start");
         let millis = started.elapsed().as_secs_f64() * 1e3;
         let errors = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "{time:?} failed: {errors}");
-        let peak = fs::read_to_string(dir.join("peak")).expect("the peak");
+        let usage = fs::read_to_string(dir.join("usage")).expect("the usage");
+        let usage = usage
+            .split_whitespace()
+            .map(|it| it.parse::<f64>().expect("a number"));
+        let [kibibytes, user, system] = Vec::from_iter(usage).try_into().expect("three numbers");
         Self {
             millis,
-            megabytes: peak.trim().parse::<f64>().expect("kibibytes") * 1024.0 / 1e6,
+            cpu_seconds: user + system,
+            megabytes: kibibytes * 1024.0 / 1e6,
             output: output.stdout,
         }
     }

@@ -13,7 +13,7 @@ use crate::entry::Entry;
 use crate::task::Pace;
 use crate::{Error, Result};
 
-const MAX_GROUPS: usize = 30;
+const MAX_GROUPS: usize = 40;
 const MAX_STRETCHES: usize = 80;
 const MINUTE: u64 = 60_000_000;
 const LONGEST_SCENARIO: Span = Span::secs(400 * 86_400);
