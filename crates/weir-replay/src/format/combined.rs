@@ -49,6 +49,9 @@ pub fn parse(line: &[u8], tail: &Template, row: &mut Row) -> Option<Parsed> {
     set_escaped(row, PATH, path);
     row.set(6, status);
     row.set(7, if bytes == b"-" { b"0" } else { bytes });
+    if row.is_done_at(REFERER) {
+        return Some(Parsed::Fields);
+    }
     for column in [REFERER, AGENT] {
         set_escaped(row, column, words.next().unwrap_or_default().text);
     }
@@ -61,8 +64,17 @@ pub fn parse(line: &[u8], tail: &Template, row: &mut Row) -> Option<Parsed> {
 /// The host if there is one, the address or a list of them, and the user.
 #[inline]
 fn who(head: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
-    let space_after =
-        |text: &[u8]| (1..text.len()).find(|at| text[*at] == b' ' && text[at - 1] != b',');
+    let space_after = |text: &[u8]| {
+        let mut pairs = text.windows(2);
+        Some(pairs.position(|pair| pair[1] == b' ' && pair[0] != b',')? + 1)
+    };
+    // Most lines have no user, and only an address before it.
+    if let Some(address) = head
+        .strip_suffix(b" - -")
+        .filter(|it| memchr(b' ', it).is_none())
+    {
+        return Some((b"", address, b""));
+    }
     let (first, rest) = head.split_at(space_after(head)?);
     if let Some(user) = rest.strip_prefix(b" - ") {
         return Some((b"", first, user));

@@ -17,6 +17,8 @@ pub struct Row {
     text: Vec<u8>,
     /// The column that was named last.
     named: usize,
+    /// No column from this one on is read, nor any that is yet to be named.
+    unread_from: Option<usize>,
 }
 
 #[derive(Clone, Default)]
@@ -62,10 +64,19 @@ impl Row {
         column
     }
 
-    /// Spares the copying of other columns' values. Columns that are added later are read.
-    pub fn read_only(&mut self, columns: impl Iterator<Item = usize>) {
+    /// Spares the copying of other columns' values. Columns that are added later are read, but are
+    /// looked for only if `wants_more`.
+    pub fn read_only(&mut self, columns: impl Iterator<Item = usize>, wants_more: bool) {
         self.cells.iter_mut().for_each(|cell| cell.is_unread = true);
         columns.for_each(|column| self.cells[column].is_unread = false);
+        let last = self.cells.iter().rposition(|cell| !cell.is_unread);
+        self.unread_from = last.filter(|_| !wants_more).map(|last| last + 1);
+    }
+
+    /// Whether a parser may stop before this column.
+    #[inline]
+    pub fn is_done_at(&self, column: usize) -> bool {
+        self.unread_from.is_some_and(|first| first <= column)
     }
 
     #[inline]

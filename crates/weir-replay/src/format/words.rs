@@ -43,16 +43,27 @@ impl<'a> Words<'a> {
 
     #[inline(always)]
     pub fn quoted(&mut self) -> Option<&'a [u8]> {
-        self.next().filter(|word| word.quoted).map(|word| word.text)
+        self.rest = self.rest();
+        let text = self.rest.strip_prefix(b"\"")?;
+        let close = self.closing_quote(0)?;
+        self.rest = &text[close..];
+        Some(&text[..close - 1])
     }
 
     /// A whole number, or `-`.
     #[inline(always)]
     pub fn number(&mut self) -> Option<&'a [u8]> {
-        let is_number = |text: &[u8]| text == b"-" || text.iter().all(u8::is_ascii_digit);
-        self.next()
-            .filter(|word| !word.quoted && is_number(word.text))
-            .map(|word| word.text)
+        let text = self.rest();
+        let length = match text.first()? {
+            b'-' => 1,
+            _ => text.iter().take_while(|byte| byte.is_ascii_digit()).count(),
+        };
+        let number;
+        (number, self.rest) = text.split_at(length);
+        self.rest
+            .first()
+            .is_none_or(u8::is_ascii_whitespace)
+            .then_some(number)
     }
 
     /// Keeps the remaining words: `name=value` under its name, any other as `extra1`, `extra2`…

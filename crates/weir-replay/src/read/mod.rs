@@ -1,6 +1,7 @@
 //! The first pass: from the bytes of log files to a sorted [`Log`].
 
 mod binding;
+mod captions;
 mod encoder;
 mod fault;
 mod file;

@@ -5,11 +5,12 @@ use std::collections::VecDeque;
 use weir_policy::Span;
 
 use super::binding::{Binding, stated_unit};
+use super::captions::is_caption;
 use super::encoder::Encoder;
 use super::fault::{Conventions, Fault, Question};
 use super::output::{Output, list};
 use super::sniff::{MESSAGES, Recognised, marks_request};
-use super::{numbers, time, values};
+use super::{numbers, values};
 use crate::error::quote;
 use crate::format::{Parsed, Parser, Row, Unreadable, same_name};
 use crate::producers::Producer;
@@ -19,16 +20,6 @@ use crate::{Decimal, Error, Format, Result, entry};
 
 /// How much of a file waits for a later row to show how an earlier one is to be read.
 const MAX_HELD_BYTES: usize = 32 << 20;
-const TOTALS: [&str; 8] = [
-    "total",
-    "totals",
-    "grand total",
-    "subtotal",
-    "sum",
-    "average",
-    "summe",
-    "gesamt",
-];
 
 /// A line's number, and the values of its columns.
 type HeldRow = (u64, Vec<(usize, Box<[u8]>)>);
@@ -154,8 +145,12 @@ impl Rows {
                 .iter()
                 .chain([&self.lead.1])
                 .flat_map(Binding::indices);
-            self.row
-                .read_only(bound.chain(self.marks.iter().chain(&self.messages).copied()));
+            let mut slots = output.slots.iter().zip(&self.bindings);
+            let wants_more = slots.any(|(slot, binding)| !slot.is_optional && !binding.is_bound());
+            self.row.read_only(
+                bound.chain(self.marks.iter().chain(&self.messages).copied()),
+                wants_more,
+            );
         }
         Ok(())
     }
@@ -193,30 +188,9 @@ impl Rows {
         !has_any(&self.marks) && (is_marked || has_any(&self.messages))
     }
 
-    /// Whether a table's row is a total, a row of units, a repeated heading or a footer.
     fn is_caption(&self) -> bool {
-        let has_digit = |text: &[u8]| text.iter().any(u8::is_ascii_digit);
-        let time = self.bindings[0]
-            .first(&self.row)
-            .map_or(&b""[..], |(_, time)| time);
-        if time.first().is_some_and(u8::is_ascii_digit)
-            || time::date_part(time).len() < time.len() && self.row.values().count() > 1
-        {
-            return false;
-        }
-        let is_total = |text: &[u8]| {
-            let text = String::from_utf8_lossy(text);
-            TOTALS
-                .iter()
-                .any(|word| same_name(word, text.split('(').next().unwrap_or_default()))
-        };
-        let values = Vec::from_iter(self.row.values().map(|(_, text)| text));
-        let is_footer =
-            values.len() == 1 && self.row.names().len() > 1 && !values[0][0].is_ascii_digit();
-        !values.is_empty()
-            && (is_footer
-                || !values.iter().any(|it| has_digit(it))
-                || values.iter().any(|it| is_total(it)))
+        let time = self.bindings[0].first(&self.row);
+        is_caption(&self.row, time.map_or(b"", |(_, time)| time))
     }
 
     #[inline]

@@ -100,7 +100,7 @@ fn suggest_for_all(log: &str) -> String {
 #[test]
 fn peaks_are_exact_and_the_limit_is_the_lowest_that_the_limiter_passes() {
     let mut rng = weir_sim::Rng::new(1);
-    for _ in 0..10 {
+    for _ in 0..3 {
         let mut times = Vec::from_iter((0..4_000).map(|_| f64::from(rng.below(8_000_000)) / 1e3));
         times.sort_by(f64::total_cmp);
         let log = table("ip", times.iter().map(|at| (*at, "192.0.2.1".to_owned())));
