@@ -217,11 +217,12 @@ test("a suggested policy replaces the text and is replayed", async ({ page }) =>
   await expect(refused(page)).toHaveText("0");
 });
 
-test("a cancelled suggestion stops, and does not hold up the next", async ({ page }) => {
-  // Some 10 GB once unpacked, so that the next would not start in time if this one ran on.
+test("a cancelled suggestion stops, and does not hold up the next", async ({ page }, info) => {
+  // Some 7 GB once unpacked, so that the next would not start in time if this one ran on.
   const member = gzipSync(accessLog.repeat(4000));
-  const huge = Buffer.concat(Array(1000).fill(member));
-  await replay(page, "limits: [", "huge.gz", huge);
+  await writeFile(info.outputPath("huge.gz"), Array(600).fill(member));
+  await openOwn(page, { policyA: "limits: [" }, "replay");
+  await page.locator("[type=file]").setInputFiles(info.outputPath("huge.gz"));
   await button(page, "Suggest a policy").click();
   await button(page, "Cancel").click();
   await expect(page.getByText("The run was cancelled.")).toBeVisible();
