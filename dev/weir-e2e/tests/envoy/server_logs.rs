@@ -178,7 +178,7 @@ limits: [{ name: a, match: { path: /a }, per: key, sliding_window: { limit: 4, w
 #[tokio::test]
 async fn nginx() {
     let config = r#"
-        daemon off; master_process off; pid nginx.pid; error_log stderr info;
+        daemon off; master_process off; user root; pid nginx.pid; error_log stderr info;
         events {}
         http {
             client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;

@@ -161,7 +161,9 @@ impl Program {
             Source::Conda(package) => {
                 let prefix = workspace.tools.join(self.name);
                 conda_install(workspace, &prefix, &[package])?;
-                Ok(prefix.join("bin").join(self.name))
+                // nginx's entry in `bin` is a script that does not work through a link.
+                let [daemon, program] = ["sbin", "bin"].map(|dir| prefix.join(dir).join(self.name));
+                Ok(if daemon.exists() { daemon } else { program })
             }
             Source::Cargo(package) => {
                 cargo_install(workspace, package)?;
