@@ -2,6 +2,8 @@
 //!
 //! This is a Wasm module of its own, so that the playground's first result does not wait for it.
 
+mod export;
+
 use std::io::Cursor;
 
 use serde::{Deserialize, Serialize};

@@ -1,20 +1,20 @@
 //! The playground's side of Weir. This crate translates between JavaScript and the crates that
 //! decide, and draws what they found; it decides nothing itself.
 
-mod export;
 mod flow;
 mod js;
 mod live;
 mod problems;
 mod rehearsal;
+mod schemas;
 mod sweep;
 mod text;
 
-pub use export::{envoy_configuration, policy_schema, scenario_schema};
 pub use flow::Flow;
 pub use live::{Budget, CallForm, Exchange, LiveProxy, Phase, Updates, check_call};
 pub use problems::{check_policy, check_scenario};
 pub use rehearsal::{Rehearsal, clients, presets};
+pub use schemas::{policy_schema, scenario_schema};
 pub use sweep::{SweepPlan, sweep_knee};
 pub use text::{quantities, read_field, read_quantity, read_retries, write_field, write_retries};
 

@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { envoy_configuration } from "../../pkg/weir_web";
+import { envoyConfiguration } from "../engine/envoy";
 import { sides } from "../rehearse/state";
 import { example, texts } from "../rehearse/subject";
 import { swept } from "../rehearse/sweep";
@@ -16,7 +16,7 @@ interface Item {
   label: string;
   file: string;
   /** Absent while there is nothing right to export. */
-  text: (() => string) | undefined;
+  text: (() => string | Promise<string>) | undefined;
 }
 
 function jsonItem(label: string, file: string, isCurrent: boolean, result: () => unknown): Item {
@@ -57,7 +57,7 @@ function items(): Item[] {
       {
         label: `Envoy configuration ${name}`,
         file: `envoy-${id}.yaml`,
-        text: problems.value.length ? undefined : () => envoy_configuration(policy.value),
+        text: problems.value.length ? undefined : () => envoyConfiguration(policy.value),
       },
     ]),
     { label: "Scenario", file: "scenario.yaml", text: () => texts.value.scenario },
@@ -94,7 +94,7 @@ export function ExportMenu() {
             <button
               type="button"
               disabled={!text}
-              onClick={() => reportErrors(() => text && download(file, text()))}
+              onClick={() => reportErrors(async () => text && download(file, await text()))}
             >
               {label} <small>{file}</small>
             </button>

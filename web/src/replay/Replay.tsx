@@ -33,7 +33,9 @@ function Findings({ other }: { other: string }) {
   const { report } = result;
   const texts = job.against === undefined ? [job.policy] : [job.policy, job.against];
   const stamp = (
-    <Stamp isStale={replayer.state.value !== "done"}>{texts.map(fingerprint).join(" and ")}</Stamp>
+    <Stamp
+      isStale={replayer.state.value !== "done"}
+    >{`policy ${texts.map(fingerprint).join(" and ")}`}</Stamp>
   );
   return (
     <>
