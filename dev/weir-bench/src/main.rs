@@ -74,6 +74,8 @@ enum Suite {
     Cli,
     /// The ledger on a file and on Valkey, beside plain Valkey
     Ledger,
+    /// Exports, grants and blocks with 5,000 and a million callers; fails on a wrong count
+    Accounts,
     /// Memory on the way to ten million keys (about 6 minutes)
     Flood,
     /// Every kind under hang-ups, odd bytes and reloads; fails on a broken promise
@@ -123,6 +125,11 @@ async fn run(args: &Args) -> ExitCode {
             Suite::Fleet => suites::fleet::run(rounds(3)).await,
             Suite::Cli => suites::cli::run(rounds(3)).await,
             Suite::Ledger => suites::ledger::run(rounds(3)).await,
+            Suite::Accounts => {
+                if !suites::accounts::run().await {
+                    return ExitCode::FAILURE;
+                }
+            }
             Suite::Flood => suites::memory::flood().await,
             Suite::Soak => {
                 if !soak::run(Duration::from_secs(args.minutes * 60)).await {

@@ -17,7 +17,14 @@ const TOOLS: [Tool; 6] = [
     Tool::Time,
     Tool::Valkey,
 ];
-const SUITES_THAT_RUN_WEIR: [&str; 5] = ["cli", "fleet", "fleet-soak", "ledger", "sharing"];
+const SUITES_THAT_RUN_WEIR: [&str; 6] = [
+    "accounts",
+    "cli",
+    "fleet",
+    "fleet-soak",
+    "ledger",
+    "sharing",
+];
 
 pub fn run(workspace: &Workspace, args: &[String]) -> Result<()> {
     let has = |word| args.iter().any(|arg| arg == word);

@@ -6,10 +6,11 @@
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::process::Command;
 
+use futures_util::future::join_all;
 use serde_json::json;
-use weir_e2e::{Ledger, Plan, Process, Proxy, Valkey, eventually, tools};
+use weir_e2e::{Ledger, Operator, Plan, Process, Proxy, Valkey, eventually, tools};
 
-use self::Stack::{Bare, Floor, Limitador, WeirOnFile, WeirOnValkey};
+use self::Stack::{Bare, Floor, Limitador, WeirOnFile, WeirOnValkey, WeirWithBlocks};
 use crate::contender::Contender;
 use crate::cores::{self, Side};
 use crate::load::Load;
@@ -26,6 +27,8 @@ enum Stack {
     Limitador(&'static str),
     WeirOnValkey,
     WeirOnFile,
+    /// On Valkey, with other callers blocked.
+    WeirWithBlocks,
 }
 
 struct Case {
@@ -59,7 +62,7 @@ const CASES: [Case; 4] = {
             title: "A shared limit, with 10,000 keys under it",
             keys: 10_000,
             weir_seconds: (6, 6),
-            stacks: &[Bare, DIRECT, CACHED, WeirOnValkey, Floor],
+            stacks: &[Bare, DIRECT, CACHED, WeirOnValkey, WeirWithBlocks, Floor],
             ..base
         },
         Case { ..base },
@@ -153,7 +156,7 @@ async fn turn(stack: Stack, case: &Case, nginx: &Nginx) -> Turn {
     let cpu = || pids.map(|pid| pid.map(cores::cpu_time).unwrap_or_default());
 
     let (warm_up, length) = match stack {
-        Stack::WeirOnValkey | Stack::WeirOnFile => case.weir_seconds,
+        WeirOnValkey | WeirOnFile | WeirWithBlocks => case.weir_seconds,
         _ => (1, 1),
     };
     let load = Load {
@@ -199,6 +202,7 @@ impl Stack {
             Self::Limitador(_) => "Limitador, cached",
             Self::WeirOnValkey => "Weir",
             Self::WeirOnFile => "Weir, on a file",
+            Self::WeirWithBlocks => "Weir, 10,000 blocked",
         }
     }
 
@@ -224,26 +228,49 @@ impl Stack {
                 return (proxy.await, None, None);
             }
             Self::Limitador(storage) => limitador(case, &location, storage, upstream).await,
-            _ => weir(case, &location, upstream).await,
+            _ => weir(case, &location, self == WeirWithBlocks, upstream).await,
         };
         (proxy, Some(service), store)
     }
 }
 
-async fn weir(case: &Case, store: &str, upstream: SocketAddr) -> (Proxy, Process) {
+async fn weir(
+    case: &Case,
+    store: &str,
+    has_blocks: bool,
+    upstream: SocketAddr,
+) -> (Proxy, Process) {
     let window = json!({ "limit": case.limit, "window": format!("{}s", case.window_seconds) });
     let fleet = json!({ "cluster": "ledger", "timeout": "2s", "on_failure": "closed" });
     let policy = with(
         policy([per_key("fixed_window", window)]),
         json!({ "fleet": fleet }),
     );
-    let ledgers = [Ledger::start(store).await];
+    let ledgers = [
+        Ledger::start_with(store, |weir| _ = weir.envs(Operator::ENVIRONMENT))
+            .await
+            .expect("a ledger"),
+    ];
     let plan = Plan::in_fleet(&policy.to_string(), &ledgers, upstream).await;
     let [ledger] = ledgers;
-    (
-        Contender::Weir(policy).adapt(plan, 1).start().await,
-        ledger.process,
-    )
+    let proxy = Contender::Weir(policy.clone()).adapt(plan, 1).start().await;
+    if has_blocks {
+        let operator = Operator::of(ledger.address, &policy.to_string()).await;
+        let block = |n| {
+            operator.post(
+                "blocks",
+                json!({ "keys": { "key": format!("blocked-{n}") } }),
+            )
+        };
+        for first in (0..10_000).step_by(50) {
+            let replies = join_all((first..first + 50).map(block)).await;
+            assert!(
+                replies.iter().all(|reply| reply.status == 200),
+                "{replies:?}"
+            );
+        }
+    }
+    (proxy, ledger.process)
 }
 
 async fn limitador(

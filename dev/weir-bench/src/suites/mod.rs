@@ -1,3 +1,4 @@
+pub mod accounts;
 pub mod adaptive;
 pub mod cli;
 pub mod core;

@@ -5,7 +5,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use weir_core::wire::{MAX_BODY, PATH};
 use weir_e2e::ledger_client::{LedgerClient, first_call, lease_call, users};
-use weir_e2e::{Call, Ledger, Valkey, eventually, patiently};
+use weir_e2e::{Call, Ledger, Shop, Valkey, eventually, patiently};
 
 /// What every store must do. Clients take turns among the ledgers.
 async fn keeps_exact_counts(ledgers: &mut [Ledger]) {
@@ -37,7 +37,7 @@ async fn two_ledgers(url: &str) -> Vec<Ledger> {
 
 /// Makes a user with only the rights that the docs list, and returns a URL's credentials.
 async fn least_privileged(servers: &[&Valkey]) -> &'static str {
-    let rights = "~weir:* +eval +time +mget +set +select +ping +role +cluster|slots";
+    let rights = Shop::RIGHTS;
     assert!(include_str!("../../../../docs/ledger.md").contains(rights));
     for server in servers {
         server

@@ -3,6 +3,7 @@
 //! A busy machine must not fail these tests: budgets refill over hours, a slow request is one held
 //! at a gate, and a bound on a rate uses the time that really passed.
 
+mod accounts;
 mod addresses;
 mod budgets;
 mod bulkheads;
