@@ -39,7 +39,7 @@ fn a_policy_without_a_fleet_can_be_given_one() {
     assert_eq!(policy.fleet.as_ref().unwrap().cluster, "own");
     assert_eq!(policy.limits[0].fleet, Some(OnFailure::Share));
     assert_eq!(policy.limits[0].notify, [0.8, 1.0]);
-    assert_eq!(policy.keys_used().len(), 3);
+    assert_eq!(policy.keys_to_log().len(), 3);
     assert_eq!(parse_to_rehearse(SHOP), Ok(policy.on_one_proxy()));
 
     let stated = with_limit("concurrency: { limit: 1 }");
