@@ -31,6 +31,8 @@ impl Deployment {
             "name": FILTER,
             "root_id": name,
             "failure_policy": "FAIL_RELOAD",
+            // Otherwise the filter cannot read a body while it keeps the headers back.
+            "allow_on_headers_stop_iteration": true,
             "configuration": typed("google.protobuf.StringValue", json!({ "value": self.text })),
             "vm_config": {
                 "vm_id": FILTER,

@@ -3,27 +3,10 @@
 
 use std::cell::OnceCell;
 
-use proxy_wasm::types::MapType;
 use smallvec::SmallVec;
 use weir_core::Headers;
 
-#[link(wasm_import_module = "env")]
-unsafe extern "C" {
-    // The SDK's wrapper copies every name and value, and panics on a name that is not UTF-8.
-    fn proxy_get_header_map_pairs(map: MapType, data: *mut *mut u8, size: *mut usize) -> u32;
-}
-
-/// The map as the host serialises it; empty outside the map's phase.
-pub fn fetch(map: MapType) -> Vec<u8> {
-    let (mut data, mut size) = (std::ptr::null_mut(), 0);
-    // SAFETY: on success the host has filled `size` bytes that it got from the SDK's allocator.
-    unsafe {
-        if proxy_get_header_map_pairs(map, &raw mut data, &raw mut size) != 0 || data.is_null() {
-            return Vec::new();
-        }
-        Vec::from_raw_parts(data, size, size)
-    }
-}
+use crate::abi::{self, MapType};
 
 /// The format is a count, each pair's two lengths, and then the strings, each ending in a zero.
 fn pairs(map: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
@@ -39,6 +22,20 @@ fn pairs(map: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     lengths
         .iter()
         .map_while(move |[name, value]| Some((next(name)?, next(value)?)))
+}
+
+pub fn serialise<'a>(pairs: impl Iterator<Item = (&'a [u8], &'a [u8])> + Clone) -> Vec<u8> {
+    let strings = pairs.flat_map(<[_; 2]>::from);
+    let mut map = Vec::with_capacity(512);
+    map.extend((strings.clone().count() as u32 / 2).to_le_bytes());
+    for string in strings.clone() {
+        map.extend((string.len() as u32).to_le_bytes());
+    }
+    for string in strings {
+        map.extend_from_slice(string);
+        map.push(0);
+    }
+    map
 }
 
 /// For a map that is searched many times.
@@ -73,6 +70,6 @@ impl Lazy {
 
 impl Headers for Lazy {
     fn headers(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        pairs(self.fetched.get_or_init(|| fetch(self.map)))
+        pairs(self.fetched.get_or_init(|| abi::header_map(self.map)))
     }
 }

@@ -1,131 +1,125 @@
-//! The core's actions as proxy-wasm host calls.
+//! A root context's calls.
 
-use std::time::Duration;
+use std::cell::RefCell;
+use std::collections::VecDeque;
 
-use proxy_wasm::hostcalls;
-use proxy_wasm::types::MapType;
 use rustc_hash::FxHashMap;
-use weir_core::host::Host;
-use weir_core::{Admission, Refusal};
-use weir_policy::{Policy, Span};
+use weir_core::store::Pages;
+use weir_core::{Instant, StatKind};
+use weir_envoy::{Call, Caller, Envoy, LogLevel, StatName};
+use weir_policy::Span;
 
-use crate::ledger::Ledger;
-use crate::shared_data::{Cells, Limiter};
+use crate::shared_data::EnvoyData;
+use crate::{abi, headers, system};
 
-pub struct Envoy {
-    /// The admissions of held streams, until each stream's next callback collects its own.
-    pub released: FxHashMap<u32, Admission>,
-    pub ledger: Option<Ledger>,
-    root: u32,
+thread_local! {
+    /// Every stat that this VM has defined. Envoy keeps each definition for good, even a repeated
+    /// one, so a reload must not make them again.
+    static DEFINED: RefCell<FxHashMap<String, Option<u32>>> = RefCell::default();
+}
+
+#[derive(Default)]
+pub struct Host {
+    /// By Envoy's token.
+    pub callers: FxHashMap<u32, Caller>,
+    /// The streams that have an answer to handle.
+    pub scheduled: VecDeque<u32>,
     /// Envoy's id for each mailbox's shared queue.
     queues: FxHashMap<u32, u32>,
 }
 
-impl Envoy {
-    pub fn new(root: u32, policy: &Policy) -> Self {
-        Self {
-            released: FxHashMap::default(),
-            ledger: policy.fleet.as_ref().map(Ledger::new),
-            root,
-            queues: FxHashMap::default(),
-        }
-    }
-
+impl Host {
     fn queue(&mut self, mailbox: u32) -> Option<u32> {
         if let Some(queue) = self.queues.get(&mailbox) {
             return Some(*queue);
         }
-        // An empty `vm_id` means this VM's own.
-        let queue = hostcalls::resolve_shared_queue("", &queue_name(mailbox)).ok()??;
+        let queue = abi::resolve_queue(&queue_name(mailbox))?;
         self.queues.insert(mailbox, queue);
         Some(queue)
     }
-
-    /// Runs `action` in a stream's context. Returns false if the stream no longer exists.
-    fn in_stream(&self, id: u64, action: impl FnOnce()) -> bool {
-        let exists = hostcalls::set_effective_context(id as u32).is_ok();
-        if exists {
-            action();
-            let _ = hostcalls::set_effective_context(self.root);
-        }
-        exists
-    }
 }
 
-impl Host<Cells> for Envoy {
-    fn release(&mut self, id: u64, admission: Admission) -> Option<Admission> {
-        let resume = || {
-            prepare_upstream(&admission);
-            let _ = hostcalls::resume_http_request();
-        };
-        if !self.in_stream(id, resume) {
-            return Some(admission);
+impl Envoy for Host {
+    type Cells = Pages<EnvoyData>;
+
+    /// Envoy nests the replies of one callback on its native stack, which a few hundred overflow.
+    const ANSWERS_PER_CALL: Option<usize> = Some(48);
+
+    fn monotonic_time() -> Instant {
+        Instant(system::micros(wasi::CLOCKID_MONOTONIC))
+    }
+
+    fn wall_time() -> Span {
+        Span(system::micros(wasi::CLOCKID_REALTIME))
+    }
+
+    fn log(level: LogLevel, message: &str) {
+        match level {
+            LogLevel::Warn => abi::log(3, message),
+            LogLevel::Error => abi::log(4, message),
         }
-        self.released.insert(id as u32, admission);
-        None
     }
 
-    fn refuse(&mut self, id: u64, refusal: Refusal, limiter: &Limiter) {
-        self.in_stream(id, || send_refusal(&refusal, limiter));
+    fn define_stat(&mut self, name: StatName<'_>, kind: StatKind) -> Option<u32> {
+        let is_gauge = matches!(kind, StatKind::Gauge(_));
+        DEFINED.with_borrow_mut(|defined| {
+            *defined
+                .entry(name.to_string())
+                .or_insert_with_key(|name| abi::define_metric(is_gauge, name))
+        })
     }
 
-    fn call_ledger(&mut self, id: u64, body: Vec<u8>) -> bool {
-        (self.ledger.as_mut()).is_some_and(|ledger| ledger.call(id, &body))
+    fn add_to_counter(&mut self, id: u32, added: u64) {
+        abi::increment_metric(id, added.try_into().unwrap_or(i64::MAX));
+    }
+
+    fn set_gauge(&mut self, id: u32, level: u64) {
+        abi::record_metric(id, level);
+    }
+
+    fn call(&mut self, caller: Caller, call: Call<'_>) -> bool {
+        let pairs = call.headers.iter();
+        let map =
+            headers::serialise(pairs.map(|(name, value)| (name.as_bytes(), value.as_bytes())));
+        let token = abi::http_call(call.cluster, &map, &call.body, millis(call.timeout));
+        self.callers.extend(token.map(|token| (token, caller)));
+        token.is_some()
     }
 
     fn listen(&mut self, mailbox: u32) {
         // Registering again takes the queue over. Envoy calls once for each new message, so any that
         // the last owner left unread would make every later one late.
-        if let Ok(queue) = hostcalls::register_shared_queue(&queue_name(mailbox)) {
-            while let Ok(Some(_)) = hostcalls::dequeue_shared_queue(queue) {}
+        if let Some(queue) = abi::register_queue(&queue_name(mailbox)) {
+            while abi::dequeue(queue).is_some() {}
             self.queues.insert(mailbox, queue);
         }
     }
 
     fn wake(&mut self, mailbox: u32, line: u64) {
         if let Some(queue) = self.queue(mailbox) {
-            let _ = hostcalls::enqueue_shared_queue(queue, Some(&line.to_le_bytes()));
+            abi::enqueue(queue, &line.to_le_bytes());
         }
     }
 
     fn set_timer(&mut self, after: Option<Span>) {
-        // A period of zero stops the timer.
-        let millis = after.map_or(0, |after| after.ceil_millis().max(1));
-        let _ = hostcalls::set_tick_period(Duration::from_millis(millis));
+        abi::set_tick_period(after.map_or(0, millis));
+    }
+
+    fn schedule(&mut self, stream: u64) {
+        self.scheduled.push_back(stream as u32);
     }
 }
 
-/// Takes the next message that [`Envoy::wake`] put in a shared queue.
+/// Takes the next message that [`Host::wake`] put in a shared queue.
 pub fn read_wake(queue: u32) -> Option<u64> {
-    let message = hostcalls::dequeue_shared_queue(queue).ok()??;
-    Some(u64::from_le_bytes(message.try_into().ok()?))
+    Some(u64::from_le_bytes(abi::dequeue(queue)?.try_into().ok()?))
+}
+
+/// Never zero, which to Envoy means no timer at all.
+fn millis(span: Span) -> u32 {
+    span.ceil_millis().clamp(1, u32::MAX.into()) as u32
 }
 
 fn queue_name(mailbox: u32) -> String {
     format!("weir/mailbox/{mailbox}")
-}
-
-/// Edits the current stream's request before it goes upstream.
-pub fn prepare_upstream(admission: &Admission) {
-    log(admission.log());
-    for (name, value) in admission.request_headers() {
-        let _ = hostcalls::set_map_value(MapType::HttpRequestHeaders, name, Some(&value));
-    }
-}
-
-/// Answers the current stream.
-pub fn send_refusal(refusal: &Refusal, limiter: &Limiter) {
-    log(refusal.log());
-    let reply = limiter.reply(refusal);
-    let headers = reply.headers.iter();
-    let headers = headers.map(|(name, value)| (*name, value.as_str()));
-    let body = Some(reply.body.as_bytes());
-    let _ = hostcalls::send_http_response(reply.status.into(), headers.collect(), body);
-}
-
-/// Leaves a line for the access log, as `%FILTER_STATE(wasm.weir:PLAIN)%`.
-fn log(line: Option<&str>) {
-    if let Some(line) = line {
-        let _ = hostcalls::set_property(vec!["weir"], Some(line.as_bytes()));
-    }
 }

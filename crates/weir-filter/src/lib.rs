@@ -1,8 +1,7 @@
-//! Weir inside Envoy. This crate only translates: host callbacks become the core's events, and the
-//! core's actions become host calls.
+//! Weir as a proxy-wasm filter. This crate only translates between that ABI and `weir-envoy`.
 //!
-//! A panic kills the worker's VM and fails every later request, and the SDK panics readily, so all
-//! values from the host are taken as bytes and each header map is read only in its own phase.
+//! A panic kills the worker's VM and fails every later request, so all values from the host are
+//! taken as bytes.
 
 #![deny(
     clippy::unwrap_used,
@@ -11,24 +10,15 @@
     clippy::indexing_slicing
 )]
 
-mod attributes;
+mod abi;
+mod callbacks;
 mod headers;
 mod host;
-mod ledger;
-mod plugin;
-mod root;
+mod metadata;
 mod shared_data;
-mod stats;
-mod stream;
+mod stream_calls;
 mod system;
-
-use proxy_wasm::types::LogLevel;
+mod vm;
 
 #[global_allocator]
 static ALLOCATOR: weir_alloc::Recycling = weir_alloc::Recycling;
-
-proxy_wasm::main! {{
-    // Installs the hook that sends a panic's message to Envoy's log.
-    proxy_wasm::set_log_level(LogLevel::Warn);
-    proxy_wasm::set_root_context(|id| Box::new(root::Root::new(id)));
-}}

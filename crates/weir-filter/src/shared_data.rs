@@ -1,10 +1,8 @@
 //! Envoy's shared data as the core's store.
 
-use proxy_wasm::hostcalls;
-use weir_core::store::{EntryId, Pages, SharedData, Version};
+use weir_core::store::{EntryId, SharedData, Version};
 
-pub type Cells = Pages<EnvoyData>;
-pub type Limiter = weir_core::Limiter<Cells>;
+use crate::abi;
 
 /// Matches no entry, so a write with it can only create one. Zero would overwrite blindly.
 const IF_ABSENT: u32 = u32::MAX;
@@ -14,27 +12,23 @@ pub struct EnvoyData;
 
 impl SharedData for EnvoyData {
     fn read(&self, entry: EntryId) -> (Vec<u8>, Version) {
-        let (value, version) = with_name(entry, hostcalls::get_shared_data).unwrap_or_default();
-        (value.unwrap_or_default(), version)
+        let (value, version) = abi::shared_data(&name(entry));
+        (value, (version != 0).then_some(version))
     }
 
     fn swap(&self, entry: EntryId, expected: Version, bytes: &[u8]) -> bool {
-        let version = Some(expected.unwrap_or(IF_ABSENT));
-        with_name(entry, |name| {
-            hostcalls::set_shared_data(name, Some(bytes), version)
-        })
-        .is_ok()
+        abi::set_shared_data(&name(entry), bytes, expected.unwrap_or(IF_ABSENT))
     }
 }
 
 /// Other plugins may share the namespace, hence the prefix. The name is short enough for Envoy to
 /// hold without allocating.
-fn with_name<R>(entry: EntryId, call: impl FnOnce(&str) -> R) -> R {
+fn name(entry: EntryId) -> [u8; 15] {
     let mut name = *b"weir/..........";
     let mut bits = entry.0;
     for letter in name.iter_mut().skip(5) {
         *letter = (bits & 0x7f) as u8;
         bits >>= 7;
     }
-    call(str::from_utf8(&name).unwrap_or_default())
+    name
 }

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 
 use crate::setup::{self, Tool};
 use crate::workspace::{Run, WASM_TARGET, Workspace};
-use crate::{exports, files, imports};
+use crate::{files, imports};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Part {
@@ -70,10 +70,7 @@ pub fn wasm_module(workspace: &Workspace, package: &str, profile: &str) -> Resul
 fn filter(workspace: &Workspace) -> Result<()> {
     let module = fs::read(wasm_module(workspace, "weir-filter", "release")?)?;
     imports::check(&module)?;
-    files::write(
-        &workspace.filter(),
-        &exports::without_idle_callbacks(&module)?,
-    )
+    files::write(&workspace.filter(), &module)
 }
 
 fn page(workspace: &Workspace) -> Result<()> {

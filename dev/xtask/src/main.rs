@@ -5,7 +5,6 @@ mod build;
 mod cycles;
 mod demo;
 mod dist;
-mod exports;
 mod files;
 mod fuzz;
 mod imports;

@@ -1,0 +1,72 @@
+//! The limiter's actions as calls into Envoy, and as answers that wait for their streams.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use weir_core::host::Host;
+use weir_core::{Admission, Limiter, Refusal};
+use weir_policy::Span;
+
+use crate::calls::{CallReply, Caller, Envoy};
+use crate::ledger::{Ledger, LedgerCall};
+
+/// What a paused stream waits for.
+pub enum Answer {
+    Release(Admission),
+    Refuse(Refusal),
+    /// To the stream's own call. `None` if it failed.
+    LedgerReply(#[allow(dead_code)] Option<CallReply>),
+}
+
+pub struct Actions<E> {
+    pub envoy: E,
+    pub ledger: Option<Ledger>,
+    /// One for each stream that has been paused and has not ended.
+    pub inboxes: FxHashMap<u64, SmallVec<[Answer; 1]>>,
+}
+
+impl<E: Envoy> Actions<E> {
+    /// Returns the answer if its stream has ended.
+    pub fn deliver(&mut self, stream: u64, answer: Answer) -> Option<Answer> {
+        let Some(inbox) = self.inboxes.get_mut(&stream) else {
+            return Some(answer);
+        };
+        inbox.push(answer);
+        self.envoy.schedule(stream);
+        None
+    }
+
+    /// Returns false if the call could not be made. A stream that calls must pause, and then gets
+    /// [`Answer::LedgerReply`].
+    pub fn call(&mut self, caller: Caller, call: LedgerCall) -> bool {
+        (self.ledger.as_mut()).is_some_and(|ledger| ledger.call(&mut self.envoy, caller, call))
+    }
+}
+
+impl<E: Envoy> Host<E::Cells> for Actions<E> {
+    fn release(&mut self, id: u64, admission: Admission) -> Option<Admission> {
+        match self.deliver(id, Answer::Release(admission))? {
+            Answer::Release(admission) => Some(admission),
+            _ => None,
+        }
+    }
+
+    fn refuse(&mut self, id: u64, refusal: Refusal, _: &Limiter<E::Cells>) {
+        self.deliver(id, Answer::Refuse(refusal));
+    }
+
+    fn call_ledger(&mut self, id: u64, body: Vec<u8>) -> bool {
+        self.call(Caller::Limiter(id), LedgerCall::for_leases(body))
+    }
+
+    fn listen(&mut self, mailbox: u32) {
+        self.envoy.listen(mailbox);
+    }
+
+    fn wake(&mut self, mailbox: u32, line: u64) {
+        self.envoy.wake(mailbox, line);
+    }
+
+    fn set_timer(&mut self, after: Option<Span>) {
+        self.envoy.set_timer(after);
+    }
+}
