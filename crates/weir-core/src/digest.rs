@@ -19,6 +19,11 @@ impl DigestKey {
         Self::from_bytes(sip128::SipHasher13::new().hash(text).as_bytes())
     }
 
+    /// For what is no secret, and must hash alike everywhere.
+    pub fn public() -> Self {
+        Self::from_bytes([0; 16])
+    }
+
     pub fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(SipHasher13::new_with_key(&bytes))
     }

@@ -24,5 +24,17 @@ impl StoredCatalog {
         };
         let former = earlier.into_iter().chain(std::mem::take(&mut self.former));
         self.former = former.filter(is_gone).take(MAX_FORMER).collect();
+        // A key that has become secret is secret in what former limits stored, too.
+        let secret = catalog.limits.iter().flat_map(|it| &it.per);
+        for secret in secret.filter(|key| !key.show) {
+            let keys = self.former.iter_mut().flat_map(|it| &mut it.per);
+            keys.for_each(|key| key.show &= key.name != secret.name);
+        }
+    }
+
+    /// The limit whose records have this `budget`.
+    pub fn limit(&self, budget: u64) -> Option<&CatalogLimit> {
+        let mut all = self.current.limits.iter().chain(&self.former);
+        all.find(|limit| limit.budget == Some(budget))
     }
 }

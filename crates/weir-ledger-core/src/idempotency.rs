@@ -17,7 +17,7 @@ pub struct IdempotencyKey {
 
 impl IdempotencyKey {
     pub fn new(key: &[u8], request: &str) -> Self {
-        let hash = |bytes| DigestKey::from_bytes([0; 16]).hash(bytes);
+        let hash = |bytes| DigestKey::public().hash(bytes);
         Self {
             key: hash(key),
             request: hash(request.as_bytes()) as u32,

@@ -39,6 +39,8 @@ pub(crate) struct Lease {
     /// For permits, how many the proxy would like. For quota, the cost that it was last denied, if any.
     pub demand: Amount,
     pub expires: Instant,
+    /// Whether its proxy knows what was counted, even if it missed the last reply.
+    pub is_closed: bool,
 }
 
 impl Lease {

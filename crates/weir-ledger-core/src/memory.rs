@@ -54,6 +54,11 @@ impl MemoryLedger {
         budgets.filter_map(move |(id, stored)| Some((*id, figures(&stored.1, now).ok()?)))
     }
 
+    /// The bytes of all its records.
+    pub fn size(&self) -> usize {
+        self.records.values().map(|stored| stored.1.len()).sum()
+    }
+
     /// How many asks and hellos it has applied.
     pub fn items(&self) -> u64 {
         self.items

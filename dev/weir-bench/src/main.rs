@@ -70,6 +70,8 @@ enum Suite {
     Sharing,
     /// A fleet's cost beside Envoy's rate-limit filter with Limitador, which it builds first
     Fleet,
+    /// The same with 10,000 callers blocked, on each kind of store
+    FleetBlocks,
     /// check, export, simulate, replay and suggest on small and ten-times inputs
     Cli,
     /// The ledger on a file and on Valkey, beside plain Valkey
@@ -123,6 +125,7 @@ async fn run(args: &Args) -> ExitCode {
                 }
             }
             Suite::Fleet => suites::fleet::run(rounds(3)).await,
+            Suite::FleetBlocks => suites::fleet::blocks(rounds(3)).await,
             Suite::Cli => suites::cli::run(rounds(3)).await,
             Suite::Ledger => suites::ledger::run(rounds(3)).await,
             Suite::Accounts => {

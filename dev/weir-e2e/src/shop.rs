@@ -7,11 +7,24 @@ use serde_json::Value;
 
 use crate::{Call, Connection, Ledger, Operator, Plan, Proxy, Upstream, Valkey, eventually};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StoreKind {
     File,
     Valkey,
     Cluster,
+}
+
+impl StoreKind {
+    /// Its servers, and its location for a ledger. `login` is empty, or `user:password@`.
+    pub async fn start(self, config: &str, login: &str) -> (Vec<Valkey>, String) {
+        let (servers, scheme) = match self {
+            Self::File => return (Vec::new(), "ledger.redb".into()),
+            Self::Valkey => (vec![Valkey::start(config).await], "redis"),
+            Self::Cluster => (Valkey::cluster(config).await, "redis+cluster"),
+        };
+        let location = format!("{scheme}://{login}127.0.0.1:{}", servers[0].port);
+        (servers, location)
+    }
 }
 
 pub struct Shop {
@@ -52,13 +65,7 @@ limits:
 
     pub async fn start(store: StoreKind, flags: &[&str]) -> Self {
         let user = format!("user weir on >secret {}", Self::RIGHTS);
-        let (servers, scheme) = match store {
-            StoreKind::File => (Vec::new(), ""),
-            StoreKind::Valkey => (vec![Valkey::start(&user).await], "redis"),
-            StoreKind::Cluster => (Valkey::cluster(&user).await, "redis+cluster"),
-        };
-        let url = |server: &Valkey| format!("{scheme}://weir:secret@127.0.0.1:{}", server.port);
-        let location = servers.first().map_or("ledger.redb".into(), url);
+        let (servers, location) = store.start(&user, "weir:secret@").await;
         let ledger = Ledger::start_with(&location, |weir| {
             weir.args(flags).envs(Operator::ENVIRONMENT);
             weir.env("WEIR_WEBHOOK_SECRET", Self::WEBHOOK_SECRET);

@@ -17,10 +17,11 @@ const TOOLS: [Tool; 6] = [
     Tool::Time,
     Tool::Valkey,
 ];
-const SUITES_THAT_RUN_WEIR: [&str; 6] = [
+const SUITES_THAT_RUN_WEIR: [&str; 7] = [
     "accounts",
     "cli",
     "fleet",
+    "fleet-blocks",
     "fleet-soak",
     "ledger",
     "sharing",
@@ -41,7 +42,7 @@ pub fn run(workspace: &Workspace, args: &[String]) -> Result<()> {
             cargo.arg("--package=weir-cli");
             bench.env("WEIR_BIN", workspace.target.join("driver/weir"));
         }
-        if has("fleet") {
+        if has("fleet") || has("fleet-blocks") {
             bench.env("WEIR_LIMITADOR", limitador::build(workspace)?);
         }
     }

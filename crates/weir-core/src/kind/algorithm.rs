@@ -44,6 +44,8 @@ pub struct LedgerStatus {
     pub other_proxies: u32,
     /// When the request in hand arrived, if it has waited for the ledger as long as it may.
     pub overdue_since: Option<Instant>,
+    /// When a request last used any lease on this worker.
+    pub last_use: Instant,
 }
 
 /// What an algorithm may know of the world.

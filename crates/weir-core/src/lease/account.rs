@@ -62,7 +62,7 @@ pub(crate) trait Lease {
 }
 
 /// A lease as the ledger knows it, and as it has come to be.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Balance {
     #[serde(with = "postcard::fixint::le")]
     pub id: u64,
@@ -71,6 +71,16 @@ pub(super) struct Balance {
     pub totals: LeaseTotals,
     pub acknowledged: LeaseTotals,
     refunds_sent: Amount,
+    closing: Option<Box<Closing>>,
+}
+
+/// The first report that left nothing unconfirmed, while it is unanswered. The ledger keeps a lease
+/// that is unconfirmed, so if it has forgotten this one, that report got through.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Closing {
+    totals: LeaseTotals,
+    /// When the ledger may have given up on the lease anyway.
+    proves_until: Instant,
 }
 
 impl Balance {
@@ -88,15 +98,46 @@ impl Balance {
         figures(&self.totals) != figures(&self.acknowledged)
     }
 
+    /// Whether the ledger, as last heard, was waiting to be told what became of some of it.
+    fn was_unconfirmed(&self) -> bool {
+        self.granted > self.acknowledged.consumed || self.acknowledged.open() > Amount::ZERO
+    }
+
+    /// Follows a report, and says whether the ledger may forget the lease once it has that. It keeps
+    /// an unconfirmed one until `kept_until` at least.
+    fn note_closing(&mut self, kept_until: Instant) -> bool {
+        if self.was_unconfirmed() && self.available() + self.totals.open() == Amount::ZERO {
+            self.closing.get_or_insert(Box::new(Closing {
+                totals: self.totals,
+                proves_until: kept_until,
+            }));
+        }
+        (self.closing.as_ref()).is_some_and(|closing| closing.totals == self.totals)
+    }
+
+    /// What the ledger has counted as spent and as refunded, if it has forgotten the lease.
+    fn counted_if_forgotten(&self, now: Instant) -> (Amount, Amount) {
+        let told = self.acknowledged;
+        match &self.closing {
+            Some(closing) if now < closing.proves_until => {
+                (closing.totals.spent, closing.totals.refunded)
+            }
+            // It charged what was lent when the lease lapsed.
+            _ if self.was_unconfirmed() => (
+                told.spent + (self.granted - told.consumed),
+                self.refunds_sent,
+            ),
+            _ => (told.spent, told.refunded),
+        }
+    }
+
     /// An ask that only reports.
-    pub fn report(&mut self, terms: &LeaseTerms, kind: Kind, asking: &Asking) -> Ask {
+    pub fn report(&mut self, terms: &LeaseTerms, kind: Kind, now: Instant, asking: &Asking) -> Ask {
         if self.id == 0 {
             self.id = asking.fresh_id;
         }
-        // The ledger keeps a lease while any of it is unconfirmed. So if it has forgotten one that
-        // was, an ask got through whose answer did not.
-        let (told, lent) = (self.acknowledged, self.granted - self.acknowledged.consumed);
-        let refunds_sent = std::mem::replace(&mut self.refunds_sent, self.totals.refunded);
+        let (covered, credited) = self.counted_if_forgotten(now);
+        self.refunds_sent = self.totals.refunded;
         Ask {
             record: asking.record,
             lease: self.id,
@@ -106,12 +147,9 @@ impl Balance {
             window: self.window,
             granted: self.granted,
             totals: self.totals,
-            covered: told.spent + lent,
-            credited: if lent + told.open() > Amount::ZERO {
-                refunds_sent
-            } else {
-                told.refunded
-            },
+            covered,
+            credited,
+            is_closing: false,
             refund_age: Span::ZERO,
             idle_for: Span::ZERO,
             in_use: Amount::ZERO,
@@ -123,6 +161,14 @@ impl Balance {
 
     pub fn acknowledge(&mut self, ask: &Ask) {
         self.acknowledged = self.acknowledged.max(ask.totals);
+        self.closing
+            .take_if(|closing| ask.totals.max(closing.totals) == ask.totals);
+    }
+
+    fn extend(&mut self, granted: Amount) {
+        if granted > self.granted {
+            (self.granted, self.closing) = (granted, None);
+        }
     }
 }
 
@@ -219,11 +265,13 @@ impl Account {
         // An ask names a level, so it must cover another worker's that it may overtake.
         let need = asking.need + self.in_flight.map(|ask| ask.1).unwrap_or_default();
         self.in_flight = Some((now + asking.timeout, need));
+        let report = self.balance.report(terms, kind, now, asking);
         Ask {
+            is_closing: self.balance.note_closing(self.renewed + terms.quota.period),
             unit: asking.unit.unwrap_or(self.unit).max(Amount(1)),
             need: need + asking.queued,
             idle_for: now - self.last_used,
-            ..self.balance.report(terms, kind, asking)
+            ..report
         }
     }
 
@@ -231,7 +279,7 @@ impl Account {
         self.in_flight = None;
         self.unanswered.take_if(|asked| *asked <= sent);
         self.balance.acknowledge(ask);
-        self.balance.granted = self.balance.granted.max(grant.granted);
+        self.balance.extend(grant.granted);
         // Counted from the sending, less 1% for a slow clock, it ends here before it does in the ledger.
         self.valid_until = sent + (grant.valid_for - Span(grant.valid_for.0 / 100));
         self.label = grant.label;

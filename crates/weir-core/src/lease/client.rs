@@ -9,17 +9,16 @@ use weir_policy::{Amount, Kind, Span};
 use super::account::{Asking, Lease, Upkeep};
 use super::backlog::Backlog;
 use super::batch::{Batch, Target, Waiting, Want};
-use super::status::FleetStatus;
+use super::member::{Member, Reach};
 use super::sync::Synchroniser;
 use super::terms::LeaseTerms;
+use super::waiters::Waiters;
 use super::watch::Watch;
 use crate::blocks::Blocks;
 use crate::kind::{Env, LedgerStatus};
-use crate::shared::{EntryId, Shared};
+use crate::shared::Shared;
 use crate::time::Instant;
-use crate::wire::{
-    self, Annotations, Answer, Ask, Grant, Hello, Item, Label, Membership, Notify, RecordId,
-};
+use crate::wire::{self, Annotations, Answer, Ask, Grant, Hello, Item, Label, Notify, RecordId};
 
 /// More would only split batches that the ledger serves better whole.
 const MOST_CALLS: usize = 4;
@@ -27,11 +26,9 @@ const MOST_CALLS: usize = 4;
 const FIRST_PROBE: Span = Span::millis(50);
 /// How often a worker compares notes with the others, and probes a ledger that is unreachable.
 const REFRESH: Span = Span::millis(250);
-/// How old a figure that reports show may grow, in a fleet of up to `SMALL_FLEET` proxies.
+/// How old a figure that reports show may grow, in a small fleet.
 const POLL_INTERVAL: Span = Span::millis(400);
-const SMALL_FLEET: u64 = 8;
 const MOST_POLLS: usize = 256;
-const HELLO_INTERVAL: Span = Span::secs(5);
 const LOOKS_PER_TICK: usize = 1000;
 
 /// The proxy's leases, wherever they are kept.
@@ -67,13 +64,11 @@ struct Call {
 }
 
 pub(crate) struct LedgerClient {
-    shared: Shared,
-    entry: EntryId,
-    hello: Hello,
+    member: Member,
+    pub waiters: Waiters,
     timeout: Span,
     limits: Vec<LeasedLimit>,
     random: fastrand::Rng,
-    status: LedgerStatus,
     batch: Batch,
     watch: Watch,
     backlog: Backlog,
@@ -87,20 +82,11 @@ pub(crate) struct LedgerClient {
     /// When to next look at what the other workers know.
     next_refresh: Instant,
     next_poll: Instant,
-    owes_hello: bool,
-    /// Whether the other workers know that this one has open leases.
-    is_known_open: bool,
-    is_incompatible: bool,
     /// How many requests a shadow has admitted that turned out to be over its limit.
     excesses: Vec<(Target, u64)>,
-    /// Those whose answer has come.
-    answered: VecDeque<Waiting>,
-    /// When each held request's time is up.
-    deadlines: VecDeque<(Instant, u64)>,
 }
 
 impl LedgerClient {
-    /// `hello.proxy` becomes the proxy's id, unless another worker has chosen one.
     pub fn new(
         shared: Shared,
         hello: Hello,
@@ -109,13 +95,11 @@ impl LedgerClient {
         synchroniser: Option<Synchroniser>,
     ) -> Self {
         Self {
-            shared,
-            entry: FleetStatus::entry(&hello.policy),
             random: fastrand::Rng::with_seed(hello.proxy),
-            hello,
+            member: Member::new(shared, hello),
+            waiters: Waiters::new(timeout),
             timeout,
             limits,
-            status: LedgerStatus::default(),
             batch: Batch::default(),
             watch: Watch::default(),
             backlog: Backlog::default(),
@@ -127,17 +111,12 @@ impl LedgerClient {
             last_answer: Instant::default(),
             next_refresh: Instant::default(),
             next_poll: Instant::default(),
-            owes_hello: false,
-            is_known_open: false,
-            is_incompatible: false,
             excesses: Vec::new(),
-            answered: VecDeque::new(),
-            deadlines: VecDeque::new(),
         }
     }
 
     pub fn status(&self) -> LedgerStatus {
-        self.status
+        self.member.status
     }
 
     /// `None` if nobody is blocked.
@@ -159,11 +138,13 @@ impl LedgerClient {
         }
     }
 
-    fn send_sync(&mut self, items: &[Item]) {
-        if !items.is_empty() {
+    /// Returns the call's id, unless there is nothing to send.
+    fn send(&mut self, items: &[Item]) -> Option<u64> {
+        (!items.is_empty()).then(|| {
             self.last_call += 1;
             self.unsent.push_back((self.last_call, wire::encode(items)));
-        }
+            self.last_call
+        })
     }
 
     fn item(&self, target: Target, ask: Ask) -> Item {
@@ -176,7 +157,7 @@ impl LedgerClient {
 
     pub fn schedule(&mut self, env: &Env<'_>, target: Target, upkeep: Upkeep) {
         match upkeep {
-            Upkeep::Renew(delay) if !self.status.is_unreachable => {
+            Upkeep::Renew(delay) if !self.member.status.is_unreachable => {
                 self.batch.want(target);
                 self.send_within(env, delay);
             }
@@ -184,20 +165,12 @@ impl LedgerClient {
             Upkeep::Watch(due) => self.watch.add(target, due),
             Upkeep::Closed => return,
         }
-        self.announce_open(env);
-    }
-
-    /// The count may lag, but must not read 0 while stopping the proxy would lose something.
-    fn announce_open(&mut self, env: &Env<'_>) {
-        if !std::mem::replace(&mut self.is_known_open, true) {
-            self.shared.update(self.entry, |fleet: &mut FleetStatus| {
-                fleet.set_open_leases(env, 1)
-            });
-        }
+        self.member.announce_open(env);
     }
 
     /// After a request has changed a lease.
     pub fn handle_use(&mut self, env: &Env<'_>, target: Target, upkeep: Upkeep) {
+        self.member.status.last_use = env.now;
         if !matches!(upkeep, Upkeep::Watch(_))
             || self.limits[usize::from(target.limit)].opens_unasked
         {
@@ -207,19 +180,14 @@ impl LedgerClient {
 
     /// Keeps the figures of the budgets that reports show up to date, with or without traffic here.
     pub fn poll(&mut self, now: Instant, shown: impl Iterator<Item = Target>) {
-        if now < self.next_poll || self.status.is_unreachable {
+        if now < self.next_poll || self.member.status.is_unreachable {
             return;
         }
-        self.next_poll = now + self.scaled(POLL_INTERVAL);
+        self.next_poll = now + self.member.scaled(POLL_INTERVAL);
         for target in shown.take(MOST_POLLS) {
             self.batch.poll(target);
             self.batch.send_within(Span::ZERO, now);
         }
-    }
-
-    /// Longer in a large fleet, so that it costs the ledger no more than in a small one.
-    fn scaled(&self, interval: Span) -> Span {
-        interval * (u64::from(self.status.other_proxies) / SMALL_FLEET + 1)
     }
 
     pub fn take_excesses(&mut self) -> Vec<(Target, u64)> {
@@ -251,7 +219,7 @@ impl LedgerClient {
         want.unit = Some(want.unit.map_or(unit, |least| least.min(unit)));
         want.need += need;
         want.waiting.extend(waiting);
-        self.announce_open(env);
+        self.member.announce_open(env);
         self.send_within(env, delay);
     }
 
@@ -269,24 +237,6 @@ impl LedgerClient {
         self.send_within(env, Span::ZERO);
     }
 
-    /// A request waits for its leases no longer than the fleet's timeout.
-    pub fn start_timeout(&mut self, now: Instant, id: u64) {
-        self.deadlines.push_back((now + self.timeout, id));
-    }
-
-    pub fn poll_answered(&mut self) -> Option<Waiting> {
-        self.answered.pop_front()
-    }
-
-    pub fn poll_overdue(&mut self, now: Instant, is_waiting: impl Fn(u64) -> bool) -> Option<u64> {
-        while self
-            .deadlines
-            .pop_front_if(|it| !is_waiting(it.1))
-            .is_some()
-        {}
-        Some(self.deadlines.pop_front_if(|it| it.0 <= now)?.1)
-    }
-
     pub fn poll_call(&mut self) -> Option<(u64, Vec<u8>)> {
         self.unsent.pop_front()
     }
@@ -295,15 +245,14 @@ impl LedgerClient {
         // Until those who were answered have spent, what was granted for them would look spare.
         self.batch
             .due
-            .filter(|_| self.calls.len() < MOST_CALLS && self.answered.is_empty())
+            .filter(|_| self.calls.len() < MOST_CALLS && !self.waiters.has_answered())
     }
 
     pub fn next_tick(&self) -> Instant {
         let times = [
             self.next_send(),
             self.calls.first().map(|call| call.sent + self.timeout),
-            self.deadlines.front().map(|deadline| deadline.0),
-            self.answered.front().map(|_| Instant::default()),
+            self.waiters.next_due(),
             self.watch.next_due(),
         ];
         times
@@ -323,7 +272,7 @@ impl LedgerClient {
         if self.next_refresh <= env.now {
             self.refresh(env);
         }
-        let env = &env.with_ledger(self.status);
+        let env = &env.with_ledger(self.member.status);
         for _ in 0..LOOKS_PER_TICK {
             let Some(target) = self.watch.take_due(env.now) else {
                 break;
@@ -341,28 +290,12 @@ impl LedgerClient {
         // Others may be granted what is still unreported here, so the ledger's return is urgent.
         self.next_refresh = match self.backlog.all().is_empty() {
             true => now + REFRESH,
-            false => now + self.scaled(FIRST_PROBE).min(REFRESH),
+            false => now + self.member.scaled(FIRST_PROBE).min(REFRESH),
         };
         let items = self.synchroniser.as_mut().map(|it| it.refresh(now));
-        self.send_sync(&items.unwrap_or_default());
-        let (is_turn, proxies, handed_off) =
-            self.shared.update(self.entry, |fleet: &mut FleetStatus| {
-                fleet.set_open_leases(env, open + fleet.handed_off.len());
-                let is_turn = fleet.next_hello <= now;
-                if is_turn {
-                    fleet.next_hello = now + HELLO_INTERVAL;
-                }
-                (
-                    is_turn,
-                    fleet.membership.proxies,
-                    std::mem::take(&mut fleet.handed_off),
-                )
-            });
-        self.status.other_proxies = proxies.saturating_sub(1);
-        self.is_known_open = open + handed_off.len() > 0;
-        // A worker that cannot reach the ledger probes with hellos of its own.
-        if is_turn || self.status.is_unreachable {
-            self.owes_hello = true;
+        self.send(&items.unwrap_or_default());
+        let handed_off = self.member.refresh(env, open);
+        if self.member.owes_hello() {
             self.batch.send_within(Span::ZERO, now);
         }
         self.report_backlog(now);
@@ -401,9 +334,7 @@ impl LedgerClient {
         let leases: Vec<_> = targets
             .map(|it| (self.limits[usize::from(it.limit)].identity, it.key, it.rule))
             .collect();
-        self.shared.update(self.entry, |fleet: &mut FleetStatus| {
-            fleet.handed_off.extend(&leases)
-        });
+        self.member.hand_off(&leases);
     }
 
     pub fn send_due(&mut self, env: &Env<'_>, leases: &mut impl Leases) {
@@ -416,23 +347,10 @@ impl LedgerClient {
                 .iter()
                 .map(|(want, ask)| self.item(want.target, *ask))
                 .collect();
-            if std::mem::take(&mut self.owes_hello) {
-                let own_id = |fleet: &mut FleetStatus| *fleet.proxy.get_or_insert(self.hello.proxy);
-                let proxy = self.shared.update(self.entry, own_id);
-                items.push(Item::Hello(Hello {
-                    proxy,
-                    ..self.hello.clone()
-                }));
-            }
-            if !items.is_empty() {
-                self.last_call += 1;
-                self.calls.push(Call {
-                    id: self.last_call,
-                    sent: env.now,
-                    asks,
-                });
-                self.unsent
-                    .push_back((self.last_call, wire::encode(&items)));
+            items.extend(self.member.take_hello().map(Item::Hello));
+            if let Some(id) = self.send(&items) {
+                let sent = env.now;
+                self.calls.push(Call { id, sent, asks });
             }
         }
     }
@@ -458,7 +376,9 @@ impl LedgerClient {
             queued: leases.queued(env, target),
             unit,
         };
-        let stale_after = want.is_poll.then(|| Span(self.scaled(POLL_INTERVAL).0 / 2));
+        let stale_after = want
+            .is_poll
+            .then(|| Span(self.member.scaled(POLL_INTERVAL).0 / 2));
         let has_label = self.labels.contains_key(&target.cell());
         let ask = leases.update(env, target, want.kind, |lease, terms| {
             let (upkeep, account) = (lease.upkeep(terms, env), lease.account());
@@ -492,27 +412,31 @@ impl LedgerClient {
         let Some(position) = self.calls.iter().position(|call| call.id == id) else {
             let reply = self.synchroniser.as_mut().zip(answers);
             let items = reply.map(|(synchroniser, answers)| synchroniser.receive(env.now, answers));
-            return self.send_sync(&items.unwrap_or_default());
+            self.send(&items.unwrap_or_default());
+            return;
         };
         let Call { sent, asks, .. } = self.calls.remove(position);
         let answers = answers.filter(|answers| answers.len() >= asks.len());
         if answers.is_some() {
             self.last_answer = env.now;
         }
-        // A lost call is no outage if a later one got through.
-        let is_unreachable = answers.is_none() && self.last_answer <= sent;
+        let reach = match body {
+            // A lost call is no outage if a later one got through.
+            _ if answers.is_some() || self.last_answer > sent => Reach::Reached,
+            Some(_) => Reach::Incompatible,
+            None => Reach::Unreachable,
+        };
+        if reach != Reach::Reached && !self.member.status.is_unreachable {
+            self.next_refresh = env.now + FIRST_PROBE;
+        }
         let took = answers.is_some().then(|| env.now - sent);
         self.backlog.handle_reply(asks.len(), took, self.timeout);
-        let is_incompatible = is_unreachable && body.is_some();
         let answers = answers.unwrap_or_default();
-        self.set_status(
-            env.now,
-            (is_unreachable, is_incompatible),
-            answers.last().and_then(Answer::fleet),
-        );
+        let membership = answers.last().and_then(Answer::fleet);
+        self.member.handle_reply(env.now, reach, membership);
         self.report_backlog(env.now);
 
-        let env = &env.with_ledger(self.status);
+        let env = &env.with_ledger(self.member.status);
         for (index, (want, ask)) in asks.into_iter().enumerate() {
             let (target, mut excess) = (want.target, 0);
             let upkeep = leases.update(env, target, Some(ask.kind), |lease, terms| {
@@ -543,45 +467,15 @@ impl LedgerClient {
             }
             self.excesses
                 .extend((excess > 0).then_some((target, excess)));
-            self.answered.extend(want.waiting);
+            self.waiters.answer(want.waiting);
             leases.wake_queue(env, want.target);
-        }
-    }
-
-    fn set_status(
-        &mut self,
-        now: Instant,
-        (is_unreachable, is_incompatible): (bool, bool),
-        membership: Option<Membership>,
-    ) {
-        let was_unreachable = std::mem::replace(&mut self.status.is_unreachable, is_unreachable);
-        let was_incompatible = std::mem::replace(&mut self.is_incompatible, is_incompatible);
-        if (was_unreachable, was_incompatible) == (is_unreachable, is_incompatible)
-            && membership.is_none()
-        {
-            return;
-        }
-        let proxies = self.shared.update(self.entry, |fleet: &mut FleetStatus| {
-            (fleet.is_unreachable, fleet.is_incompatible) = (is_unreachable, is_incompatible);
-            let counted_before = fleet.membership.proxies;
-            fleet.membership = membership.unwrap_or(fleet.membership);
-            if was_unreachable && !is_unreachable {
-                // A ledger that is just back has yet to hear from the others, and may fail again.
-                fleet.membership.proxies = fleet.membership.proxies.max(counted_before);
-                fleet.next_hello = now + Span::SECOND;
-            }
-            fleet.membership.proxies
-        });
-        self.status.other_proxies = proxies.saturating_sub(1);
-        if is_unreachable && !was_unreachable {
-            self.next_refresh = now + FIRST_PROBE;
         }
     }
 
     /// Until it is reported, the ledger may grant again what was spent without it.
     fn report_backlog(&mut self, now: Instant) {
         // A step at a time, and with room for the calls of requests that wait.
-        if !self.status.is_unreachable && self.calls.len() < MOST_CALLS / 2 {
+        if !self.member.status.is_unreachable && self.calls.len() < MOST_CALLS / 2 {
             for target in self.backlog.take_step() {
                 self.batch.want(target);
                 self.batch.send_within(Span::ZERO, now);

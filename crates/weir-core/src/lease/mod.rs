@@ -6,12 +6,14 @@ mod backlog;
 mod batch;
 mod client;
 mod fallback;
+mod member;
 mod past;
 mod permits;
 mod quota;
 mod status;
 mod sync;
 mod terms;
+mod waiters;
 mod watch;
 
 pub(crate) use self::account::{Lease, Upkeep};

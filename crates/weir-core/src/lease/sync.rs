@@ -36,7 +36,7 @@ pub(crate) struct Synchroniser {
 impl Synchroniser {
     pub fn new(shared: Shared, catalog: Catalog) -> Self {
         let entry = EntryId::named(["sync", &catalog.policy]);
-        let catalog_hash = DigestKey::from_bytes([0; 16]).hash(&wire::encode(&[&catalog]));
+        let catalog_hash = DigestKey::public().hash(&wire::encode(&[&catalog]));
         shared.update(entry, |turns: &mut Turns| {
             if std::mem::replace(&mut turns.catalog, catalog_hash) != catalog_hash {
                 (turns.next_poll, turns.next_catalog) = Default::default();

@@ -39,7 +39,7 @@ impl<S: CellStore> Parts<S> {
             Next::Lease => {
                 self.ledger
                     .iter_mut()
-                    .for_each(|ledger| ledger.start_timeout(now.monotonic, id));
+                    .for_each(|ledger| ledger.waiters.start_timeout(now.monotonic, id));
                 self.metrics
                     .iter_mut()
                     .for_each(|metrics| metrics.await_leases(now.monotonic, &pending.claims));
@@ -162,14 +162,14 @@ impl<S: CellStore> Parts<S> {
             return false;
         };
         let is_waiting = |id| self.held.contains_key(&id) && self.queues.entry(id).is_none();
-        let (id, is_overdue) = match ledger.poll_answered() {
+        let (id, is_overdue) = match ledger.waiters.poll_answered() {
             Some(Waiting::Request(id)) if is_waiting(id) => (id, false),
             Some(Waiting::Request(_)) => return true,
             Some(Waiting::Line(line)) => {
                 self.queues.visit(line, now.monotonic);
                 return true;
             }
-            None => match ledger.poll_overdue(now.monotonic, is_waiting) {
+            None => match ledger.waiters.poll_overdue(now.monotonic, is_waiting) {
                 Some(id) => (id, true),
                 None => return false,
             },

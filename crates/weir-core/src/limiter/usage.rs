@@ -27,7 +27,7 @@ impl<S: CellStore> Parts<S> {
     ) -> Decision {
         let decision = self.answer_usage(rules, now, id, pending, false);
         if let (Decision::Hold, Some(ledger)) = (&decision, &mut self.ledger) {
-            ledger.start_timeout(now.monotonic, id);
+            ledger.waiters.start_timeout(now.monotonic, id);
         }
         decision
     }

@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 use weir_policy::{Kind, Normalisation};
 
+use super::messages::Label;
 use crate::digest::hash_names;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,19 @@ pub struct CatalogLimit {
     pub terms_vary: bool,
     /// The overrides that have budgets of their own, each with what turns a caller into its key.
     pub own_budgets: Vec<(String, u64)>,
+}
+
+impl CatalogLimit {
+    /// What to call the caller of a record, outside the store. A key may have become secret since
+    /// the label was stored, and then only the record's digest is given.
+    pub fn caller(&self, key: u64, label: Option<&Label>) -> String {
+        let shown = Label::bits(self.per.iter().map(|key| key.show));
+        match label.filter(|label| label.shown & !shown == 0 && !label.caller.is_empty()) {
+            Some(label) => label.caller.clone(),
+            None if self.per.is_empty() => String::new(),
+            None => format!("#{key:014x}"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -126,6 +126,8 @@ pub struct Ask {
     /// How much of `spent` and of `refunded` the ledger has counted already, if it has forgotten the lease.
     pub covered: Amount,
     pub credited: Amount,
+    /// Whether later asks will give these totals as counted, so that the ledger need not remember them.
+    pub is_closing: bool,
     /// How long ago the oldest request with an unreported refund was admitted.
     pub refund_age: Span,
     /// How long ago the lease was last used, which dates the spending that is reported.

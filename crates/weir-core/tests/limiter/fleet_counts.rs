@@ -411,3 +411,57 @@ fn a_fleets_bucket_refunds_what_time_has_not_repaid_and_no_more() {
         fleet.admitted.len()
     );
 }
+
+#[test]
+fn deploys_leave_nothing_behind_in_a_customers_record() {
+    let policy = monthly(100_000, "");
+    let mut fleet = Fleet::new(&policy, 1);
+    let sizes = [(); 30].map(|()| {
+        let proxy = fleet.proxies.len() - 1;
+        assert_eq!(fleet.burst(proxy, &user("a"), 10), 10);
+        fleet.stop(proxy);
+        fleet.start(&policy);
+        fleet.sleep(Span::secs(30));
+        fleet.ledger.size()
+    });
+    assert_eq!(fleet.usage(), (300, 0));
+    assert!(sizes[29] <= sizes[4] + 20, "{sizes:?}");
+}
+
+#[test]
+fn a_hand_back_whose_answer_was_lost_counts_once_after_the_ledger_has_forgotten_it() {
+    let mut fleet = Fleet::new(&monthly(10_000, ""), 2);
+    assert_eq!(fleet.burst(0, &user("a"), 20), 20);
+    while fleet.usage().1 > 0 {
+        fleet.sleep(Span(ONE_WAY.0 / 2));
+    }
+    // The ledger has the report, and its answer is still on the way.
+    fleet.lose_answers();
+    fleet.loss = 1.0;
+    fleet.sleep(Span::secs(5));
+    assert_eq!(fleet.burst(0, &user("a"), 7), 7);
+    fleet.sleep(Span::secs(200));
+    fleet.loss = 0.0;
+    fleet.sleep(QUIET);
+    assert_eq!(fleet.usage(), (27, 0));
+}
+
+#[test]
+fn a_busy_proxy_keeps_a_slow_callers_spare_lease_and_still_drains_in_three_seconds() {
+    let mut fleet = Fleet::new(&monthly(1_000_000, ""), 1);
+    let mut waits = 0;
+    for step in 0..400 {
+        // Both workers stay busy.
+        fleet.burst(0, &user("busy"), 2);
+        if step % 40 == 0 {
+            fleet.offer(0, &user("slow"));
+            waits += fleet.waiting();
+        }
+        fleet.sleep(Span::millis(100));
+    }
+    // It takes three requests to show a demand.
+    assert_eq!(waits, 3, "of 10, so many waited for the ledger");
+    fleet.burst(0, &user("slow"), 1);
+    fleet.sleep(Span::millis(2900));
+    assert_eq!(fleet.report(0).fleet.unwrap().open_leases, 0);
+}

@@ -268,6 +268,11 @@ impl Fleet {
         self.elapsed = end;
     }
 
+    pub fn lose_answers(&mut self) {
+        self.events
+            .retain(|_, event| !matches!(event.1, Event::AtProxy { .. }));
+    }
+
     pub fn kill(&mut self, proxy: usize) {
         self.proxies[proxy]
             .workers

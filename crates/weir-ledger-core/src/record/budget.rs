@@ -19,7 +19,9 @@ use crate::notices::{Level, Notices};
 use crate::terms::RecordTerms;
 
 /// How long a lease with nothing unconfirmed is remembered, in case its proxy missed the last reply.
-const CLOSED_MEMORY: Span = Span::secs(86_400);
+const CONFIRMED_MEMORY: Span = Span::secs(86_400);
+/// How long a closed one is, in case an earlier ask is still on its way.
+const CLOSED_MEMORY: Span = Span::secs(60);
 /// How long closed periods are kept: thirteen months.
 pub const DEFAULT_HISTORY: Span = Span::secs(13 * 31 * 86_400);
 
@@ -247,6 +249,8 @@ impl Record {
         }
         if has_changed {
             lease.expires = now + grant.valid_for;
+            lease.is_closed =
+                ask.is_closing && ask.totals == lease.totals && !lease.is_unconfirmed();
         }
         if has_changed || known.is_some() {
             self.leases.put(lease);
@@ -372,7 +376,8 @@ fn kept_until(terms: &RecordTerms, lease: &Lease) -> Instant {
             lease.expires.max(Instant(lease.window)) + period
         }
         true => lease.expires + period,
-        false if period > LONG_PERIOD => lease.expires + period.min(CLOSED_MEMORY),
+        false if period > LONG_PERIOD && lease.is_closed => lease.expires + CLOSED_MEMORY,
+        false if period > LONG_PERIOD => lease.expires + period.min(CONFIRMED_MEMORY),
         false => lease.expires,
     }
 }

@@ -158,7 +158,7 @@ impl<'a> Caller<'a> {
         let secret = if digests.len() > 1 {
             self.secret()?
         } else {
-            DigestKey::from_bytes([0; 16])
+            DigestKey::public()
         };
         Ok(secret.caller(digests.into_iter()))
     }

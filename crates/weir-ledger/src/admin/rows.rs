@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use weir_core::read_label;
-use weir_core::wire::{CatalogLimit, Label};
+use weir_core::wire::CatalogLimit;
 use weir_ledger_core::{Figures, Period};
 use weir_policy::{Amount, Kind};
 
@@ -43,15 +43,8 @@ pub fn exported(
     figures: &Figures,
     period: Option<Period>,
 ) -> Option<Row> {
-    let shown = Label::bits(limit.per.iter().map(|key| key.show));
-    // A key may have become secret since the label was stored.
     let label = figures.label.as_ref();
-    let safe = label.filter(|label| label.shown & !shown == 0 && !label.caller.is_empty());
-    let caller = match safe {
-        Some(label) => label.caller.clone(),
-        None if limit.per.is_empty() => String::new(),
-        None => format!("#{key:014x}"),
-    };
+    let caller = limit.caller(key, label);
     let own_budget = label.map_or(key, |label| label.own_budget);
     let Some(period) = period else {
         let has_figures = figures.used + figures.held + figures.credit > Amount::ZERO;

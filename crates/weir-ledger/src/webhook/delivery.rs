@@ -10,7 +10,7 @@ use anyhow::Result;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::sleep;
-use weir_core::wire::RecordId;
+use weir_core::wire::{RecordId, policy_id};
 use weir_ledger_core::Draft;
 use weir_policy::Span;
 
@@ -91,8 +91,20 @@ impl Webhook {
             (Some(claimed), _) => claimed,
             (None, pause) => return Ok(pause),
         };
+        let catalog = RecordId::catalog(policy_id(&notice.policy));
+        let name = move |draft: &mut Draft<'_>| {
+            let catalog = draft.catalog().ok()??;
+            Some(
+                catalog
+                    .limit(record.budget)?
+                    .caller(record.key, label.as_ref()),
+            )
+        };
+        // Without the catalog nothing says which keys are secret.
+        let caller = queue.edit(catalog, name).await?;
+        let caller = caller.unwrap_or_else(|| format!("#{:014x}", record.key));
         let (webhook, posted) = (Arc::clone(self), notice.clone());
-        let post = spawn_blocking(move || webhook.endpoint.post(record, &posted, label.as_ref()));
+        let post = spawn_blocking(move || webhook.endpoint.post(record, &posted, &caller));
         let outcome = post.await.unwrap_or_else(|error| Err(error.into()));
         let was_delivered = outcome.is_ok();
         match (

@@ -11,7 +11,7 @@ use serde_json::json;
 use ureq::http::Uri;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use weir_core::read_label;
-use weir_core::wire::{Label, RecordId};
+use weir_core::wire::RecordId;
 use weir_ledger_core::{CLAIM, Notice};
 use weir_policy::Span;
 
@@ -57,9 +57,8 @@ impl Endpoint {
         })
     }
 
-    pub fn post(&self, record: RecordId, notice: &Notice, label: Option<&Label>) -> Result<()> {
-        let caller = label.map_or_else(|| format!("#{:014x}", record.key), |it| it.caller.clone());
-        let keys: serde_json::Map<_, _> = read_label(&caller)
+    pub fn post(&self, record: RecordId, notice: &Notice, caller: &str) -> Result<()> {
+        let keys: serde_json::Map<_, _> = read_label(caller)
             .map(|(name, value)| (name.into(), value.into()))
             .collect();
         let body = json!({
@@ -68,7 +67,7 @@ impl Endpoint {
             "data": {
                 "policy": notice.policy,
                 "limit": notice.limit,
-                "caller": if record.key == 0 { "" } else { &caller },
+                "caller": caller,
                 "keys": keys,
                 "threshold": notice.threshold,
                 "used": number(notice.used),

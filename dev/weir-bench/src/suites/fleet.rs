@@ -5,12 +5,13 @@
 
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::process::Command;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::json;
-use weir_e2e::{Ledger, Operator, Plan, Process, Proxy, Valkey, eventually, tools};
+use weir_e2e::{Ledger, Operator, Plan, Process, Proxy, StoreKind, Valkey, eventually, tools};
 
-use self::Stack::{Bare, Floor, Limitador, WeirOnFile, WeirOnValkey, WeirWithBlocks};
+use self::Stack::{Bare, Floor, Limitador, Weir, WeirWithBlocks};
 use crate::contender::Contender;
 use crate::cores::{self, Side};
 use crate::load::Load;
@@ -25,10 +26,9 @@ enum Stack {
     Floor,
     /// With the name of its storage.
     Limitador(&'static str),
-    WeirOnValkey,
-    WeirOnFile,
-    /// On Valkey, with other callers blocked.
-    WeirWithBlocks,
+    Weir(StoreKind),
+    /// With other callers blocked.
+    WeirWithBlocks(StoreKind),
 }
 
 struct Case {
@@ -43,7 +43,8 @@ struct Case {
 }
 
 /// Bare Envoy and the peer come first, since the others are compared with them.
-const STACKS: [Stack; 4] = [Bare, DIRECT, CACHED, WeirOnValkey];
+const STACKS: [Stack; 4] = [Bare, DIRECT, CACHED, ON_VALKEY];
+const ON_VALKEY: Stack = Weir(StoreKind::Valkey);
 const DIRECT: Stack = Limitador("direct");
 const CACHED: Stack = Limitador("cached");
 
@@ -62,7 +63,7 @@ const CASES: [Case; 4] = {
             title: "A shared limit, with 10,000 keys under it",
             keys: 10_000,
             weir_seconds: (6, 6),
-            stacks: &[Bare, DIRECT, CACHED, WeirOnValkey, WeirWithBlocks, Floor],
+            stacks: &[Bare, DIRECT, CACHED, ON_VALKEY, Floor],
             ..base
         },
         Case { ..base },
@@ -75,15 +76,38 @@ const CASES: [Case; 4] = {
         Case {
             title: "A shared limit, with every key new",
             keys: 100_000_000,
-            stacks: &[Bare, DIRECT, CACHED, WeirOnValkey, WeirOnFile],
+            stacks: &[Bare, DIRECT, CACHED, ON_VALKEY, Weir(StoreKind::File)],
             ..base
         },
     ]
 };
 
+const BLOCKS: Case = Case {
+    title: "10,000 keys, with and without 10,000 other callers blocked",
+    stacks: &[
+        Bare,
+        DIRECT,
+        ON_VALKEY,
+        WeirWithBlocks(StoreKind::Valkey),
+        Weir(StoreKind::File),
+        WeirWithBlocks(StoreKind::File),
+        Weir(StoreKind::Cluster),
+        WeirWithBlocks(StoreKind::Cluster),
+    ],
+    ..CASES[0]
+};
+
 pub async fn run(rounds: usize) {
+    compare(&CASES, rounds).await;
+}
+
+pub async fn blocks(rounds: usize) {
+    compare(&[BLOCKS], rounds).await;
+}
+
+async fn compare(cases: &[Case], rounds: usize) {
     let nginx = Nginx::start(&[]).await;
-    for case in &CASES {
+    for case in cases {
         let columns = [
             "",
             "Requests/s",
@@ -104,7 +128,7 @@ pub async fn run(rounds: usize) {
             results.push(round);
         }
         for (index, stack) in case.stacks.iter().enumerate() {
-            table.row(row(stack.name(), index, &results));
+            table.row(row(&stack.name(), index, &results));
         }
         table.print();
     }
@@ -143,20 +167,23 @@ fn row(name: &str, own: usize, rounds: &[Vec<Turn>]) -> Vec<String> {
 
 async fn turn(stack: Stack, case: &Case, nginx: &Nginx) -> Turn {
     let (proxy, service, store) = stack.start(case, nginx.address).await;
-    let pids = [
-        Some(proxy.envoy.pid()),
-        service.as_ref().map(Process::pid),
-        store.as_ref().map(|store| store.process.pid()),
+    let stores = store.iter().map(|store| store.process.pid());
+    let pids: [Vec<_>; 3] = [
+        vec![proxy.envoy.pid()],
+        service.iter().map(Process::pid).collect(),
+        stores.collect(),
     ];
     cores::pin(proxy.envoy.pid(), Side::Proxy { workers: 1 });
     pids[1..]
         .iter()
         .flatten()
         .for_each(|&pid| cores::pin(pid, Side::Load));
-    let cpu = || pids.map(|pid| pid.map(cores::cpu_time).unwrap_or_default());
+    let cpu = || {
+        (pids.each_ref()).map(|pids| pids.iter().copied().map(cores::cpu_time).sum::<Duration>())
+    };
 
     let (warm_up, length) = match stack {
-        WeirOnValkey | WeirOnFile | WeirWithBlocks => case.weir_seconds,
+        Weir(_) | WeirWithBlocks(_) => case.weir_seconds,
         _ => (1, 1),
     };
     let load = Load {
@@ -194,15 +221,19 @@ async fn turn(stack: Stack, case: &Case, nginx: &Nginx) -> Turn {
 }
 
 impl Stack {
-    fn name(self) -> &'static str {
+    fn name(self) -> String {
+        let on = |store| match store {
+            StoreKind::Valkey => "",
+            StoreKind::File => ", on a file",
+            StoreKind::Cluster => ", on a cluster",
+        };
         match self {
-            Self::Bare => "Bare Envoy",
-            Self::Floor => "Floor filter",
-            Self::Limitador("direct") => "Limitador",
-            Self::Limitador(_) => "Limitador, cached",
-            Self::WeirOnValkey => "Weir",
-            Self::WeirOnFile => "Weir, on a file",
-            Self::WeirWithBlocks => "Weir, 10,000 blocked",
+            Self::Bare => "Bare Envoy".into(),
+            Self::Floor => "Floor filter".into(),
+            Self::Limitador("direct") => "Limitador".into(),
+            Self::Limitador(_) => "Limitador, cached".into(),
+            Self::Weir(store) => format!("Weir{}", on(store)),
+            Self::WeirWithBlocks(store) => format!("Weir{}, 10,000 blocked", on(store)),
         }
     }
 
@@ -211,12 +242,13 @@ impl Stack {
         self,
         case: &Case,
         upstream: SocketAddr,
-    ) -> (Proxy, Option<Process>, Option<Valkey>) {
-        let store = match self {
-            Self::Bare | Self::Floor | Self::WeirOnFile => None,
-            _ => Some(Valkey::start("").await),
+    ) -> (Proxy, Option<Process>, Vec<Valkey>) {
+        let kind = match self {
+            Self::Bare | Self::Floor => StoreKind::File,
+            Self::Limitador(_) => StoreKind::Valkey,
+            Self::Weir(kind) | Self::WeirWithBlocks(kind) => kind,
         };
-        let location = store.as_ref().map_or("ledger.redb".into(), Valkey::url);
+        let (store, location) = kind.start("", "").await;
         let (proxy, service) = match self {
             Self::Bare | Self::Floor => {
                 let contender = if self == Bare {
@@ -225,10 +257,10 @@ impl Stack {
                     Contender::Floor
                 };
                 let proxy = contender.start(1, |options| options.upstream = upstream.into());
-                return (proxy.await, None, None);
+                return (proxy.await, None, store);
             }
             Self::Limitador(storage) => limitador(case, &location, storage, upstream).await,
-            _ => weir(case, &location, self == WeirWithBlocks, upstream).await,
+            _ => weir(case, &location, matches!(self, WeirWithBlocks(_)), upstream).await,
         };
         (proxy, Some(service), store)
     }

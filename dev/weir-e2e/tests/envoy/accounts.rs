@@ -106,10 +106,24 @@ async fn a_cluster_keeps_accounts() {
 }
 
 #[tokio::test]
-async fn mistakes_are_errors_and_secrets_stay_out() {
+async fn mistakes_are_errors_and_secrets_stay_out_of_a_file() {
+    mistakes_are_errors_and_secrets_stay_out(StoreKind::File).await;
+}
+
+#[tokio::test]
+async fn mistakes_are_errors_and_secrets_stay_out_of_valkey() {
+    mistakes_are_errors_and_secrets_stay_out(StoreKind::Valkey).await;
+}
+
+#[tokio::test]
+async fn mistakes_are_errors_and_secrets_stay_out_of_a_cluster() {
+    mistakes_are_errors_and_secrets_stay_out(StoreKind::Cluster).await;
+}
+
+async fn mistakes_are_errors_and_secrets_stay_out(store: StoreKind) {
     let hook = Upstream::start().await;
     let webhook = format!("--webhook=http://{}/", hook.address());
-    let shop = Shop::start(StoreKind::File, &[&webhook, "--audit-log=audit.jsonl"]).await;
+    let shop = Shop::start(store, &[&webhook, "--audit-log=audit.jsonl"]).await;
     let operator = &shop.operator;
     let call = Call::get("/keyed")
         .header("x-account", "=1+1")
@@ -215,7 +229,13 @@ async fn mistakes_are_errors_and_secrets_stay_out() {
         .into_iter()
         .flat_map(|seen| seen.body)
         .collect();
-    let store = fs::read(dir.join("ledger.redb")).unwrap();
+    let mut store = fs::read(dir.join("ledger.redb")).unwrap_or_default();
+    for server in &shop.servers {
+        server.ask("CONFIG SET rdbcompression no\r\nSAVE").await;
+        store.extend(fs::read(server.process.dir().join("dump.rdb")).unwrap());
+    }
+    // A shown key is there to be found, so the search can see what is stored.
+    assert!(String::from_utf8_lossy(&store).contains("account:%3D1+1"));
     for bytes in [
         store,
         posted,
@@ -271,6 +291,30 @@ async fn notices_are_signed_and_outlast_a_failing_webhook_and_a_restart() {
             (&json!(threshold), &json!("account:a"))
         );
     }
+}
+
+#[tokio::test]
+async fn a_pending_notice_does_not_tell_a_key_that_has_become_secret() {
+    let (hook, upstream) = (Upstream::start().await, Upstream::start().await);
+    hook.answer(|_| Script::status(500));
+    let ledger = Ledger::start_with("ledger.redb", |weir| {
+        weir.arg(format!("--webhook=http://{}/", hook.address()))
+            .env("WEIR_WEBHOOK_SECRET", Shop::WEBHOOK_SECRET);
+    });
+    let ledger = ledger.await.unwrap();
+    let run = Run::in_fleet(Shop::POLICY, &ledger, upstream.address(), &[]).await;
+    let call = Shop::call(API_KEY);
+    eventually("a refusal", async || run.send(&call).await.status == 429).await;
+    let posts = async |is_shown: bool| {
+        let tells = |body: &[u8]| String::from_utf8_lossy(body).contains(API_KEY);
+        eventually("an attempt", async || {
+            (hook.take_seen().iter()).any(|seen| tells(&seen.body) == is_shown)
+        })
+        .await;
+    };
+    posts(true).await;
+    fs::write(run.policy_file(), Shop::POLICY.replace(", show: true", "")).unwrap();
+    posts(false).await;
 }
 
 #[tokio::test]

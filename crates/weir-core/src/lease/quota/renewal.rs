@@ -11,12 +11,27 @@ use crate::wire::{Ask, Grant, LARGEST_TOTAL, QUOTA_LIFE};
 
 /// After this long unused, a lease is handed back. With the delays after it, that is under 3 s.
 const IDLE: Span = Span::millis(2400);
+/// A lease that nobody will miss stays this long instead, since its caller may only be slow.
+const LONG_IDLE: Span = Span(QUOTA_LIFE.0 / 2);
+/// A worker without requests may be draining, and then needs time to hand back many leases.
+const DRAINED: Span = Span::millis(1200);
 const UNHURRIED: Span = Span::millis(100);
 
 impl QuotaLease {
     /// What to hold beyond the need of those who wait. One request is no sign of another.
     fn wish(&self, now: Instant) -> Amount {
         (Amount(self.demand(now) as u64) - self.account.unit) * 2
+    }
+
+    /// When it is handed back, unless it is used before then.
+    fn unwanted_at(&self, terms: &LeaseTerms, env: &Env<'_>) -> Instant {
+        let (account, limit) = (&self.account, terms.quota.amount);
+        let is_spare = account.free * 2 >= limit && account.available() * 100 <= limit;
+        let idle_at = account.last_used + IDLE;
+        match is_spare {
+            true => (env.ledger.last_use + DRAINED).clamp(idle_at, account.last_used + LONG_IDLE),
+            false => idle_at,
+        }
     }
 
     /// How soon to report, if that cannot wait until the lease is due or idle.
@@ -87,7 +102,8 @@ impl Lease for QuotaLease {
         if account.available() == Amount::ZERO && is_told {
             return Upkeep::Closed;
         }
-        match (account.last_used + IDLE).min(account.renewed + Span(QUOTA_LIFE.0 / 2)) {
+        let renewal = account.renewed + Span(QUOTA_LIFE.0 / 2);
+        match self.unwanted_at(terms, env).min(renewal) {
             due if due <= env.now => Upkeep::Renew(UNHURRIED),
             due => Upkeep::Watch(due),
         }
@@ -101,7 +117,7 @@ impl Lease for QuotaLease {
             && let Some(past) = self.past.find(|past| past.has_news())
         {
             self.account.in_flight = Some((env.now + asking.timeout, Amount::ZERO));
-            return past.report(terms, kind, asking);
+            return past.report(terms, kind, env.now, asking);
         }
         let balance = &mut self.account.balance;
         if balance
@@ -115,7 +131,7 @@ impl Lease for QuotaLease {
             (*balance, self.started, self.excess) = (Default::default(), env.now, Amount::ZERO);
         }
         let is_idle =
-            env.now - self.account.last_used >= IDLE && asking.need + asking.queued == Amount::ZERO;
+            env.now >= self.unwanted_at(terms, env) && asking.need + asking.queued == Amount::ZERO;
         if is_idle {
             self.account.balance.keep(Amount::ZERO);
         }
