@@ -85,15 +85,12 @@ impl Fallback {
     pub fn advance(&mut self, terms: &LeaseTerms, env: &Env<'_>) {
         self.parts(terms, env)
             .for_each(|(usage, terms)| usage.advance(&terms, env));
-        // What the algorithm has forgotten by now is not worth reporting, and a bucket owes no
-        // more than it holds. A fixed window's spending is reported to that window, however late.
+        // What the algorithm has forgotten by now is not worth reporting. A fixed window's spending
+        // is reported to that window, however late.
         if !terms.is_fixed() {
             self.unreported = self
                 .unreported
                 .min(self.share.used(&share_terms(terms, env), env));
-        }
-        if terms.traits().repays_debt {
-            self.unreported = self.unreported.min(terms.quota.amount);
         }
     }
 

@@ -465,3 +465,18 @@ fn a_busy_proxy_keeps_a_slow_callers_spare_lease_and_still_drains_in_three_secon
     fleet.sleep(Span::millis(2900));
     assert_eq!(fleet.report(0).fleet.unwrap().open_leases, 0);
 }
+
+#[test]
+fn refunds_of_what_an_outage_waived_free_nothing_that_was_spent_before() {
+    let bucket = "on_failure: open, cost: c, token_bucket: { rate: 100/900d, burst: 100 }";
+    let mut fleet = Fleet::new(&shared(bucket), 2);
+    fleet.response = response(200, &[("x-cost", "10")]);
+    assert_eq!(fleet.burst(0, &user("a"), 6), 6);
+    fleet.sleep(QUIET);
+    (fleet.is_ledger_down, fleet.service) = (true, Span::secs(5));
+    fleet.response = response(200, &[("x-cost", "0")]);
+    assert_eq!(fleet.burst(1, &user("a"), 40), 40);
+    fleet.is_ledger_down = false;
+    fleet.sleep(Span::secs(10));
+    assert_eq!(fleet.usage(), (60, 0));
+}

@@ -91,16 +91,17 @@ impl QuotaLease {
 
 impl Lease for QuotaLease {
     fn upkeep(&self, terms: &LeaseTerms, env: &Env<'_>) -> Upkeep {
-        let account = &self.account;
+        let (account, urgency) = (&self.account, self.urgency(terms, env));
+        let is_told = !account.balance.has_news() && account.unanswered.is_none();
+        // An ask for the fleet's figure alone may be in flight, and leaves nothing open.
+        if account.available() == Amount::ZERO && is_told && urgency.is_none() {
+            return Upkeep::Closed;
+        }
         if let Some((timeout, _)) = account.in_flight {
             return Upkeep::Watch(timeout);
         }
-        if let Some(delay) = self.urgency(terms, env) {
+        if let Some(delay) = urgency {
             return Upkeep::Renew(delay);
-        }
-        let is_told = !account.balance.has_news() && account.unanswered.is_none();
-        if account.available() == Amount::ZERO && is_told {
-            return Upkeep::Closed;
         }
         let renewal = account.renewed + Span(QUOTA_LIFE.0 / 2);
         match self.unwanted_at(terms, env).min(renewal) {
@@ -135,7 +136,7 @@ impl Lease for QuotaLease {
         if is_idle {
             self.account.balance.keep(Amount::ZERO);
         }
-        self.back_spending();
+        self.back_spending(terms);
         (self.unsent, self.is_kind_used) = ((env.now, Amount::ZERO), false);
         self.is_switching |= kind != granted_under;
         let ask = self.account.ask(terms, kind, env.now, asking);

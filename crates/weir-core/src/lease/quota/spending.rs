@@ -267,8 +267,16 @@ impl Algorithm for QuotaLease {
             let fallback = self.fallback.as_mut().filter(|_| was_unbacked);
             let taken_back =
                 fallback.map(|it| it.refund(terms, env, from - to, env.now - admitted));
-            self.refund(terms, from - to - taken_back.unwrap_or_default(), admitted);
+            let refund = from - to - taken_back.unwrap_or_default();
+            let waived = if was_unbacked {
+                refund.min(self.waived)
+            } else {
+                Amount::ZERO
+            };
+            self.waived = self.waived - waived;
+            self.refund(terms, refund - waived, admitted);
         }
+        self.waived = self.waived.min(self.account.balance.totals.open());
     }
 
     fn gap(&self, terms: &LeaseTerms, cost: Amount) -> Span {

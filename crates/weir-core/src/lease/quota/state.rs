@@ -36,6 +36,9 @@ pub struct QuotaLease {
     /// Spending since this time, up to this much, can be refunded without telling the ledger.
     pub(super) unsent: (Instant, Amount),
     pub(super) oldest_refund: Option<Instant>,
+    /// What open reservations took without the ledger, and it was never charged. Refunding that
+    /// would free what others have spent.
+    pub(super) waived: Amount,
     /// How much of a shadow's spending the ledger has found to be over the limit.
     pub(super) excess: Amount,
     /// Spaces a leaky bucket's requests.
@@ -116,10 +119,19 @@ impl QuotaLease {
             .unwrap_or_default()
     }
 
-    pub(super) fn back_spending(&mut self) {
-        if let Some(fallback) = &mut self.fallback {
-            self.account.balance.totals.spent += std::mem::take(&mut fallback.unreported);
-        }
+    pub(super) fn back_spending(&mut self, terms: &LeaseTerms) {
+        let Some(fallback) = &mut self.fallback else {
+            return;
+        };
+        let unreported = std::mem::take(&mut fallback.unreported);
+        let totals = &mut self.account.balance.totals;
+        // A bucket owes no more than it holds.
+        let owed = match terms.traits().repays_debt {
+            true => unreported.min(terms.quota.amount),
+            false => unreported,
+        };
+        totals.spent += owed;
+        self.waived = (self.waived + (unreported - owed)).min(totals.open());
     }
 
     pub(super) fn new_fallback(&self, terms: &LeaseTerms, env: &Env<'_>) -> Fallback {
@@ -134,7 +146,7 @@ impl QuotaLease {
 
     /// Starts another lease, as when a fixed window has ended.
     pub(super) fn start_again(&mut self, terms: &LeaseTerms, at: Instant) {
-        self.back_spending();
+        self.back_spending(terms);
         let balance = std::mem::take(&mut self.account.balance);
         // Another proxy may have had the window extended, so that it has not ended after all.
         if terms.quota.period >= BILLED_PERIOD || terms.kind.starts().is_some() {
