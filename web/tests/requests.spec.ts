@@ -42,6 +42,22 @@ test("requests drain a budget until one is refused with the exact reply", async 
   await expectNoSidewaysScroll(page);
 });
 
+test("failures lock a caller out, in the policy's own words", async ({ page }) => {
+  await tryPolicy(
+    page,
+    `refusal: openai
+limits: [{ name: login, per: [ip], lockout: { after: 2, window: 1h, for: 2h } }]`,
+  );
+  await page.getByLabel("Service answers").fill("401");
+  for (const left of ["1 of 2", "0 of 2", "0 of 2"]) {
+    await button(page, "Send one").click();
+    await expect(region(page, "Budgets")).toContainText(left);
+  }
+  const verdicts = region(page, "Verdicts");
+  await expect(verdicts).toContainText("after too many failures");
+  await expect(verdicts.locator(".reply")).toContainText(/retry-after: 7\d{3}.*rate_limit_error/s);
+});
+
 test("an edit keeps usage, a broken edit keeps the policy, and reset forgets", async ({ page }) => {
   await tryPolicy(page, slow(3));
   const budgets = region(page, "Budgets");

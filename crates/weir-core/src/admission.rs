@@ -45,6 +45,8 @@ pub(crate) struct Progress {
     pub is_uploading: bool,
     /// The upstream's health, and the time to its first byte, once it has replied.
     pub replied: Option<(Health, Span)>,
+    /// From the trailers of a gRPC call, as an HTTP status.
+    pub grpc_status: Option<u16>,
     log: Option<String>,
     forwarded: Option<String>,
 }
@@ -159,6 +161,7 @@ impl Admission {
             return;
         };
         progress.meters.read_fields(trailers);
+        progress.grpc_status = response::grpc_as_http(trailers);
         if let (Some(replied), Some(health)) =
             (&mut progress.replied, response::grpc_health(trailers))
         {

@@ -11,6 +11,7 @@ mod admission;
 mod blocks;
 mod budget;
 mod claim;
+mod client;
 mod deadline;
 mod decide;
 mod digest;

@@ -4,6 +4,7 @@ use serde::Serialize;
 use weir_policy::{KeyId, Policy, Span};
 
 use crate::claim::{Claim, LimitStatus};
+use crate::client::Client;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -17,6 +18,8 @@ pub enum Reason {
     OverLimit,
     /// The cost is more than the limit ever allows.
     NeverFits,
+    /// The caller is kept out for a while.
+    TooManyFailures,
     QueueFull,
     /// Its turn did not come in time, or would not have.
     WaitTooLong,
@@ -37,6 +40,7 @@ impl Reason {
         match self {
             Self::OverLimit => "over_limit",
             Self::NeverFits => "never_fits",
+            Self::TooManyFailures => "too_many_failures",
             Self::QueueFull => "queue_full",
             Self::WaitTooLong => "wait_too_long",
             Self::LedgerUnreachable => "ledger_unreachable",
@@ -60,6 +64,7 @@ pub struct Refusal {
     pub(crate) log: Option<String>,
     /// The body that answers a usage query.
     pub(crate) usage: Option<Box<str>>,
+    pub(crate) client: Option<Box<Client>>,
 }
 
 impl Refusal {
@@ -73,6 +78,7 @@ impl Refusal {
             claims: Vec::new(),
             is_grpc,
             usage: None,
+            client: None,
             log: Some(format!("verdict=refused reason=ambiguous_key key={name}")),
         }
     }
@@ -86,6 +92,7 @@ impl Refusal {
             claims: Vec::new(),
             is_grpc: false,
             usage: None,
+            client: None,
             log: None,
         }
     }
@@ -106,6 +113,7 @@ impl Refusal {
             claims: Vec::new(),
             is_grpc,
             usage: None,
+            client: None,
             log: Some(format!("verdict=refused reason=blocked caller={caller}")),
         }
     }

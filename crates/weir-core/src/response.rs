@@ -3,7 +3,7 @@
 use jiff::fmt::rfc2822::DateTimeParser;
 use weir_policy::Span;
 
-use crate::request::{Headers, parse};
+use crate::request::{Headers, is_grpc, parse};
 
 /// Marks a refusal, so that neither an Envoy in front retries it nor a Weir counts it as a failure.
 pub(crate) const RATE_LIMITED: &str = "x-envoy-ratelimited";
@@ -44,6 +44,26 @@ pub(crate) fn grpc_health(fields: &impl Headers) -> Option<Health> {
         2 | 4 | 13 | 14 | 15 => Health::Failed,
         _ => Health::Rejected,
     })
+}
+
+/// The status that says how a call went. That of a gRPC call may have to wait for its trailers.
+pub(crate) fn final_status(response: &impl Headers) -> Option<u16> {
+    match status(response) {
+        200 if is_grpc(response) => grpc_as_http(response),
+        status => Some(status),
+    }
+}
+
+/// The HTTP status that `google.rpc.Code` gives for the gRPC status.
+pub(crate) fn grpc_as_http(fields: &impl Headers) -> Option<u16> {
+    const BY_CODE: [u16; 17] = [
+        200, 499, 500, 400, 504, 404, 409, 403, 429, 400, 409, 400, 501, 500, 503, 500, 401,
+    ];
+    Some(
+        *BY_CODE
+            .get(usize::from(grpc_status(fields)?))
+            .unwrap_or(&500),
+    )
 }
 
 fn grpc_status(fields: &impl Headers) -> Option<u8> {

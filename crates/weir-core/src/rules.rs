@@ -194,7 +194,7 @@ impl Rules {
     pub fn holds_anything(&self) -> bool {
         let mut rules = self.limits.iter().flat_map(|limit| &limit.rules);
         self.policy.limits.iter().any(|limit| limit.queue.is_some())
-            || rules.any(|rule| rule.reserves || rule.holds_permit())
+            || rules.any(|rule| rule.reserves || rule.lends())
     }
 
     pub fn follows_health(&self) -> bool {
@@ -254,6 +254,15 @@ impl Rule {
         matches!(self.traits.follows, Follows::End | Follows::FirstByte)
     }
 
+    /// Whether a request takes a permit or an attempt, which may come back at any moment.
+    pub fn lends(&self) -> bool {
+        self.holds_permit() || self.counts_failures()
+    }
+
+    pub fn counts_failures(&self) -> bool {
+        self.traits.follows == Follows::Outcome
+    }
+
     /// Whether it judges the upstream by its latency and failures.
     pub fn follows_health(&self) -> bool {
         matches!(self.traits.follows, Follows::FirstByte | Follows::Health)
@@ -262,7 +271,8 @@ impl Rule {
     /// Whether the wait is one caller's own, and so is no reason to hold back or delay others.
     /// Nobody can tell when a permit will be free, so an exact time is a stopped caller's.
     pub fn stops_caller(&self, wait: Wait) -> bool {
-        self.traits.follows == Follows::FirstByte && matches!(wait, Wait::Exact(_))
+        matches!(self.traits.follows, Follows::FirstByte | Follows::Outcome)
+            && matches!(wait, Wait::Exact(_))
     }
 }
 

@@ -6,6 +6,7 @@
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod attempts;
 mod blocks;
 mod catalog;
 mod credits;

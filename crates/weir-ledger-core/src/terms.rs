@@ -1,7 +1,7 @@
 //! A limit as the ledger enforces it.
 
 use weir_core::Instant;
-use weir_core::kind::{Algorithm, Demand, Env, Quota, Terms, Usage};
+use weir_core::kind::{Algorithm, Demand, Env, Follows, Quota, Terms, Usage};
 use weir_policy::{Amount, Kind, Span};
 
 /// How much of its rate a leaky bucket may have out, which bounds how unevenly a fleet sends.
@@ -42,6 +42,10 @@ impl RecordTerms {
         matches!(self.kind, Kind::TokenBucket { .. })
     }
 
+    pub fn counts_failures(&self) -> bool {
+        Usage::traits(&self.algorithm).follows == Follows::Outcome
+    }
+
     /// The age at which a credit frees the most.
     pub fn earliest_credit(&self) -> Span {
         match self.kind {
@@ -50,7 +54,7 @@ impl RecordTerms {
         }
     }
 
-    /// Brings the usage up to `at`, and adds the cost to it.
+    /// Brings the usage up to `at`, and adds the cost to it. Attempts are only ever lent.
     pub fn charge<'a>(
         &self,
         usage: &'a mut Option<Usage>,
@@ -59,7 +63,7 @@ impl RecordTerms {
     ) -> &'a mut Usage {
         let usage = usage.get_or_insert_with(|| Usage::unused(&self.algorithm));
         usage.advance(&self.algorithm, &Env::at(at));
-        if cost > Amount::ZERO {
+        if cost > Amount::ZERO && !self.counts_failures() {
             usage.spend(&self.algorithm, &Env::at(at), &Demand::of(cost));
         }
         usage

@@ -101,7 +101,8 @@ impl KeyedTerms {
             Kind::Concurrency { limit } => Kind::Concurrency {
                 limit: own_limit(limit),
             },
-            Kind::Adaptive(_) | Kind::Breaker(_) | Kind::UpstreamBackoff { .. } => defaults,
+            // No other kind takes a number from a key.
+            _ => defaults,
         }
     }
 }

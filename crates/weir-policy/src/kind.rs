@@ -31,6 +31,13 @@ pub enum Kind {
     UpstreamBackoff {
         max: Span,
     },
+    /// Which replies are failures is in [`Limit::outcomes`](crate::Limit::outcomes).
+    Lockout {
+        after: u32,
+        window: Span,
+        /// Of the first, the second and so on. The last one that was written fills the rest.
+        durations: [Span; Kind::MOST_DURATIONS],
+    },
 }
 
 /// What a kind supports. Code elsewhere reads these rather than naming kinds.
@@ -88,6 +95,8 @@ impl DefaultStatus {
 
 impl Kind {
     pub const DEFAULT_MAX_BACKOFF: Span = Span::secs(60);
+    pub const MOST_DURATIONS: usize = 8;
+    pub const MOST_FAILURES: u32 = 1000;
 
     /// Each kind states every trait, so that a new kind or trait cannot take a default by mistake.
     #[inline]
@@ -205,6 +214,20 @@ impl Kind {
                 default_status: DefaultStatus::TooManyRequests,
                 window: None,
             },
+            Self::Lockout { window, .. } => Traits {
+                name: "lockout",
+                takes_cost: false,
+                takes_count: false,
+                queueing: Queueing::Optional,
+                can_be_leased: true,
+                holds_permits: false,
+                follows_upstream: true,
+                reads_latency: false,
+                reads_retry_after: false,
+                has_capacity: true,
+                default_status: DefaultStatus::TooManyRequests,
+                window: Some(Window::Every(window)),
+            },
         }
     }
 
@@ -228,6 +251,23 @@ impl Kind {
         self
     }
 
+    /// One proxy's share, to be enforced on its own.
+    pub fn divided(mut self, proxies: u64) -> Self {
+        let divide = |amount: &mut Amount| amount.0 = amount.0.div_ceil(proxies);
+        let slow = |rate: &mut Rate| rate.period = rate.period * proxies;
+        match &mut self {
+            Self::TokenBucket { rate, burst } => {
+                slow(rate);
+                divide(burst);
+            }
+            Self::LeakyBucket { rate } => slow(rate),
+            Self::FixedWindow { limit, .. } | Self::SlidingWindow { limit, .. } => divide(limit),
+            Self::Lockout { after, .. } => *after = u64::from(*after).div_ceil(proxies) as u32,
+            _ => {}
+        }
+        self
+    }
+
     /// Its numbers, each signed so that a greater one admits more.
     pub(crate) fn allowances(&self) -> Vec<f64> {
         match *self {
@@ -244,6 +284,12 @@ impl Kind {
                 breaker.slow.map_or(f64::INFINITY, Span::as_secs_f64),
             ],
             Self::UpstreamBackoff { max } => vec![-max.as_secs_f64()],
+            Self::Lockout {
+                after, durations, ..
+            } => {
+                let durations = durations.map(|duration| -duration.as_secs_f64());
+                [after.into()].into_iter().chain(durations).collect()
+            }
         }
     }
 
@@ -256,6 +302,7 @@ impl Kind {
             Self::FixedWindow { limit, window, .. } => format!("{name} {limit}{unit} in {window}"),
             Self::SlidingWindow { limit, window } => format!("{name} {limit}{unit} in {window}"),
             Self::Concurrency { limit } => format!("{name} {limit}{unit}"),
+            Self::Lockout { after, window, .. } => format!("{name} after {after} in {window}"),
             Self::Adaptive(_) | Self::Breaker(_) | Self::UpstreamBackoff { .. } => name.to_owned(),
         }
     }

@@ -11,9 +11,11 @@ mod matcher;
 mod notation;
 mod pattern;
 mod policy;
+mod replies;
 mod starts;
 mod strictness;
 mod syntax;
+mod template;
 mod units;
 mod uses;
 
@@ -26,11 +28,13 @@ pub use notation::NotationError;
 pub use pattern::{Digest, Glob, PathPattern, Segment, TextPattern};
 pub use policy::{
     Cost, CostId, CostRange, CostSource, Count, Fleet, HeaderStyle, JsonTerm, Limit, OnFailure,
-    Override, Policy, Price, Queue,
+    Outcomes, Override, Policy, Price, Queue,
 };
+pub use replies::{Cors, OriginPattern, RefusalBody, RefusalFormat};
 pub use starts::Starts;
 pub use strictness::{EffectiveTerms, Strictness};
 pub use syntax::key_spellings;
+pub use template::{Placeholders, Template};
 pub use units::{Amount, Rate, Span, Window};
 pub use weir_yaml::Diagnostic;
 

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use crate::replies::{Cors, RefusalFormat};
 use crate::{Amount, Key, KeyId, KeyedTerms, Kind, Match, PathPattern, Span, TextPattern};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -12,6 +13,8 @@ pub struct Policy {
     pub keys: Vec<Key>,
     pub costs: Vec<Cost>,
     pub limits: Vec<Limit>,
+    pub refusal: RefusalFormat,
+    pub cors: Option<Cors>,
     /// How many keys each limit remembers.
     pub max_keys: u32,
     pub fleet: Option<Fleet>,
@@ -131,12 +134,16 @@ pub struct Limit {
     pub price: Price,
     pub cost_range: CostRange,
     pub count: Option<Count>,
+    /// Set if its kind counts failures.
+    pub outcomes: Option<Outcomes>,
     pub shadow: bool,
     /// Always set for a leaky bucket.
     pub queue: Option<Queue>,
     /// The status of a refusal.
     pub status: u16,
     pub headers: HeaderStyle,
+    /// In place of the policy's.
+    pub refusal: Option<RefusalFormat>,
     pub spread: Span,
     /// Set if the whole fleet shares the limit.
     pub fleet: Option<OnFailure>,
@@ -222,6 +229,23 @@ pub struct Count {
     pub statuses: Vec<RangeInclusive<u16>>,
     /// Whether `statuses` lists the replies that do not count.
     pub except: bool,
+}
+
+/// The statuses that are failures, and those that clear the count of them. None is both.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcomes {
+    pub failure: Vec<RangeInclusive<u16>>,
+    pub success: Vec<RangeInclusive<u16>>,
+}
+
+impl Outcomes {
+    pub fn is_failure(&self, status: u16) -> bool {
+        self.failure.iter().any(|range| range.contains(&status))
+    }
+
+    pub fn is_success(&self, status: u16) -> bool {
+        self.success.iter().any(|range| range.contains(&status))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -419,3 +419,43 @@ fn fleet_fields_need_a_fleet_and_a_kind_that_it_can_share() {
     );
     assert_eq!(mode("adaptive: {}"), None);
 }
+
+#[test]
+fn a_lockout_a_refusal_or_an_origin_that_cannot_work_says_why() {
+    let lockout = |fields: &str| with_limit(&format!("lockout: {{ after: 5, window: 1m, {fields}"));
+    let refusal = |fields: &str| format!("{{ limits: [], refusal: {fields} }}");
+    let origin = |origin: &str| format!("{{ limits: [], cors: {{ origins: '{origin}' }} }}");
+    let overridden =
+        "}, overrides: [{ match: { path: /a }, lockout: { after: 9, window: 1m, failure: 400 } }]";
+    for (text, marked, says) in [
+        (lockout("for: [1h, 1m] }"), "for", "cannot be shorter"),
+        (lockout("success: 4xx }"), "success", "401 cannot be both"),
+        (lockout("}, cost: 2"), "cost", "no effect"),
+        (lockout(overridden), "failure", "cannot change"),
+        (refusal("opnai"), "opnai", "did you mean `openai`"),
+        (
+            refusal("{ body: $limits }"),
+            "$limits",
+            "unknown placeholder",
+        ),
+        (
+            refusal("{ body: '{\"a\": x$detail}' }"),
+            "'{",
+            "is not JSON",
+        ),
+        (
+            refusal("{ headers: { content-length: 1 } }"),
+            "content-length",
+            "cannot set",
+        ),
+        (
+            refusal("{ headers: { a: \"b\\nc: d\" } }"),
+            "a:",
+            "one line",
+        ),
+        (origin("app.example.com"), "'app", "start with the scheme"),
+        (origin("https://example.com/app"), "'https", "no path"),
+    ] {
+        assert_error(&text, marked.trim_end_matches(':'), says);
+    }
+}

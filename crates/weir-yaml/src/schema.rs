@@ -43,6 +43,7 @@ fn describe(shape: &Shape, definitions: &mut Map<String, Value>) -> Value {
         Shape::Named(item) => {
             json!({ "type": "object", "additionalProperties": describe(item, definitions) })
         }
+        Shape::Collection => json!({ "type": ["object", "array"] }),
         Shape::Record { name, doc, fields } => {
             if !definitions.contains_key(*name) {
                 let definition = record(doc, fields, definitions);

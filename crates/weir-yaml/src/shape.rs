@@ -19,6 +19,8 @@ pub enum Shape {
     List(Box<Shape>),
     /// A mapping whose keys the writer chooses.
     Named(Box<Shape>),
+    /// A mapping or a list, whatever it holds.
+    Collection,
     Record {
         name: &'static str,
         doc: &'static str,

@@ -32,6 +32,9 @@ limits:
   - { name: f, adaptive: {} }
   - { name: g, breaker: { min_requests: 3 } }
   - { name: h, upstream_backoff: {}, queue: {} }
+  - { name: i, per: [user], lockout: { after: 3, window: 1s, for: [10ms, 1s], success: 2xx }, refusal: openai }
+cors: { origins: ['*', 'https://*.example.com'] }
+refusal: { body: { error: $detail }, headers: { location: '/wait?why=$detail' } }
 ";
 
 pub struct Message<'a>(Vec<(&'a [u8], &'a [u8])>);

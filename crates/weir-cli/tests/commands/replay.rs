@@ -97,3 +97,14 @@ fn replay_lists_every_refused_caller_as_csv_and_hides_keys_behind_a_random_diges
         assert_ne!(run(""), run(""));
     }
 }
+
+#[test]
+fn replay_locks_out_by_the_logged_statuses() {
+    let policy =
+        b"limits: [{ name: a, per: ip, lockout: { after: 5, window: 15m, for: [1m, 15m, 1h] } }]";
+    let line = |second: u32| format!("{0},401,::1\n{0},200,192.0.2.1\n", 1_709_287_200 + second);
+    let log = "time,status,ip\n".to_owned() + &String::from_iter((0..1200).map(line));
+    let folder = Folder::with(&[("policy", policy), ("log", log.as_bytes())]);
+    let report = folder.succeeds("replay policy log");
+    assert!(report.contains("1,215 admitted, 1,185 refused"), "{report}");
+}

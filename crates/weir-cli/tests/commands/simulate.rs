@@ -27,7 +27,7 @@ fn simulate_prints_tables_or_json_and_says_what_is_wrong() {
         json["summary"]["callers"]["amplification"]
             .as_f64()
             .unwrap()
-            > 2.0
+            > 1.2
     );
     assert_eq!(json["journeys"].as_array().unwrap().len(), 4);
 

@@ -5,7 +5,7 @@ use weir_policy::{Amount, Kind, Limit, OnFailure, Span};
 use crate::kind::{
     Algorithm, Control, Demand, Env, Follows, Observation, Receipt, Traits, Usage, Wait, any_of,
 };
-use crate::lease::{Lease, LeaseTerms, PermitLease, QuotaLease};
+use crate::lease::{AttemptLease, Lease, LeaseTerms, PermitLease, QuotaLease};
 use crate::time::Instant;
 
 any_of! {
@@ -13,6 +13,7 @@ any_of! {
         Local(Usage) = Usage,
         LeasedQuota(Box<QuotaLease>) = QuotaLease,
         LeasedPermits(Box<PermitLease>) = PermitLease,
+        LeasedAttempts(Box<AttemptLease>) = AttemptLease,
     }
 }
 
@@ -27,10 +28,11 @@ impl BudgetTerms {
         let local = kind.into();
         match fleet.map(|on_failure| LeaseTerms::new(limit, kind, on_failure, has_refunds)) {
             None => Self::Local(local),
-            Some(terms) if Usage::traits(&local).follows == Follows::End => {
-                Self::LeasedPermits(terms)
-            }
-            Some(terms) => Self::LeasedQuota(terms),
+            Some(terms) => match Usage::traits(&local).follows {
+                Follows::End => Self::LeasedPermits(terms),
+                Follows::Outcome => Self::LeasedAttempts(terms),
+                _ => Self::LeasedQuota(terms),
+            },
         }
     }
 }
@@ -46,6 +48,9 @@ impl BudgetUsage {
                 Some((&mut **lease, terms))
             }
             (Self::LeasedPermits(lease), BudgetTerms::LeasedPermits(terms)) => {
+                Some((&mut **lease, terms))
+            }
+            (Self::LeasedAttempts(lease), BudgetTerms::LeasedAttempts(terms)) => {
                 Some((&mut **lease, terms))
             }
             _ => None,

@@ -269,6 +269,9 @@ impl Decision<'_, '_> {
             return Next::Refuse(match claim.wait {
                 Wait::Never => Reason::NeverFits,
                 Wait::Unreachable => Reason::LedgerUnreachable,
+                Wait::Exact(_) if claim.rule(self.context.rules).counts_failures() => {
+                    Reason::TooManyFailures
+                }
                 _ if claim.limit(self.context.rules).queue.is_some() => Reason::WaitTooLong,
                 _ => Reason::OverLimit,
             });

@@ -6,7 +6,7 @@ use weir_policy::{Amount, Count, Span};
 use super::decision::{Context, receipt};
 use crate::admission::{End, Progress};
 use crate::claim::{Charge, Claim, Verdict};
-use crate::kind::{Algorithm, Follows, Observation};
+use crate::kind::{Algorithm, Follows, Observation, Outcome};
 use crate::request::Headers;
 use crate::response::{self, Health};
 use crate::store::CellStore;
@@ -52,6 +52,7 @@ pub(crate) fn settle_response(
         latency,
         pushback: None,
         origin: progress.origin,
+        outcome: Outcome::Neither,
     };
 
     for claim in claims {
@@ -75,6 +76,12 @@ pub(crate) fn settle_response(
                 None => continue,
                 pushback => Settlement::default().seeing(Observation { pushback, ..seen }),
             },
+            Follows::Outcome => {
+                if let Some(status) = response::final_status(response) {
+                    settle_attempt(context, cells, claim, Some(status));
+                }
+                continue;
+            }
             Follows::Nothing if !is_counted => Settlement::NOTHING_HELD,
             Follows::Nothing if stated.is_some() => Settlement {
                 holds: stated,
@@ -137,10 +144,41 @@ pub(crate) fn settle_end(
             })
         }
         Follows::Health | Follows::Pushback => Settlement::default(),
+        Follows::Outcome => {
+            let broken = (end == End::Reset).then_some(502);
+            settle_attempt(context, cells, claim, progress.grpc_status.or(broken));
+            return false;
+        }
     };
     settle(context, cells, claim, settlement);
     claim.cost = cost;
     measured.is_some_and(|measured| !measured.was_read)
+}
+
+/// There is no `status` if the caller left first. That is a failure, since the time that a reply
+/// takes can tell a guesser as much as the reply. The attempt's final cost is 1 if it failed.
+fn settle_attempt(
+    context: &mut Context<'_>,
+    cells: &mut impl CellStore,
+    claim: &mut Claim,
+    status: Option<u16>,
+) {
+    if claim.charge == Charge::None {
+        return;
+    }
+    let outcome = match claim.limit(context.rules).outcomes.as_ref().zip(status) {
+        Some((outcomes, status)) if outcomes.is_success(status) => Outcome::Success,
+        Some((outcomes, status)) if !outcomes.is_failure(status) => Outcome::Neither,
+        _ => Outcome::Failure,
+    };
+    settle(
+        context,
+        cells,
+        claim,
+        Settlement::NOTHING_HELD.seeing(outcome.into()),
+    );
+    claim.charge = Charge::None;
+    claim.cost = Amount::units((outcome == Outcome::Failure).into());
 }
 
 struct Measured {
@@ -246,5 +284,6 @@ fn final_observation(context: &Context<'_>, progress: &Progress, end: End) -> Ob
         latency,
         pushback: None,
         origin: progress.origin,
+        outcome: Outcome::Neither,
     }
 }

@@ -160,6 +160,27 @@ pub struct Observation {
     pub(crate) latency: Span,
     pub(crate) pushback: Option<Span>,
     pub(crate) origin: Origin,
+    pub(crate) outcome: Outcome,
+}
+
+/// What a reply says of the caller, to a kind that counts failures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Failure,
+    Success,
+    Neither,
+}
+
+impl From<Outcome> for Observation {
+    fn from(outcome: Outcome) -> Self {
+        Self {
+            health: Health::Served,
+            latency: Span::ZERO,
+            pushback: None,
+            origin: Origin::default(),
+            outcome,
+        }
+    }
 }
 
 /// What a kind needs to hear of an admitted request, besides its cost.
@@ -175,6 +196,8 @@ pub enum Follows {
     Health,
     /// It learns how long the upstream asks to be left alone.
     Pushback,
+    /// It holds an attempt until the reply shows its [`Outcome`].
+    Outcome,
 }
 
 /// How much a set of terms allows.

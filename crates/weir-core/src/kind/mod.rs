@@ -12,6 +12,7 @@ mod drain;
 mod fixed;
 mod journal;
 mod level;
+mod lockout;
 mod outliers;
 mod permits;
 mod sliding;
@@ -19,8 +20,8 @@ mod tally;
 mod usage;
 
 pub use self::algorithm::{
-    Algorithm, Demand, Env, Follows, LedgerStatus, Observation, Origin, Quota, Receipt, Traits,
-    Wait, share_of,
+    Algorithm, Demand, Env, Follows, LedgerStatus, Observation, Origin, Outcome, Quota, Receipt,
+    Traits, Wait, share_of,
 };
 pub(crate) use self::algorithm::{any_of, never_fits, window_gap};
 pub use self::calendar::boundary_after;

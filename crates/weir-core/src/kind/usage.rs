@@ -9,12 +9,13 @@ use super::breaker::Breaker;
 use super::bucket::{Bucket, BucketTerms};
 use super::control::Control;
 use super::fixed::Fixed;
+use super::lockout::{Lockout, LockoutTerms};
 use super::permits::Permits;
 use super::sliding::Sliding;
 use crate::time::Instant;
 
 any_of! {
-    /// The ledger stores the first three, so their order and fields are part of its format.
+    /// The ledger stores those that a fleet can share, so their places and fields are part of its format.
     Usage, Terms {
         Bucket(Bucket) = Bucket,
         Fixed(Fixed) = Fixed,
@@ -23,6 +24,7 @@ any_of! {
         Adaptive(Box<Adaptive>) = Adaptive,
         Breaker(Box<Breaker>) = Breaker,
         Backoff(Backoff) = Backoff,
+        Lockout(Box<Lockout>) = Lockout,
     }
 }
 
@@ -59,6 +61,15 @@ impl From<Kind> for Terms {
             Kind::Adaptive(bounds) => Self::Adaptive(bounds),
             Kind::Breaker(settings) => Self::Breaker(settings),
             Kind::UpstreamBackoff { max } => Self::Backoff(max),
+            Kind::Lockout {
+                after,
+                window,
+                durations,
+            } => Self::Lockout(LockoutTerms {
+                after,
+                window,
+                durations,
+            }),
         }
     }
 }

@@ -2,6 +2,7 @@
 //! workers share like any other cell, and from which they decide without a round trip.
 
 mod account;
+mod attempts;
 mod backlog;
 mod batch;
 mod client;
@@ -17,6 +18,7 @@ mod waiters;
 mod watch;
 
 pub(crate) use self::account::{Lease, Upkeep};
+pub(crate) use self::attempts::AttemptLease;
 pub(crate) use self::batch::{Target, Waiting};
 pub(crate) use self::client::{LeasedLimit, Leases, LedgerClient};
 pub(crate) use self::permits::PermitLease;

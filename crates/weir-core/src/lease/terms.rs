@@ -1,6 +1,6 @@
 //! A fleet's limit, as a proxy needs it.
 
-use weir_policy::{Amount, Kind, Limit, OnFailure, Rate};
+use weir_policy::{Kind, Limit, OnFailure};
 
 use crate::kind::{Algorithm, Quota, Terms, Traits, Usage};
 use crate::wire::LONG_PERIOD;
@@ -66,18 +66,6 @@ impl LeaseTerms {
 
     /// One proxy's share, to be enforced on its own.
     pub(super) fn divided(&self, proxies: u64) -> Terms {
-        let mut kind = self.kind;
-        let divide = |amount: &mut Amount| amount.0 = amount.0.div_ceil(proxies);
-        let slow = |rate: &mut Rate| rate.period = rate.period * proxies;
-        match &mut kind {
-            Kind::TokenBucket { rate, burst } => {
-                slow(rate);
-                divide(burst);
-            }
-            Kind::LeakyBucket { rate } => slow(rate),
-            Kind::FixedWindow { limit, .. } | Kind::SlidingWindow { limit, .. } => divide(limit),
-            _ => {}
-        }
-        kind.into()
+        self.kind.divided(proxies).into()
     }
 }

@@ -1,10 +1,12 @@
 //! What a host calls.
 
+use rustc_hash::FxHashMap;
 use weir_policy::{KeyId, Policy};
 
 use super::parts::{Action, Decision, Parts, Setup};
 use crate::admission::{Admission, End, Settled};
 use crate::claim::{Arrival, Claim, LimitStatus, Pending, Verdict};
+use crate::client::Client;
 use crate::deadline::Timeouts;
 use crate::decide::{
     Next, decide, find_block, inspect, origin, plan, plan_usage, settle_end, settle_response,
@@ -31,6 +33,8 @@ pub struct Limiter<S = MemoryCells> {
     /// Admitted requests that have not ended.
     in_flight: u64,
     spare: Vec<Vec<Claim>>,
+    /// Of those held requests whose refusal would depend on their client.
+    clients: FxHashMap<u64, Box<Client>>,
 }
 
 impl<S: CellStore> Limiter<S> {
@@ -43,6 +47,7 @@ impl<S: CellStore> Limiter<S> {
             parts,
             in_flight: 0,
             spare: Vec::new(),
+            clients: FxHashMap::default(),
         }
     }
 
@@ -58,10 +63,37 @@ impl<S: CellStore> Limiter<S> {
     /// `id` names the request in an [`Action`] if it is held.
     #[inline]
     pub fn handle_request(&mut self, now: Now, id: u64, request: &impl Request) -> Decision {
+        let mut decision = self.decide_request(now, id, request);
+        if !matches!(decision, Decision::Admit(_)) {
+            self.note_client(id, request, &mut decision);
+        }
+        decision
+    }
+
+    #[inline(never)]
+    fn note_client(&mut self, id: u64, request: &impl Request, decision: &mut Decision) {
+        match (Client::of(&self.rules.policy, request), decision) {
+            (client, Decision::Refuse(refusal)) => refusal.client = client,
+            (Some(client), _) => _ = self.clients.insert(id, client),
+            (None, _) => {}
+        }
+    }
+
+    #[inline(always)]
+    fn decide_request(&mut self, now: Now, id: u64, request: &impl Request) -> Decision {
         let Self { rules, parts, .. } = self;
         let facts = facts(rules, request);
-        if (rules.policy.usage_path.as_ref()).is_some_and(|path| facts.reads_path(path)) {
-            return handle_usage_query(rules, parts, now, id, &facts);
+        if let Some(path) = &rules.policy.usage_path {
+            if facts.reads_path(path) {
+                return handle_usage_query(rules, parts, now, id, &facts);
+            }
+            // The upstream does not know this path, so it could not answer the preflight.
+            let is_preflight = |client: Box<Client>| client.preflight.is_some();
+            if facts.asks_to_read(path)
+                && Client::of(&rules.policy, request).is_some_and(is_preflight)
+            {
+                return Decision::Refuse(Refusal::with_usage(String::new()));
+            }
         }
         let mut claims = self.spare.pop().unwrap_or_default();
         claims.clear();
@@ -133,6 +165,7 @@ impl<S: CellStore> Limiter<S> {
     /// A held caller has left.
     pub fn handle_cancel(&mut self, now: Now, id: u64) {
         self.parts.held.remove(&id);
+        self.clients.remove(&id);
         self.parts.leave_queue(now, id, false);
     }
 
@@ -263,7 +296,12 @@ impl<S: CellStore> Limiter<S> {
                 Mail::Wake { mailbox, line } => Action::Wake { mailbox, line },
             });
         }
-        if let Some(answer) = self.parts.answers.pop_front() {
+        if let Some(mut answer) = self.parts.answers.pop_front() {
+            match &mut answer {
+                Action::Refuse { id, refusal } => refusal.client = self.clients.remove(id),
+                Action::Release { id, .. } => _ = self.clients.remove(id),
+                _ => {}
+            }
             self.in_flight += u64::from(matches!(answer, Action::Release { .. }));
             return Some(answer);
         }

@@ -119,7 +119,7 @@ impl<S: CellStore> Parts<S> {
             let is_queued = entry.is_some_and(|entry| entry.claim == index);
             let need = if is_queued { Amount::ZERO } else { cost };
             // A request that waits for a permit to come back asks less and less often.
-            let is_polling = claim.rule(rules).holds_permit() && entry.is_none();
+            let is_polling = claim.rule(rules).lends() && entry.is_none();
             let delay = if is_polling {
                 Span((env.now - arrival.at).0 / 2)
             } else {

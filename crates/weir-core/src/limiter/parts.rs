@@ -124,7 +124,7 @@ impl<S: CellStore> Parts<S> {
                 .map(|(own, limit)| LeasedLimit {
                     identity: own.names.identity,
                     // Permits may be in use long after the worker that asked has gone, and a shadow never asks.
-                    opens_unasked: own.rules[0].holds_permit() || limit.shadow,
+                    opens_unasked: own.rules[0].lends() || limit.shadow,
                     notify: (!limit.notify.is_empty()).then(|| Notify {
                         policy: rules.name.clone(),
                         limit: limit.name.clone(),
@@ -311,6 +311,7 @@ impl<S: CellStore> Parts<S> {
             is_grpc: pending.arrival.is_grpc,
             claims: pending.claims,
             usage: None,
+            client: None,
         }
     }
 }

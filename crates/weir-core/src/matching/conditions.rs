@@ -31,6 +31,11 @@ impl<R: Request> Facts<'_, R> {
         matches!(self.method(), b"GET" | b"HEAD") && self.path().is(path, Reading::Unambiguous)
     }
 
+    /// Whether a browser asks for leave to read this path.
+    pub fn asks_to_read(&self, path: &PathPattern) -> bool {
+        self.method() == b"OPTIONS" && self.path().is(path, Reading::Unambiguous)
+    }
+
     pub fn fits(&self, conditions: &Match, reading: Reading, scope: &[Match]) -> bool {
         let Match {
             methods,

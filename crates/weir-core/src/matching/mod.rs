@@ -16,4 +16,5 @@ pub(crate) use self::facts::Facts;
 pub(crate) use self::index::PathIndex;
 pub use self::label::{KeyValue, read_label};
 pub(crate) use self::overrides::{Chosen, OverrideIndex};
+pub(crate) use self::preflight::is_preflight;
 pub(crate) use self::reading::Reading;

@@ -15,7 +15,7 @@ const NEVER_SENT: [&[u8]; 7] = [
 ];
 
 /// Whether it asks for permission and for nothing else.
-pub(super) fn is_preflight(request: &impl Request) -> bool {
+pub(crate) fn is_preflight(request: &impl Request) -> bool {
     let has = |name| request.first(name).is_some_and(|value| !value.is_empty());
     request.first(":method") == Some(b"OPTIONS")
         && has("origin")

@@ -28,6 +28,9 @@ pub(crate) fn log_shadow(rules: &Rules, claims: &[Claim], arrival: &Arrival) -> 
     let (claim, caller) = named.find(|it| it.0.verdict == Verdict::WouldRefuse)?;
     let (reason, retry) = match claim.wait {
         Wait::Never => (Reason::NeverFits, Retry::Never),
+        Wait::Exact(wait) if claim.rule(rules).counts_failures() => {
+            (Reason::TooManyFailures, Retry::After(wait))
+        }
         wait => (Reason::OverLimit, Retry::After(wait.span())),
     };
     Some(line(

@@ -1,5 +1,7 @@
 //! The one place where a decision becomes what the caller sees.
 
+mod cors;
+mod providers;
 mod quota;
 mod refusal;
 mod usage;

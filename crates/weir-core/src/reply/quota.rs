@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use weir_policy::{HeaderStyle, Limit, Span};
 
+use super::cors;
 use crate::budget::BudgetUsage;
 use crate::claim::{Claim, Verdict};
 use crate::kind::{Algorithm, Quota};
@@ -130,6 +131,7 @@ pub(crate) struct Replies {
     /// For each rule of each limit.
     published: Vec<Vec<Option<Published>>>,
     fields: RefCell<QuotaFields>,
+    has_cors: bool,
 }
 
 impl Replies {
@@ -144,6 +146,7 @@ impl Replies {
         Self {
             published: published.collect(),
             fields: RefCell::default(),
+            has_cors: rules.policy.cors.is_some(),
         }
     }
 
@@ -151,9 +154,18 @@ impl Replies {
         &self,
         claims: &[Claim],
         response: &impl Headers,
-        emit: impl FnMut(&'static str, &str, HeaderEdit),
+        mut emit: impl FnMut(&'static str, &str, HeaderEdit),
     ) {
+        // The upstream still decides which origins may read its reply.
+        if self.has_cors && claims.iter().any(|claim| self.published(claim).is_some()) {
+            emit(cors::EXPOSE, cors::QUOTA_HEADERS, HeaderEdit::Add);
+        }
         self.quota_headers(claims, || response.first(REMAINING).and_then(parse), emit);
+    }
+
+    #[inline]
+    fn published(&self, claim: &Claim) -> Option<&Published> {
+        self.published[usize::from(claim.limit)][claim.rule as usize].as_ref()
     }
 
     /// `upstream_remaining` is a function, so that the response is read only if it matters.
@@ -165,8 +177,7 @@ impl Replies {
     ) {
         let published = |style| {
             claims.iter().filter_map(move |claim| {
-                let rule =
-                    self.published[usize::from(claim.limit)][claim.rule as usize].as_ref()?;
+                let rule = self.published(claim)?;
                 (rule.style == style).then_some((claim, rule))
             })
         };

@@ -85,6 +85,8 @@ pub struct LeaseTotals {
     /// The part of `spent` that was only reserved, and how much of that has since been settled.
     pub reserved: Amount,
     pub settled: Amount,
+    /// For a kind that counts failures: how many replies have cleared the count.
+    pub successes: Amount,
 }
 
 impl LeaseTotals {
@@ -95,6 +97,7 @@ impl LeaseTotals {
             refunded: self.refunded.max(other.refunded),
             reserved: self.reserved.max(other.reserved),
             settled: self.settled.max(other.settled),
+            successes: self.successes.max(other.successes),
         }
     }
 
@@ -124,6 +127,7 @@ pub struct Ask {
     pub granted: Amount,
     pub totals: LeaseTotals,
     /// How much of `spent` and of `refunded` the ledger has counted already, if it has forgotten the lease.
+    /// For a kind that counts failures, the second is of `successes`.
     pub covered: Amount,
     pub credited: Amount,
     /// Whether later asks will give these totals as counted, so that the ledger need not remember them.

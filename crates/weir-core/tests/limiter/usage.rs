@@ -23,7 +23,7 @@ fn rows(proxy: &mut Proxy, answer: &Refusal) -> Value {
     assert!(
         reply
             .headers
-            .contains(&("cache-control", "no-store".into()))
+            .contains(&("cache-control".into(), "no-store".into()))
     );
     serde_json::from_str(&reply.body).unwrap()
 }

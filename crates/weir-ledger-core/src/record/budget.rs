@@ -10,6 +10,7 @@ use weir_core::kind::{Algorithm, Env, Usage};
 use weir_core::wire::{Annotations, Ask, BILLED_PERIOD, Grant, LONG_PERIOD, Label, LeaseTotals};
 use weir_policy::{Amount, Kind, Span};
 
+use crate::attempts::{lend_attempts, take_outcomes};
 use crate::credits::Credits;
 use crate::idempotency::AppliedKeys;
 use crate::leases::{Lease, Leases, Phase};
@@ -118,6 +119,9 @@ impl Record {
     }
 
     pub(super) fn used(&self, terms: &RecordTerms, now: Instant) -> Amount {
+        if terms.counts_failures() {
+            return self.counted(terms, now);
+        }
         self.counted(terms, now) + self.paid(terms) - self.leases.lapsed() - self.leases.open()
     }
 
@@ -221,6 +225,14 @@ impl Record {
                 }
             }
             Kind::Concurrency { limit } => lend_permits(&self.leases, &mut lease, ask, limit),
+            _ if terms.counts_failures() => {
+                let at = Instant(now.0.saturating_sub(ask.idle_for.0));
+                if let Some(usage) = self.usage.as_mut().filter(|_| at >= self.reset_at) {
+                    take_outcomes(usage, &terms, (before.totals, lease.totals), at);
+                }
+                let usage = terms.charge(&mut self.usage, Amount::ZERO, now);
+                lend_attempts(usage, &terms, &self.leases, &mut lease, ask, now)
+            }
             _ => {
                 self.take_report(&before, &mut lease, ask, now);
                 let (credit, paid) = (self.credits.left(now), self.paid(&terms));
@@ -396,6 +408,7 @@ fn unknown_lease(ask: &Ask, window: u64, now: Instant) -> Lease {
             refunded: ask.credited.min(ask.totals.refunded),
             reserved: ask.totals.settled,
             settled: ask.totals.settled,
+            successes: ask.credited.min(ask.totals.successes),
         },
         ..Lease::default()
     }

@@ -49,7 +49,9 @@ impl Record {
     /// Only reservations in flight stay counted, until they are settled.
     fn reset(&mut self, now: Instant) {
         let terms = self.terms();
-        self.leases.release_lapsed();
+        if !terms.counts_failures() {
+            self.leases.release_lapsed();
+        }
         self.credits.settle();
         (self.lows, self.reset_at) = (Lows::default(), now);
         let counted = self.counted(&terms, now);

@@ -70,6 +70,9 @@ impl Record {
         let held = self.counted(&terms, now) + self.paid(&terms) - used + self.leases.outstanding();
         let resets = self.usage.as_ref().map(|usage| match terms.is_fixed() {
             true => usage.window_end(),
+            false if terms.counts_failures() => {
+                Span(now.0) + usage.refill(&terms.algorithm, &Env::at(now))
+            }
             false => Span(usage.idle_at(&terms.algorithm, &Env::at(now)).max(now).0),
         });
         let limit = match self.kind {

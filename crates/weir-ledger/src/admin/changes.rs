@@ -45,7 +45,10 @@ impl Changer<'_> {
             return Err(Problem::invalid(format!("a {action} needs a `limit`")));
         };
         let kind = limit.kind;
-        if matches!(kind, Kind::Concurrency { .. } | Kind::LeakyBucket { .. }) {
+        let is_grant = matches!(change, Change::Grant { .. });
+        if matches!(kind, Kind::Concurrency { .. } | Kind::LeakyBucket { .. })
+            || (is_grant && !kind.traits().takes_cost)
+        {
             return Err(Problem::invalid(format!(
                 "{:?} is a {} limit, which has no quota to {action}",
                 limit.name,
@@ -53,7 +56,7 @@ impl Changer<'_> {
             )));
         }
         let mut records = records(self.caller, limit)?;
-        if matches!(change, Change::Grant { .. }) {
+        if is_grant {
             records.truncate(1);
         }
         let (label, key) = (self.caller.label(&limit.per), self.key(action));

@@ -6,10 +6,13 @@ use super::fields::{at_most_one, useless};
 use super::fleet::{self, Ledger};
 use super::matches::Scope;
 use super::names::Names;
-use super::overrides;
 use super::terms::{only_kind, price};
+use super::{outcomes, overrides, replies};
 use crate::syntax::{self, KindBlock};
-use crate::{Amount, CostRange, Count, HeaderStyle, Limit, Price, Queue, Queueing, Span, Window};
+use crate::{
+    Amount, CostRange, Count, HeaderStyle, Limit, Price, Queue, Queueing, RefusalFormat, Span,
+    Window,
+};
 
 const DEFAULT_SPREAD: Span = Span::secs(30);
 const DAY: Span = Span::secs(86_400);
@@ -24,6 +27,7 @@ const DEFAULT_QUEUE: Queue = Queue {
 pub fn check(
     written: &syntax::Limit,
     policy: &syntax::Policy,
+    refusal: &RefusalFormat,
     ledger: Ledger<'_>,
     names: &Names,
     errors: &mut Errors,
@@ -46,6 +50,8 @@ pub fn check(
         errors,
     );
     let count = written.count.get().map(|written| count(written, errors));
+    let outcomes = outcomes::check(written, errors);
+    let refusal = replies::refusal(&written.refusal, refusal, errors);
     let queue = written
         .queue
         .get()
@@ -61,7 +67,10 @@ pub fn check(
         .map_or(default_status, |status| status.0 as u16);
     // One budget for everyone that says that the service is full is no caller's own.
     let is_callers = !per.is_empty() || status == 429;
-    let is_hidden = shadow || written.headers.get() == Some(&HeaderStyle::None);
+    // A guesser is not told how many tries are left, unless the limit itself says so.
+    let headers = written.headers.get().copied();
+    let headers = headers.or(outcomes.is_some().then_some(HeaderStyle::None));
+    let is_hidden = shadow || headers == Some(HeaderStyle::None);
     Some(Limit {
         name: written.name.get()?.0.clone(),
         matches,
@@ -73,12 +82,12 @@ pub fn check(
         price,
         cost_range: CostRange::of(price, &names.costs),
         count,
+        outcomes,
         shadow,
         queue: queue.or((traits.queueing == Queueing::Always).then_some(DEFAULT_QUEUE)),
         status,
-        headers: written
-            .headers
-            .or(policy.headers.or(HeaderStyle::default())),
+        headers: headers.unwrap_or(policy.headers.or(HeaderStyle::default())),
+        refusal,
         spread: written.spread.or(DEFAULT_SPREAD),
         fleet,
         shows_usage: is_callers && !is_hidden,

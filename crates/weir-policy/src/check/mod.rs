@@ -9,8 +9,10 @@ mod keys;
 mod limits;
 mod matches;
 mod names;
+mod outcomes;
 mod overrides;
 mod reach;
+mod replies;
 mod terms;
 
 use std::collections::BTreeSet;
@@ -20,7 +22,7 @@ use weir_yaml::{Errors, Field, quote};
 use self::fleet::Ledger;
 use self::names::Names;
 pub use self::reach::warn_of_unreachable;
-use crate::{Policy, syntax};
+use crate::{Cors, Policy, RefusalFormat, syntax};
 
 const DEFAULT_MAX_KEYS: u32 = 1_000_000;
 const DEFAULT_IPV6_PREFIX: u8 = 64;
@@ -57,8 +59,10 @@ pub fn policy(written: &syntax::Policy, cluster: Option<&str>, errors: &mut Erro
         }
     }
 
+    let refusal =
+        replies::refusal(&written.refusal, &RefusalFormat::default(), errors).unwrap_or_default();
     let limits = (bounded(&written.limits, MAX_LIMITS, errors).iter())
-        .filter_map(|limit| limits::check(limit, written, ledger, &names, errors))
+        .filter_map(|limit| limits::check(limit, written, &refusal, ledger, &names, errors))
         .collect();
     let mut exempt: Vec<_> = (written.exempt.items().iter())
         .map(|exempt| {
@@ -74,6 +78,10 @@ pub fn policy(written: &syntax::Policy, cluster: Option<&str>, errors: &mut Erro
         keys: names.keys,
         costs: names.costs,
         limits,
+        refusal,
+        cors: written.cors.get().map(|cors| Cors {
+            origins: cors.origins.items().to_vec(),
+        }),
         fleet: fleet::check(written, ledger, errors),
         usage_path: written.usage_path.get().map(|path| path.0.clone()),
         max_keys: written

@@ -1,9 +1,9 @@
 //! How each kind of limit is written, and the [`Kind`] that it becomes.
 
-use weir_yaml::{Errors, Field, Place, Ratio, Whole, record};
+use weir_yaml::{Errors, Field, OneOrMany, Place, Ratio, Whole, record};
 
 use super::keyed::{AmountOrKey, FindKey, RateOrKey, StartsOrKey};
-use super::values::Period;
+use super::values::{Period, Statuses};
 use crate::kind::{self, Kind};
 use crate::{Amount, Burst, KeyedTerms, Span, Window};
 
@@ -28,6 +28,8 @@ record! {
         optional breaker: Breaker,
         /// Refuses for as long as the upstream's own 429 or 503 asked.
         optional upstream_backoff: UpstreamBackoff,
+        /// Refuses a caller who has failed too often, for longer each time.
+        optional lockout: Lockout,
     }
 
     /// Admits at most `burst + rate × t` in any span `t`.
@@ -96,6 +98,20 @@ record! {
         /// The longest wait that it obeys. Default `1m`.
         optional max: Period,
     }
+
+    /// Refuses a caller for a while after too many failures.
+    pub struct Lockout {
+        /// How many failures lock the caller out.
+        required after: Whole<1, { Kind::MOST_FAILURES }>,
+        /// How long a failure counts.
+        required window: Period,
+        /// How long each lock-out lasts, such as `[1m, 15m, 1h]`. The last repeats. Default: `window`.
+        optional r#for: OneOrMany<Period>,
+        /// The replies that are failures: codes, or classes such as `4xx`. Default `[401, 403]`.
+        optional failure: OneOrMany<Statuses>,
+        /// The replies that clear the count, such as `2xx`. Default: none does.
+        optional success: OneOrMany<Statuses>,
+    }
 }
 
 /// The field of one kind, and its parameters if they are sound.
@@ -138,6 +154,7 @@ impl Kinds {
             adaptive,
             breaker,
             upstream_backoff,
+            lockout,
         } = self;
         vec![
             keyed_block(token_bucket, self::token_bucket, find, errors),
@@ -148,7 +165,14 @@ impl Kinds {
             block(adaptive, self::adaptive, errors),
             block(breaker, self::breaker, errors),
             block(upstream_backoff, self::upstream_backoff, errors),
+            block(lockout, self::lockout, errors),
         ]
+    }
+
+    /// The fields `failure` and `success`, for a kind that has them.
+    pub fn outcomes(&self) -> Option<[&Field<OneOrMany<Statuses>>; 2]> {
+        let block = self.lockout.get()?;
+        Some([&block.failure, &block.success])
     }
 }
 
@@ -335,5 +359,26 @@ fn upstream_backoff(block: &UpstreamBackoff, _: &mut Errors) -> Option<Kind> {
             .max
             .get()
             .map_or(Kind::DEFAULT_MAX_BACKOFF, |max| max.0),
+    })
+}
+
+fn lockout(block: &Lockout, errors: &mut Errors) -> Option<Kind> {
+    let written = Vec::from_iter(block.r#for.items().iter().map(|period| period.0));
+    let place = block.r#for.key.unwrap_or(block.place);
+    if written.len() > Kind::MOST_DURATIONS {
+        errors.at(
+            place,
+            format!("`for` has at most {} durations", Kind::MOST_DURATIONS),
+        );
+    } else if !written.is_sorted() {
+        let error = errors.at(place, "a lock-out cannot be shorter than the one before it");
+        error.help("list the shortest first, as in `[1m, 15m, 1h]`");
+    }
+    let window = block.window.get()?.0;
+    let duration = |index| *written.get(index).or(written.last()).unwrap_or(&window);
+    Some(Kind::Lockout {
+        after: block.after.get()?.0,
+        window,
+        durations: std::array::from_fn(duration),
     })
 }

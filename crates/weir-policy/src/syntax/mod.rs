@@ -4,11 +4,13 @@ mod keyed;
 mod kinds;
 mod patterns;
 mod quantities;
+mod replies;
 mod request;
 mod values;
 
 pub use kinds::*;
 pub use patterns::*;
+pub use replies::*;
 pub use request::*;
 pub use values::*;
 
@@ -35,6 +37,11 @@ record! {
         optional exempt: OneOrMany<Match, true>,
         /// The rate-limit headers on replies. Default `draft-10`.
         optional headers: HeaderStyle,
+        /// What a refusal looks like: `problem`, `openai`, `anthropic`, or your own `body` and
+        /// `headers`. Default `problem`.
+        optional refusal: Refusal,
+        /// Lets pages of other origins read Weir's own replies.
+        optional cors: Cors,
         /// How many keys each limit remembers. Default 1000000.
         optional max_keys: Whole<1, 50_000_000>,
         /// How many leading bits of an IPv6 address are one caller in `per: [ip]`. Default 64.
@@ -121,6 +128,8 @@ record! {
         optional status: Whole<400, 599>,
         /// The rate-limit headers for this limit. Default: the policy's.
         optional headers: HeaderStyle,
+        /// What this limit's refusals look like. Default: the policy's.
+        optional refusal: Refusal,
         /// The most that is added to a retry time to keep refused callers apart. Default `30s`.
         optional spread: Span,
         /// Where usage is counted. Default: `fleet`, if the policy has one and the kind allows it.

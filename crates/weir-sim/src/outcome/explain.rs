@@ -45,7 +45,7 @@ impl From<weir_core::Reply> for Reply {
     ) -> Self {
         let headers = headers
             .into_iter()
-            .map(|(name, value)| (name.to_owned(), value))
+            .map(|(name, value)| (name.into_owned(), value))
             .collect();
         Self {
             status,
@@ -87,6 +87,9 @@ pub fn why_refused(policy: &Policy, refusal: &Refusal) -> String {
             Some(_) => format!("What the limit “{name}” had left was kept for others."),
             None => format!("The limit “{name}” had no room for it."),
         },
+        (Reason::TooManyFailures, _) => {
+            format!("The limit “{name}” keeps its caller out, after too many failures.")
+        }
         (Reason::NeverFits, _) => format!("It costs more than the limit “{name}” ever allows."),
         (Reason::LedgerUnreachable, _) => {
             format!("The ledger could not be reached, and the limit “{name}” fails closed.")

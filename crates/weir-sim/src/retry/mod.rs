@@ -56,7 +56,7 @@ pub struct Quirks {
     /// It retries even when told that no retry can help.
     pub ignores_never: bool,
     pub reads_should_retry: bool,
-    /// It reads `x-amz-retry-after`, which an upstream's 429 sends it, and no other stated time.
+    /// It reads `x-amz-retry-after`, which Weir and an upstream's 429 send it, and no other stated time.
     pub aws: bool,
     pub cuts_wait_to: Option<Span>,
     pub quits_above: Option<Span>,
@@ -186,8 +186,8 @@ impl Retry {
         };
         let own = Self { backoff, ..*self }.backoff_after(attempt, rng);
         match (failure.cause, failure.retry_after) {
-            (Cause::Limited, Some(weir_core::Retry::After(stated))) => {
-                stated.clamp(own, own + AWS_EXTRA_WAIT)
+            (Cause::Limited | Cause::Refused, Some(weir_core::Retry::After(stated))) => {
+                Span::millis(stated.ceil_millis()).clamp(own, own + AWS_EXTRA_WAIT)
             }
             _ => own,
         }

@@ -176,3 +176,22 @@ faults: [{ at: 5s, cut_off: 1 }]";
     );
     assert!(outcome.summary.ledger.unwrap().lost > 0);
 }
+
+#[test]
+fn a_guesser_gets_as_far_in_a_fleet_as_in_one_proxy() {
+    let limit = "per: [ip], lockout: { after: 5, window: 15m, for: [10s, 1m, 1h], success: 2xx }";
+    for proxies in [1, 7] {
+        let scenario = format!(
+            "duration: 2m
+proxies: {{ count: {proxies} }}
+callers:
+  - {{ name: guesser, arrivals: {{ burst: {{ size: 20, every: 3s }} }}, response: {{ status: 401 }} }}
+  - {{ name: people, count: 10, arrivals: {{ steady: 2/s }} }}"
+        );
+        let groups = simulate(&policy(limit), &scenario).summary.groups;
+        assert_eq!(
+            [groups[0].callers.served, groups[1].callers.served],
+            [15, 240]
+        );
+    }
+}

@@ -33,7 +33,10 @@ fn clients_read_a_stated_time_in_their_own_way() {
     assert_eq!(told("openai", 121_000), [0; 0]);
     assert_eq!(told("grpc", 1200), [1200; 4]);
     assert_eq!(told("envoy", 1200), [0; 0]);
-    assert!(matches!(told("botocore", 45_000)[..], [..=1000, ..=2000]));
+    assert!(matches!(
+        told("botocore", 45_000)[..],
+        [5000..=6000, 5000..=7000]
+    ));
 }
 
 #[test]
