@@ -11,5 +11,7 @@ export default defineConfig({
     chunkSizeWarningLimit: 700,
     modulePreload: { polyfill: false },
   },
+  // The editors' schemas lie beside the crates that define them.
+  server: { fs: { allow: [".."] } },
   worker: { format: "es" },
 });

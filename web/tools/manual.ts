@@ -44,7 +44,7 @@ function page(name: string, pages: Map<string, string>): string {
   const text = pages.get(name) ?? "";
   const links = Array.from(pages, ([other, source]) => {
     const current = other === name ? ' aria-current="page"' : "";
-    return `<a href="${other}.html"${current}>${asText(titleOf(source))}</a>`;
+    return `<a href="${other}.html"${current}>${asText(titleOf(source).replace(/:.*/, ""))}</a>`;
   });
   return `<!doctype html>
 <html lang="en">
@@ -60,9 +60,12 @@ function page(name: string, pages: Map<string, string>): string {
 }
 
 function files(): Map<string, string | Buffer> {
-  const names = readdirSync(DOCS).toSorted();
   const read = (...parts: string[]) => readFileSync(join(...parts), "utf8");
-  const pages = new Map([["index", read(ROOT, "README.md")]]);
+  const readme = read(ROOT, "README.md");
+  // The README ends with a table of the pages, in the order that a newcomer needs them.
+  const place = (name: string) => readme.lastIndexOf(`(docs/${name})`);
+  const names = readdirSync(DOCS).toSorted((a, b) => place(a) - place(b));
+  const pages = new Map([["index", readme]]);
   const built = new Map<string, string | Buffer>();
   for (const name of names) {
     if (name.endsWith(".md")) pages.set(name.slice(0, -3), read(DOCS, name));

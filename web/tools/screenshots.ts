@@ -35,6 +35,8 @@ for (const [look, options] of Object.entries(looks)) {
       await button(page, "Inspect a request").click();
       await editor(page).press("Control+Space");
       await page.locator(".cm-completionLabel").first().waitFor();
+      await page.screenshot({ path: `screenshots/errors-${look}.png` });
+      await page.evaluate(() => scrollTo(0, 0));
       await page.screenshot({ path: `screenshots/inspector-${look}.png`, fullPage: true });
     });
 

@@ -6,7 +6,6 @@ mod js;
 mod live;
 mod problems;
 mod rehearsal;
-mod schemas;
 mod sweep;
 mod text;
 
@@ -14,7 +13,6 @@ pub use flow::Flow;
 pub use live::{Budget, CallForm, Exchange, LiveProxy, Phase, Updates, check_call};
 pub use problems::{check_policy, check_scenario};
 pub use rehearsal::{Rehearsal, clients, presets};
-pub use schemas::{policy_schema, scenario_schema};
 pub use sweep::{SweepPlan, sweep_knee};
 pub use text::{quantities, read_field, read_quantity, read_retries, write_field, write_retries};
 

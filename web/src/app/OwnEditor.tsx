@@ -1,7 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { Editor } from "../editor/Editor";
 import { Hint } from "../editor/Hint";
-import { policySchema } from "../editor/schemas";
 import { FileHead, SaveButton } from "../workspace/FileHead";
 import { policyField } from "../workspace/model";
 import { activeSide, policies } from "../workspace/policies";
@@ -37,7 +36,7 @@ export function OwnEditor({ note, children }: { note: string; children?: Compone
           label={`Policy ${name}`}
           text={text.value}
           problems={problems.value}
-          schema={policySchema}
+          language="policy"
           onChange={(edited) => edit(`Edit policy ${name}`, { [policyField(side)]: edited })}
         />
       </div>

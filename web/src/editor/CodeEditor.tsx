@@ -2,7 +2,6 @@ import { autocompletion } from "@codemirror/autocomplete";
 import { setDiagnostics } from "@codemirror/lint";
 import { Annotation, EditorState } from "@codemirror/state";
 import { EditorView, keymap, lineNumbers, tooltips } from "@codemirror/view";
-import type { JSONSchema7 } from "json-schema";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Problem } from "../../pkg/weir_web";
 import { Icon } from "../ui/Icon";
@@ -12,12 +11,13 @@ import { highlight } from "./highlight";
 import { hoverHelp } from "./hover";
 import { keys } from "./keys";
 import { look } from "./look";
+import { type Language, schemas } from "./schemas";
 
 export interface Props {
   label: string;
   text: string;
   problems: Problem[];
-  schema: JSONSchema7;
+  language: Language;
   /** Absent if the text is read-only. */
   onChange?(text: string): void;
   /** Someone tried to type into read-only text. */
@@ -28,7 +28,8 @@ const fromOutside = Annotation.define<true>();
 
 /** It has no history of its own: undo is the workspace's. */
 export function CodeEditor(props: Props) {
-  const { label, text, problems, schema } = props;
+  const { label, text, problems } = props;
+  const schema = schemas[props.language];
   const isReadOnly = !props.onChange;
   const host = useRef<HTMLDivElement>(null);
   const view = useRef<EditorView | null>(null);

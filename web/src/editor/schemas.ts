@@ -1,8 +1,12 @@
+/** The schemas behind completion and help. They come with the editor, after the first result. */
+
 import type { JSONSchema7 } from "json-schema";
-import { clients as builtIn, policy_schema, scenario_schema } from "../../pkg/weir_web";
+import policy from "../../../crates/weir-policy/policy.schema.json?raw";
+import scenario from "../../../crates/weir-sim/scenario.schema.json?raw";
 
-export const policySchema: JSONSchema7 = JSON.parse(policy_schema());
-export const scenarioSchema: JSONSchema7 = JSON.parse(scenario_schema());
+export type Language = "policy" | "scenario";
 
-/** The ways of retrying that every scenario can name. */
-export const clients = builtIn();
+export const schemas: Record<Language, JSONSchema7> = {
+  policy: JSON.parse(policy),
+  scenario: JSON.parse(scenario),
+};

@@ -1,7 +1,7 @@
 /** Finds what a JSON Schema, which the Rust types generate, says of a place in a document. */
 
 import type { JSONSchema7, JSONSchema7Definition } from "json-schema";
-import { clients } from "./schemas";
+import { clients } from "../engine/clients";
 
 /** Every shape that `schema` allows. A list stands for its items too, since paths skip lists. */
 export function shapes(root: JSONSchema7, schema?: JSONSchema7Definition): JSONSchema7[] {

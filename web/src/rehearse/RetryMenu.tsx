@@ -1,4 +1,4 @@
-import { clients } from "../editor/schemas";
+import { clients } from "../engine/clients";
 import { scenarioCheck } from "./subject";
 
 interface Props {

@@ -2,7 +2,6 @@ import { useEffect, useState } from "preact/hooks";
 import { write_retries } from "../../pkg/weir_web";
 import { Editor } from "../editor/Editor";
 import { Hint } from "../editor/Hint";
-import { policySchema, scenarioSchema } from "../editor/schemas";
 import { Notice } from "../ui/Notice";
 import { FileHead, SaveButton } from "../workspace/FileHead";
 import { policyField, type Texts } from "../workspace/model";
@@ -69,7 +68,7 @@ export function Workbench() {
               label={`Policy ${side.name}`}
               text={side.policy.value}
               problems={side.problems.value}
-              schema={policySchema}
+              language="policy"
               defer={defer}
               {...editing(`Edit policy ${side.name}`, policyField(side.id))}
             />
@@ -82,7 +81,7 @@ export function Workbench() {
           label="Scenario"
           text={scenario.value}
           problems={scenarioCheck.value.problems}
-          schema={scenarioSchema}
+          language="scenario"
           defer={defer}
           {...editing("Edit the scenario", "scenario")}
         />

@@ -36,6 +36,7 @@ function barColumn(
 function Findings({ limit, isOneDay }: Props) {
   const { peak, requests, refused, refused_callers, callers, held, shadow } = limit;
   const { most_refused, heaviest } = limit;
+  const time = (at: string) => moment(at).slice(isOneDay ? 11 : 0);
   const figures = [
     {
       label: shadow ? "Would refuse" : "Refused",
@@ -46,7 +47,7 @@ function Findings({ limit, isOneDay }: Props) {
     {
       label: "Peak use",
       value: peak ? number(peak.used) : "–",
-      note: peak ? `of ${number(peak.limit)}, at ${moment(peak.at)}` : "",
+      note: peak ? `of ${number(peak.limit)}, at ${time(peak.at)}` : "",
     },
   ];
   const timeColumn = (
@@ -55,7 +56,7 @@ function Findings({ limit, isOneDay }: Props) {
   ): Column<ReplayedCaller> => ({
     heading,
     value: (it) => moment(it[field] ?? ""),
-    cell: (it) => moment(it[field] ?? "").slice(isOneDay ? 11 : 0),
+    cell: (it) => time(it[field] ?? ""),
   });
   const each: Column<ReplayedCaller> = {
     heading: "Each",

@@ -1,7 +1,7 @@
 import { useSignalEffect } from "@preact/signals";
 import { useEffect } from "preact/hooks";
 import { OwnEditor } from "../app/OwnEditor";
-import { clients as known } from "../editor/schemas";
+import { clients as known } from "../engine/clients";
 import { acceptDrops } from "../ui/files";
 import { fingerprint } from "../ui/format";
 import { Notice } from "../ui/Notice";

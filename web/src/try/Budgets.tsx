@@ -80,7 +80,7 @@ export function Budgets() {
               <b>{budget.name}</b>
               <span>
                 <span>{number(Math.floor(budget.remaining))}</span>{" "}
-                <span>of {number(budget.capacity)}</span>
+                <span>of {number(budget.capacity)} left</span>
               </span>
               <meter aria-label={budget.name} value={share(budget)} />
               <small>

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use weir_policy::{HeaderStyle, Limit, Span};
+use weir_policy::{Amount, HeaderStyle, Limit, Span};
 
 use super::cors;
 use crate::budget::BudgetUsage;
@@ -97,8 +97,7 @@ impl QuotaFields {
             }
             count += 1;
             self.limits.push_str(&quota.lead);
-            self.limits
-                .push_str(number.format(claim.remaining.whole_units()));
+            self.limits.push_str(number.format(available(claim)));
             // `Retry-After` must not be earlier than any `t`, so a refusal gives only its own limits'.
             let is_relevant = !is_refusal || claim.verdict == Verdict::Refuses;
             if quota.refills && is_relevant && claim.refill_seconds > 0 {
@@ -198,6 +197,16 @@ impl Replies {
     }
 }
 
+/// The whole units that the caller could have. A fleet may have more left that this proxy cannot spend.
+#[inline]
+fn available(claim: &Claim) -> u64 {
+    match claim.verdict {
+        Verdict::Refuses => claim.remaining.min(claim.cost - Amount(1)),
+        _ => claim.remaining,
+    }
+    .whole_units()
+}
+
 /// These hold one limit: the tightest, the upstream's own included.
 fn older_headers<'a>(
     claims: impl Iterator<Item = &'a Claim>,
@@ -208,7 +217,7 @@ fn older_headers<'a>(
     let Some(claim) = claims.min_by_key(tightness) else {
         return;
     };
-    let (remaining, mut number) = (claim.remaining.whole_units(), itoa::Buffer::new());
+    let (remaining, mut number) = (available(claim), itoa::Buffer::new());
     if upstream_remaining().is_none_or(|upstream| remaining < upstream) {
         let limit = claim.capacity.whole_units();
         emit(

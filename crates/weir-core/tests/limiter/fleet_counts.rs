@@ -480,3 +480,14 @@ fn refunds_of_what_an_outage_waived_free_nothing_that_was_spent_before() {
     fleet.sleep(Span::secs(10));
     assert_eq!(fleet.usage(), (60, 0));
 }
+
+#[test]
+fn a_refusal_offers_nothing_that_this_proxy_cannot_spend() {
+    let mut fleet = Fleet::new(&monthly(1000, ""), 3);
+    fleet.is_ledger_down = true;
+    assert_eq!(fleet.burst(0, &user("a"), 11), 10);
+    let refusal = fleet.refused.pop().unwrap();
+    let reply = fleet.proxies[0].newest().reply(&refusal);
+    let told = reply.headers.iter().find(|it| it.0 == "ratelimit").unwrap();
+    assert!(told.1.contains(";r=0"), "{told:?}");
+}

@@ -169,3 +169,18 @@ fn the_manual_covers_every_field_of_the_schema() {
         assert!(forms.iter().any(|form| manual.contains(form)), "{field}");
     }
 }
+
+#[test]
+fn the_committed_schema_is_current() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/scenario.schema.json");
+    let current = format!("{:#}\n", weir_sim::scenario::schema());
+    if std::env::var_os("WEIR_BLESS").is_some() {
+        std::fs::write(path, &current).unwrap();
+    }
+    let read = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
+    let committed = std::fs::read_to_string(path).unwrap();
+    assert!(
+        read(&committed) == read(&current),
+        "run again with WEIR_BLESS=1"
+    );
+}

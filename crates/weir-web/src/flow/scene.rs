@@ -7,8 +7,6 @@ use super::marks::Frame;
 use super::painter::{DrawResult, Painter, TextStyle};
 
 const BUDGET_ROWS: usize = 4;
-/// A bar narrower than this has no space for its capacity.
-const NARROW_BUDGET: f64 = 170.0;
 
 pub struct Scene<'a> {
     pub frame: &'a Frame<'a>,
@@ -215,8 +213,7 @@ impl Scene<'_> {
                 .next();
             let amount = match summary.limits.get(gauge.limit) {
                 Some(limit) if limit.kind == "breaker" => state.unwrap_or("closed").to_owned(),
-                _ if bar.width < NARROW_BUDGET => format!("{} left", whole(&gauge.remaining)),
-                _ => format!("{} of {}", whole(&gauge.remaining), whole(&gauge.capacity)),
+                _ => format!("{} left", whole(&gauge.remaining)),
             };
             let inside = bar.inset(7.0);
             let max_width = inside.width - 6.0 * amount.len() as f64;
