@@ -2,6 +2,7 @@
 
 mod accounts;
 mod check;
+mod config_dir;
 mod export;
 mod http;
 mod input;
@@ -42,7 +43,7 @@ enum Command {
     /// Show a running proxy's use against its limits
     Top(top::Args),
     /// Serve the leases by which a fleet of proxies shares its limits
-    Ledger(ledger::Args),
+    Ledger(Box<ledger::Args>),
     /// Show one caller's usage, or export every caller's
     Usage(accounts::usage::Args),
     /// Give a caller quota on top of a limit
@@ -73,7 +74,7 @@ fn main() -> ExitCode {
         Command::Replay(args) => replay::run(args),
         Command::Suggest(args) => suggest::run(args),
         Command::Top(args) => top::run(args),
-        Command::Ledger(args) => ledger::run(args),
+        Command::Ledger(args) => ledger::run(*args),
         Command::Usage(args) => accounts::usage::run(args),
         Command::Grant(args) => accounts::changes::grant(args),
         Command::Reset(args) => accounts::changes::reset(args),

@@ -7,8 +7,11 @@ use weir_policy::{CostSource, KeySource, Policy};
 use crate::Options;
 use crate::proto::typed;
 
+/// The name of the HTTP filter that copies what may be logged of a request.
+pub const LOG_FILTER: &str = "weir-log";
+
 pub(crate) fn config(policy: &Policy, options: &Options) -> Value {
-    let mut fields = json!({ "log_format": { "text_format_source": { "inline_string": line(policy, options.log_keys) } } });
+    let mut fields = json!({ "log_format": { "text_format_source": { "inline_string": line(policy, options) } } });
     let (name, message) = match &options.access_log {
         Some(path) => {
             fields["path"] = path.as_str().into();
@@ -49,41 +52,84 @@ fn origin(source: &KeySource) -> Option<String> {
     Some(part.to_ascii_lowercase())
 }
 
-fn line(policy: &Policy, log_keys: bool) -> String {
-    let secret_keys = policy.keys.iter().filter(|key| !key.show);
-    let secrets: Vec<_> = secret_keys.filter_map(|key| origin(&key.source)).collect();
+/// The parts of a request that a line shows, each with the Envoy format that reads it, or with `-`.
+fn request_fields(policy: &Policy) -> [(&'static str, String); 7] {
+    let secrets = secrets(policy);
     let is_secret = |part: &str| secrets.iter().any(|secret| secret == part);
-    let header = |name: &str| match is_secret(name) {
-        true => "-".to_owned(),
-        false => format!("%REQ({})%", name.to_ascii_uppercase()),
-    };
     let path = match (is_secret(":path"), is_secret("?")) {
         (true, _) => "-",
         (false, true) => "%PATH(NQ:PATH)%",
         (false, false) => "%REQ(:PATH)%",
     };
-    let client = if is_secret("x-forwarded-for") {
-        "-"
-    } else {
-        "%DOWNSTREAM_REMOTE_ADDRESS%"
+    let client = match is_secret("x-forwarded-for") {
+        true => "-",
+        false => "%DOWNSTREAM_REMOTE_ADDRESS%",
     };
-    let [method, forwarded, agent, id, authority] = [
-        ":method",
-        "x-forwarded-for",
-        "user-agent",
-        "x-request-id",
-        ":authority",
+    [
+        ("method", header(&secrets, ":method")),
+        ("path", path.to_owned()),
+        ("forwarded", header(&secrets, "x-forwarded-for")),
+        ("agent", header(&secrets, "user-agent")),
+        ("id", header(&secrets, "x-request-id")),
+        ("authority", header(&secrets, ":authority")),
+        ("client", client.to_owned()),
     ]
-    .map(header);
+}
+
+fn secrets(policy: &Policy) -> Vec<String> {
+    let secret_keys = policy.keys.iter().filter(|key| !key.show);
+    secret_keys.filter_map(|key| origin(&key.source)).collect()
+}
+
+fn header(secrets: &[String], name: &str) -> String {
+    match secrets.iter().any(|secret| secret == name) {
+        true => "-".to_owned(),
+        false => format!("%REQ({})%", name.to_ascii_uppercase()),
+    }
+}
+
+/// Whether the line takes the request's fields from [`filter`]. A format is part of the listener, and
+/// replacing that cuts long streams, so one that must follow the policy cannot name them itself.
+/// Nor can it show the caller's `Host` once that is rewritten.
+pub(crate) fn has_filter(options: &Options) -> bool {
+    options.watched_dir.is_some() || options.upstream.is_tls
+}
+
+/// The `typed_config` of [`LOG_FILTER`].
+pub(crate) fn filter(policy: &Policy) -> Value {
+    let copy = |(name, format)| {
+        json!({
+            "object_key": format!("weir.{name}"),
+            "factory_key": "envoy.string",
+            "format_string": { "text_format_source": { "inline_string": format } },
+        })
+    };
+    typed(
+        "envoy.extensions.filters.http.set_filter_state.v3.Config",
+        json!({ "on_request_headers": request_fields(policy).map(copy) }),
+    )
+}
+
+fn line(policy: &Policy, options: &Options) -> String {
+    let [method, path, forwarded, agent, id, authority, client] =
+        request_fields(policy).map(|(name, format)| match has_filter(options) {
+            true => format!("%FILTER_STATE(weir.{name}:PLAIN)%"),
+            false => format,
+        });
     let mut line = format!(
         "[%START_TIME%] \"{method} {path} %PROTOCOL%\" %RESPONSE_CODE% %RESPONSE_FLAGS% \
          %BYTES_RECEIVED% %BYTES_SENT% %DURATION% %RESP(X-ENVOY-UPSTREAM-SERVICE-TIME)% \
          \"{forwarded}\" \"{agent}\" \"{id}\" \"{authority}\" \"%UPSTREAM_HOST%\" \
          {client} \"%FILTER_STATE(wasm.weir:PLAIN)%\""
     );
-    if log_keys {
+    if options.log_keys {
         line += " keys=\"%FILTER_STATE(wasm.weir_keys:PLAIN)%\"";
     }
+    line + &cost_fields(policy) + "\n"
+}
+
+fn cost_fields(policy: &Policy) -> String {
+    let secrets = secrets(policy);
     // Other characters of a header's name mean something to Envoy's formatter.
     let is_plain = |name: &str| {
         name.bytes()
@@ -96,9 +142,8 @@ fn line(policy: &Policy, log_keys: bool) -> String {
             (Some(CostSource::ResponseHeader(name)), _) if is_plain(name) => {
                 Some((&cost.name, format!("%RESP({})%", name.to_ascii_uppercase())))
             }
-            (None, Some(name)) if is_plain(name) => Some((&cost.name, header(name))),
+            (None, Some(name)) if is_plain(name) => Some((&cost.name, header(&secrets, name))),
             _ => None,
         });
-    line.extend(costs.map(|(name, value)| format!(" {name}=\"{value}\"")));
-    line + "\n"
+    String::from_iter(costs.map(|(name, value)| format!(" {name}=\"{value}\"")))
 }

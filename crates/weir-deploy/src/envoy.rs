@@ -6,20 +6,26 @@ use serde_json::{Value, json};
 
 use crate::proto::{MANAGER, MANAGER_CONFIG, address, typed};
 use crate::{
-    DIGEST_KEY, Deployment, FILTER, Jwt, LEDGER_TOKEN, REPORT_FILTER, access_log, forwarded,
-    ledger, upstream, yaml,
+    DIGEST_KEY, Deployment, FILTER, Jwt, LEDGER_TOKEN, LOG_FILTER, REPORT_FILTER, access_log,
+    forwarded, ledger, tls, upstream, yaml,
 };
 
 pub const TRAFFIC_LISTENER: &str = "traffic";
 pub const REPORT_LISTENER: &str = "report";
 
+/// Envoy buffers up to two of these for a waiting HTTP/2 request.
+const STREAM_WINDOW: u32 = 512 << 10;
+/// Their windows together fit in the connection's, so that those that wait cannot stall the others.
+const MAX_STREAMS: u32 = 1024;
+
 impl Deployment {
     /// The whole configuration. Its listeners are traffic, then report.
     pub fn bootstrap(&self) -> Value {
         let mut clusters = upstream::clusters(&self.options);
-        clusters.extend(
-            (self.ledger_cluster()).map(|name| ledger::cluster(name, &self.options.ledgers)),
-        );
+        let authorities = json!({ "filename": self.options.ledger_ca });
+        let ledgers = |name| ledger::cluster(name, &self.options.ledgers, &authorities);
+        clusters.extend(self.ledger_cluster().map(ledgers));
+        clusters.extend(self.options.filters_before.clusters.iter().cloned());
         json!({
             "node": { "id": "weir", "cluster": "weir" },
             "admin": { "address": address(&self.options.admin.into()) },
@@ -40,11 +46,17 @@ impl Deployment {
     /// The bootstrap as YAML, under comments that name what it lacks.
     pub fn envoy_yaml(&self) -> String {
         let filter = &self.options.filter;
-        let mut notes = vec![
-            format!("Envoy with Weir. It loads the filter from {filter:?}. To run it:"),
-            format!("  weir export filter > {filter:?}"),
-            "  envoy -c THIS-FILE".to_owned(),
-        ];
+        let mut notes = match &self.options.watched_dir {
+            Some(_) => vec![
+                "Envoy with Weir. Run it with `envoy -c THIS-FILE`. To change the policy, export it to this directory again.".to_owned(),
+            ],
+            None => vec![
+                format!("Envoy with Weir. It loads the filter from {filter:?}. To run it:"),
+                format!("  weir export filter > {filter:?}"),
+                "  envoy -c THIS-FILE".to_owned(),
+                "A change to this policy takes a restart, which forgets usage. `weir export envoy --dir` avoids that.".to_owned(),
+            ],
+        };
         notes.extend(self.ledger_cluster().map(|_| {
             format!(
                 "Envoy's environment needs {DIGEST_KEY}, and {LEDGER_TOKEN} if the ledger has one."
@@ -54,27 +66,17 @@ impl Deployment {
         yaml::document(&notes, &self.bootstrap())
     }
 
-    /// Like [`Self::bootstrap`], but the traffic listener comes from the file at `path`, which
-    /// holds [`Self::listener_file`]. Its access log can then follow a changed policy.
-    pub fn bootstrap_watching_listener(&self, path: &str) -> Value {
-        let mut bootstrap = self.bootstrap();
-        bootstrap["static_resources"]["listeners"] = json!([self.report_listener()]);
-        bootstrap["dynamic_resources"] =
-            json!({ "lds_config": { "path_config_source": { "path": path } } });
-        bootstrap
-    }
-
-    pub fn listener_file(&self) -> Value {
-        json!({ "resources": [typed("envoy.config.listener.v3.Listener", self.traffic_listener())] })
-    }
-
     fn traffic_listener(&self) -> Value {
+        let options = &self.options;
+        let log = access_log::has_filter(options).then(|| self.http_filter(LOG_FILTER));
         // Weir goes after authentication, so that its keys have been verified.
-        let mut filters = Vec::from_iter(self.options.jwt.as_ref().map(jwt_authn));
+        let mut filters = Vec::from_iter(log);
+        filters.extend(options.jwt.as_ref().map(jwt_authn));
+        filters.extend(options.filters_before.filters.iter().cloned());
         filters.extend([self.http_filter(FILTER), router()]);
         let mut manager = json!({
             "http_filters": filters,
-            "route_config": route_config(upstream::routes()),
+            "route_config": route_config(upstream::routes(&options.upstream)),
             "access_log": [access_log::config(&self.policy, &self.options)],
             // Without these, a caller chooses its own address and has many spellings of a path.
             "use_remote_address": true,
@@ -84,8 +86,13 @@ impl Deployment {
             "upgrade_configs": [{ "upgrade_type": "websocket" }],
             "http_protocol_options": {
                 "accept_http_10": true,
-                "default_host_for_http_10": self.options.upstream.to_string(),
+                "default_host_for_http_10": options.upstream.authority(),
                 "enable_trailers": true,
+            },
+            "http2_protocol_options": {
+                "initial_stream_window_size": STREAM_WINDOW,
+                "initial_connection_window_size": i32::MAX,
+                "max_concurrent_streams": MAX_STREAMS,
             },
         });
         if self.options.trusted_hops > 0 {
@@ -95,6 +102,9 @@ impl Deployment {
         let mut listener = listener(TRAFFIC_LISTENER, self.options.listen, manager);
         // `/drain_listeners?inboundonly` then stops this listener and leaves the report's.
         listener["traffic_direction"] = "INBOUND".into();
+        if let Some(socket) = tls::from_callers(options) {
+            listener["filter_chains"][0]["transport_socket"] = socket;
+        }
         listener
     }
 

@@ -6,8 +6,8 @@ use crate::{Endpoint, upstream};
 
 /// The filter retries a refused connection at once. Health checks drop a ledger that hangs, or
 /// whose store fails, within about two seconds.
-pub(crate) fn cluster(name: &str, ledgers: &[Endpoint]) -> Value {
-    let mut cluster = upstream::cluster(name, ledgers, false);
+pub(crate) fn cluster(name: &str, ledgers: &[Endpoint], authorities: &Value) -> Value {
+    let mut cluster = upstream::cluster(name, ledgers, authorities, false);
     cluster["connect_timeout"] = "1s".into();
     cluster["health_checks"] = json!([{
         "http_health_check": { "path": "/healthz", "host": "weir-ledger" },

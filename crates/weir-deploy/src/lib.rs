@@ -3,22 +3,32 @@
 
 mod access_log;
 mod deployment;
+mod endpoint;
 mod envoy;
+mod filters;
 mod forwarded;
 mod json;
+mod kubernetes;
 mod ledger;
 mod mesh;
 mod needs;
 mod options;
 mod plugin;
 mod proto;
+mod systemd;
+mod tls;
 mod upstream;
 mod yaml;
 
+pub use access_log::LOG_FILTER;
 pub use deployment::Deployment;
+pub use endpoint::Endpoint;
 pub use envoy::{REPORT_LISTENER, TRAFFIC_LISTENER};
+pub use filters::FiltersBefore;
 pub use forwarded::MAX_TRUSTED_HOPS;
-pub use mesh::{GatewayTarget, IstioTarget, Mesh};
+pub use kubernetes::{KubernetesLedger, SECRET};
+pub use mesh::{Gateway, Istio, IstioTarget, Mesh, Proxies, Route};
 pub use needs::Need;
-pub use options::{Endpoint, Jwt, OWN_LEDGER_CLUSTER, Options};
-pub use plugin::{DIGEST_KEY, FILTER, LEDGER_TOKEN, REPORT_FILTER};
+pub use options::{Jwt, OWN_LEDGER_CLUSTER, Options, Tls};
+pub use plugin::{ADMIN_TOKEN, DIGEST_KEY, FILTER, LEDGER_TOKEN, REPORT_FILTER, WATCHED_FILTERS};
+pub use systemd::SystemdLedger;

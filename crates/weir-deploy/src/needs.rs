@@ -45,20 +45,25 @@ impl Deployment {
             .keys_used()
             .into_iter()
             .map(|id| &self.policy.keys[id.0]);
+        let before = &self.options.filters_before;
+        let has_jwt = self.options.jwt.is_some() || before.has("jwt_authn");
+        let has_peer = (self.options.tls.as_ref()).is_some_and(|tls| tls.client_ca.is_some());
         let needs = used.filter_map(|used| {
             let key = used.name.clone();
             match &used.source {
-                KeySource::Jwt(_) if self.options.jwt.is_none() => Some(Need::Jwt { key }),
-                KeySource::Peer => Some(Need::Peer { key }),
+                KeySource::Jwt(_) if !has_jwt => Some(Need::Jwt { key }),
+                KeySource::Peer if !has_peer => Some(Need::Peer { key }),
                 KeySource::Route => Some(Need::Routes),
                 KeySource::Attribute(path) => {
                     match &path.iter().map(String::as_str).collect::<Vec<_>>()[..] {
                         ["metadata", _, "envoy.filters.http.jwt_authn", ..] => {
-                            self.options.jwt.is_none().then_some(Need::Jwt { key })
+                            (!has_jwt).then_some(Need::Jwt { key })
                         }
-                        ["metadata" | "filter_state", ..] => Some(Need::Metadata { key }),
+                        ["metadata" | "filter_state", ..] => {
+                            before.filters.is_empty().then_some(Need::Metadata { key })
+                        }
                         ["connection", name] if name.ends_with("certificate") => {
-                            Some(Need::Peer { key })
+                            (!has_peer).then_some(Need::Peer { key })
                         }
                         _ => None,
                     }

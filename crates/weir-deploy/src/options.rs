@@ -1,8 +1,11 @@
 //! What a deployment needs to know besides the policy.
 
-use std::fmt;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::str::FromStr;
+use std::net::{Ipv4Addr, SocketAddr};
+
+use crate::{Endpoint, FiltersBefore};
+
+/// The system's certificate authorities in Debian, and so in Envoy's images.
+pub(crate) const SYSTEM_CA: &str = "/etc/ssl/certs/ca-certificates.crt";
 
 /// The cluster of the ledger that [`Options::own_ledger`] gives a policy.
 pub const OWN_LEDGER_CLUSTER: &str = "weir-ledger";
@@ -13,11 +16,15 @@ pub struct Options {
     pub listen: SocketAddr,
     pub admin: SocketAddr,
     pub report: SocketAddr,
+    pub tls: Option<Tls>,
     pub upstream: Endpoint,
+    /// A PEM file of the authorities that may vouch for an upstream with TLS.
+    pub upstream_ca: String,
     /// Whether every request goes upstream over HTTP/2. gRPC always does.
     pub upstream_http2: bool,
     /// Used only by a policy that has a `fleet` block.
     pub ledgers: Vec<Endpoint>,
+    pub ledger_ca: String,
     /// Whether a policy without that block gets a ledger all the same.
     pub own_ledger: bool,
     /// How many proxies in front of this one add to `X-Forwarded-For`.
@@ -29,6 +36,7 @@ pub struct Options {
     /// Whether every line of the access log names its request's keys, so that it can be replayed.
     pub log_keys: bool,
     pub jwt: Option<Jwt>,
+    pub filters_before: FiltersBefore,
     /// Where Envoy watches the files of `Deployment::watched_files`. If `None`, the policy is in
     /// the bootstrap itself.
     pub watched_dir: Option<String>,
@@ -42,7 +50,10 @@ impl Default for Options {
             admin: loopback(9901),
             report: loopback(9902),
             upstream: loopback(8080).into(),
+            tls: None,
+            upstream_ca: SYSTEM_CA.to_owned(),
             upstream_http2: false,
+            ledger_ca: SYSTEM_CA.to_owned(),
             ledgers: vec![loopback(9903).into()],
             own_ledger: false,
             trusted_hops: 0,
@@ -50,6 +61,7 @@ impl Default for Options {
             access_log: None,
             log_keys: true,
             jwt: None,
+            filters_before: FiltersBefore::default(),
             watched_dir: None,
         }
     }
@@ -64,56 +76,11 @@ pub struct Jwt {
     pub audiences: Vec<String>,
 }
 
-/// `HOST:PORT`, where the host is a name or an address.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Endpoint {
-    pub host: String,
-    pub port: u16,
-}
-
-impl From<SocketAddr> for Endpoint {
-    fn from(address: SocketAddr) -> Self {
-        Self {
-            host: address.ip().to_string(),
-            port: address.port(),
-        }
-    }
-}
-
-impl FromStr for Endpoint {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        if text.contains('/') {
-            return Err("write HOST:PORT, with no scheme or path");
-        }
-        let (host, port) = text
-            .rsplit_once(':')
-            .ok_or("write HOST:PORT, such as 127.0.0.1:8080")?;
-        let port = port
-            .parse()
-            .ok()
-            .filter(|port| *port != 0)
-            .ok_or("a port is from 1 to 65535")?;
-        if let Ok(address) = text.parse::<SocketAddr>() {
-            return Ok(address.into());
-        }
-        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-        if host.is_empty() || !host.bytes().all(allowed) {
-            return Err("the host is a name, an IPv4 address or an IPv6 address in brackets");
-        }
-        Ok(Self {
-            host: host.to_owned(),
-            port,
-        })
-    }
-}
-
-impl fmt::Display for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.host.parse::<Ipv6Addr>() {
-            Ok(address) => write!(f, "[{address}]:{}", self.port),
-            Err(_) => write!(f, "{}:{}", self.host, self.port),
-        }
-    }
+/// PEM files for a listener.
+#[derive(Clone, Debug)]
+pub struct Tls {
+    pub certificate: String,
+    pub key: String,
+    /// If set, a caller must present a certificate that one of these authorities signed.
+    pub client_ca: Option<String>,
 }

@@ -2,14 +2,18 @@
 
 use serde_json::{Value, json};
 
-use crate::Deployment;
 use crate::proto::typed;
+use crate::{Deployment, LOG_FILTER, access_log, tls};
 
 /// The name of the HTTP filter that limits, and of the plugin.
 pub const FILTER: &str = "weir";
 /// The name of the HTTP filter that serves the report, and the `root_id` that makes it do so.
 pub const REPORT_FILTER: &str = "weir-report";
+/// The filters that follow the policy. The log's goes first, so that the log never holds a key that a
+/// new policy keeps secret.
+pub const WATCHED_FILTERS: [&str; 3] = [LOG_FILTER, FILTER, REPORT_FILTER];
 
+pub const ADMIN_TOKEN: &str = "WEIR_ADMIN_TOKEN";
 pub const DIGEST_KEY: &str = "WEIR_DIGEST_KEY";
 pub const LEDGER_TOKEN: &str = "WEIR_LEDGER_TOKEN";
 /// The variables that the filter reads. Both are secret, so configuration holds only their names.
@@ -44,32 +48,44 @@ impl Deployment {
         typed(WASM, json!({ "config": config }))
     }
 
-    /// The entry of `http_filters` for [`FILTER`] or [`REPORT_FILTER`].
+    /// The entry of `http_filters` for one of [`WATCHED_FILTERS`].
     pub fn http_filter(&self, name: &str) -> Value {
+        let config = self.filter_config(name);
         let Some(dir) = &self.options.watched_dir else {
-            return json!({ "name": name, "typed_config": self.plugin(name) });
+            return json!({ "name": name, "typed_config": config });
         };
         json!({
             "name": name,
             "config_discovery": {
                 "config_source": { "path_config_source": { "path": watched_path(dir, name) } },
-                "type_urls": [format!("type.googleapis.com/{WASM}")],
+                "type_urls": [config["@type"]],
             },
         })
     }
 
-    /// The path and content of each file that holds the policy, if `watched_dir` is set. Renaming
-    /// a new one into place applies it at once, also to open connections.
+    /// The path and content of each file that Envoy watches, if `watched_dir` is set, starting with
+    /// those of [`WATCHED_FILTERS`]. Renaming a new one into place applies it at once, also to open
+    /// connections. Nothing else in the listeners depends on the policy.
     pub fn watched_files(&self) -> Vec<(String, Value)> {
         let Some(dir) = &self.options.watched_dir else {
             return Vec::new();
         };
         let file = |name| {
-            let fields = json!({ "name": name, "typed_config": self.plugin(name) });
+            let fields = json!({ "name": name, "typed_config": self.filter_config(name) });
             let resource = typed("envoy.config.core.v3.TypedExtensionConfig", fields);
             (watched_path(dir, name), json!({ "resources": [resource] }))
         };
-        vec![file(FILTER), file(REPORT_FILTER)]
+        let filters = WATCHED_FILTERS.into_iter().map(file);
+        filters
+            .chain(tls::certificate_file(&self.options))
+            .collect()
+    }
+
+    fn filter_config(&self, name: &str) -> Value {
+        match name {
+            LOG_FILTER => access_log::filter(&self.policy),
+            _ => self.plugin(name),
+        }
     }
 }
 

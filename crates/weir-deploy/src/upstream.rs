@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde_json::{Value, json};
 
 use crate::proto::{address, typed};
-use crate::{Endpoint, Options};
+use crate::{Endpoint, Options, tls};
 
 const CLUSTER: &str = "upstream";
 const GRPC_CLUSTER: &str = "upstream-grpc";
@@ -16,24 +16,50 @@ const NO_CEILING: u32 = 1_000_000;
 
 pub(crate) fn clusters(options: &Options) -> Vec<Value> {
     let upstream = std::slice::from_ref(&options.upstream);
+    let authorities = json!({ "filename": options.upstream_ca });
     vec![
-        cluster(CLUSTER, upstream, options.upstream_http2),
-        cluster(GRPC_CLUSTER, upstream, true),
+        cluster(CLUSTER, upstream, &authorities, options.upstream_http2),
+        cluster(GRPC_CLUSTER, upstream, &authorities, true),
     ]
 }
 
-pub(crate) fn routes() -> Value {
+pub(crate) fn routes(upstream: &Endpoint) -> Value {
     let [grpc, default] = ROUTES;
-    // Envoy's default timeout of 15 s would cut a streamed reply.
-    let to = |cluster| json!({ "cluster": cluster, "timeout": "0s" });
+    let to = |cluster| {
+        // Envoy's default timeout of 15 s would cut a streamed reply.
+        let mut route = json!({ "cluster": cluster, "timeout": "0s" });
+        // A server with TLS answers only to the names in its certificate.
+        if upstream.is_tls {
+            route["host_rewrite_literal"] = upstream.authority().into();
+        }
+        route
+    };
     json!([
         { "name": grpc, "match": { "prefix": "/", "grpc": {} }, "route": to(GRPC_CLUSTER) },
         { "name": default, "match": { "prefix": "/" }, "route": to(CLUSTER) },
     ])
 }
 
-pub(crate) fn cluster(name: &str, endpoints: &[Endpoint], http2: bool) -> Value {
-    let member = |endpoint| json!({ "endpoint": { "address": address(endpoint) } });
+/// `authorities` is the Envoy data source that endpoints with TLS are verified against.
+pub(crate) fn cluster(
+    name: &str,
+    endpoints: &[Endpoint],
+    authorities: &Value,
+    http2: bool,
+) -> Value {
+    // Each endpoint's certificate must have that endpoint's name, so each has a socket of its own.
+    let label = |endpoint: &Endpoint| json!({ "server": endpoint.authority() });
+    let member = |endpoint| {
+        let mut member = json!({ "endpoint": { "address": address(endpoint) } });
+        if endpoint.is_tls {
+            member["metadata"]["filter_metadata"]["envoy.transport_socket_match"] = label(endpoint);
+        }
+        member
+    };
+    let socket = |endpoint: &Endpoint| {
+        let socket = tls::to_server(&endpoint.host, authorities, http2);
+        json!({ "name": endpoint.authority(), "match": label(endpoint), "transport_socket": socket })
+    };
     let protocol = if http2 {
         json!({ "http2_protocol_options": {} })
     } else {
@@ -58,6 +84,10 @@ pub(crate) fn cluster(name: &str, endpoints: &[Endpoint], http2: bool) -> Value 
             message: typed(message, json!({ "explicit_http_config": protocol })),
         },
     });
+    let sockets = Vec::from_iter(endpoints.iter().filter(|it| it.is_tls).map(socket));
+    if !sockets.is_empty() {
+        cluster["transport_socket_matches"] = sockets.into();
+    }
     if (endpoints.iter()).any(|endpoint| endpoint.host.parse::<IpAddr>().is_err()) {
         cluster["type"] = "STRICT_DNS".into();
         cluster["dns_lookup_family"] = "V4_PREFERRED".into();

@@ -13,3 +13,15 @@ pub(crate) fn document(notes: &[String], value: &Value) -> String {
         .expect("every JSON value has a YAML form");
     comments.chain([body]).collect()
 }
+
+/// Kubernetes resources, as `kubectl apply` takes them.
+pub(crate) fn documents(notes: &[String], resources: &[Value]) -> String {
+    let one = |(index, resource)| document(if index == 0 { notes } else { &[] }, resource);
+    Vec::from_iter(resources.iter().enumerate().map(one)).join("---\n")
+}
+
+/// Each document of a user's file, which may also be JSON.
+pub(crate) fn read(text: &str) -> Result<Vec<Value>, String> {
+    serde_saphyr::from_multiple(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| error.to_string())
+}

@@ -1,9 +1,7 @@
 //! The configuration as data. Tests in `weir-e2e` run it in Envoy.
 
-use std::{env, fs};
-
 use serde_json::Value;
-use weir_deploy::{Deployment, Endpoint, GatewayTarget, IstioTarget, Jwt, Mesh, Need, Options};
+use weir_deploy::{Deployment, Endpoint, FiltersBefore, Jwt, Mesh, Need, Options};
 
 const POLICY: &str = "
 name: My_Shop
@@ -42,6 +40,54 @@ fn the_access_log_leaves_out_whatever_holds_a_secret_key() {
             log_line(&format!("{source}, show: true")).contains(operator),
             "{source}"
         );
+    }
+}
+
+#[test]
+fn no_policy_changes_a_listener_that_watches_its_files() {
+    let listeners = |text: &str| {
+        let watched_dir = Some("/etc/weir".to_owned());
+        let deployment = Deployment::new(
+            text,
+            Options {
+                watched_dir,
+                ..Options::default()
+            },
+        );
+        deployment.unwrap().bootstrap()["static_resources"]["listeners"].take()
+    };
+    let secrets = "
+keys: { a: { query: a }, b: { header: user-agent }, c: { attribute: source.address } }
+limits: [{ name: a, per: [a, b, c], concurrency: { limit: 1 }, queue: {} }]";
+    assert_eq!(listeners(secrets), listeners(POLICY));
+}
+
+#[test]
+fn filters_before_are_read_in_each_form_and_may_not_skip_weir() {
+    let filter = |name| {
+        format!(
+            "{{ name: x, typed_config: {{ '@type': a/envoy.extensions.filters.http.{name}.v3.X }} }}"
+        )
+    };
+    let jwt = filter("jwt_authn");
+    for text in [
+        format!("\u{feff}---\r\n{jwt}\r\n"),
+        format!("- {jwt}"),
+        format!("http_filters: [{jwt}]\nclusters: [{{ name: keys }}]"),
+    ] {
+        let mut options = Options::default();
+        options.filters_before.add(&text).unwrap();
+        assert_eq!(with_key("jwt: sub", options).needs(), []);
+    }
+    for text in [
+        &filter("cache"),
+        &filter("router"),
+        "",
+        "a: [",
+        "limits: []",
+        "- 1",
+    ] {
+        assert!(FiltersBefore::default().add(text).is_err(), "{text}");
     }
 }
 
@@ -85,7 +131,14 @@ fn a_key_that_nothing_supplies_is_named() {
 
 #[test]
 fn an_endpoint_is_a_host_and_a_port() {
-    for text in ["127.0.0.1:80", "[::1]:8080", "api.internal:443"] {
+    for text in [
+        "127.0.0.1:80",
+        "[::1]:8080",
+        "api.internal:443",
+        "https://api.example",
+        "https://[::1]",
+        "https://a:8443",
+    ] {
         assert_eq!(text.parse::<Endpoint>().unwrap().to_string(), text);
     }
     for text in [
@@ -94,7 +147,10 @@ fn an_endpoint_is_a_host_and_a_port() {
         "api:0",
         "api:http",
         "::1:80",
-        "http://api:80",
+        "ftp://api:80",
+        "https://api/v1",
+        "https://me@api",
+        "https://",
         "a b:80",
     ] {
         assert!(text.parse::<Endpoint>().is_err(), "{text}");
@@ -153,42 +209,6 @@ limits:
     assert_eq!(
         weir_policy::parse(&json).unwrap(),
         weir_policy::parse(text).unwrap()
-    );
-}
-
-#[test]
-fn the_resources_that_are_checked_against_published_schemas_are_current() {
-    let mut mesh = Mesh::new(POLICY).unwrap();
-    mesh.namespace = Some("shop".into());
-    let label = || ("app".to_owned(), "shop".to_owned());
-    let istio = [
-        IstioTarget::Sidecars(Some(label())),
-        IstioTarget::Ingress(label()),
-        IstioTarget::Gateway("edge".into()),
-    ];
-    let gateway = [
-        GatewayTarget::Gateway("edge".into()),
-        GatewayTarget::HttpRoute("shop".into()),
-    ];
-    let documents = istio
-        .iter()
-        .map(|to| mesh.istio_yaml(to))
-        .chain(gateway.iter().map(|to| mesh.gateway_yaml(to)));
-    let ledgers = ["weir-ledger.shop.svc.cluster.local:9903".parse().unwrap()];
-    let patch = Mesh::new(FLEET)
-        .unwrap()
-        .gateway_ledger_yaml("edge", &ledgers);
-    let addresses = (istio.iter().filter_map(|to| mesh.istio_address_yaml(to, 2)))
-        .chain([mesh.gateway_address_yaml("edge", 2)]);
-    let exports = Vec::from_iter(documents.chain(patch).chain(addresses)).join("---\n");
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/schemas/exports.yaml");
-    if env::var_os("WEIR_BLESS").is_some() {
-        fs::write(path, &exports).unwrap();
-    }
-    assert_eq!(
-        fs::read_to_string(path).unwrap(),
-        exports,
-        "run again with WEIR_BLESS=1"
     );
 }
 

@@ -16,7 +16,12 @@ pub enum Work {
     Item(Item),
     /// The ledger's own. It is called again after a conflict.
     Edit(RecordId, Box<dyn FnMut(&mut Draft<'_>) + Send>),
+    /// Puts other bytes in the record's place, ahead of the batch's other work on it. It is given
+    /// what is stored and the time, and is called again after a conflict.
+    Replace(RecordId, Box<Replace>),
 }
+
+type Replace = dyn FnMut(Option<&[u8]>, Span) -> Option<Write> + Send;
 
 pub struct Entry {
     pub record: RecordId,
@@ -48,7 +53,7 @@ impl Batch {
         let entry = |(place, work): (usize, Work)| Entry {
             record: match &work {
                 Work::Item(item) => item.record(),
-                Work::Edit(record, _) => *record,
+                Work::Edit(record, _) | Work::Replace(record, _) => *record,
             },
             place,
             work,
@@ -83,6 +88,15 @@ impl Change<'_> {
 
     /// Replaces the answers of any earlier try. `None` means that the record must be left alone.
     pub fn apply(&mut self, stored: Option<&[u8]>, now: Span) -> Option<Write> {
+        let replacements = self.0.iter_mut().filter_map(|entry| match &mut entry.work {
+            Work::Replace(_, replace) => replace(stored, now),
+            _ => None,
+        });
+        let replacement = replacements.last();
+        let stored = replacement
+            .as_ref()
+            .map(|write| &write.record[..])
+            .or(stored);
         let mut draft = Draft::new(stored, now).with_history(self.1);
         for entry in self.0.iter_mut() {
             entry.answer = match &mut entry.work {
@@ -91,11 +105,12 @@ impl Change<'_> {
                     edit(&mut draft);
                     Ok(Answer::Stored)
                 }
+                Work::Replace(..) => Ok(Answer::Stored),
             };
             entry.has_notice = matches!(entry.work, Work::Item(Item::AnnotatedAsk(..)))
                 && draft.next_notice().is_some();
         }
-        draft.finish()
+        draft.finish().or(replacement)
     }
 
     /// Takes back the answers, when it is not known whether the record was written.

@@ -57,6 +57,15 @@ impl CommitQueue {
         outcome.await.map_err(|_| Rejection::StoreFailed)
     }
 
+    /// Fails unless all of the ledger's own work is committed.
+    pub async fn commit_all(&self, work: Vec<Work>) -> Result<(), Rejection> {
+        let answers = self.commit(work).await?;
+        let is_committed = answers
+            .iter()
+            .all(|answer| matches!(answer, Answer::Stored));
+        is_committed.then_some(()).ok_or(Rejection::NodeFailed)
+    }
+
     /// Reads or changes one record, and returns what the try that was committed gave.
     pub async fn edit<R: Send + 'static>(
         &self,

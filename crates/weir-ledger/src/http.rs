@@ -39,7 +39,10 @@ impl Service {
                 "text/plain; version=0.0.4; charset=utf-8",
                 self.metrics.render(),
             ),
-            (_, path) if path.starts_with(admin::PREFIX) || path == admin::OPENAPI => {
+            (_, path)
+                if path.starts_with(admin::PREFIX)
+                    || [admin::OPENAPI, admin::backup::PATH].contains(&path) =>
+            {
                 admin::answer(self.admin.as_ref(), request).await
             }
             _ => reply(

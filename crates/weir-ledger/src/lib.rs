@@ -11,6 +11,7 @@ mod log;
 mod metrics;
 pub mod server;
 mod store;
+pub mod tls;
 mod token;
 mod webhook;
 
@@ -35,6 +36,7 @@ pub use weir_ledger_core::DEFAULT_HISTORY;
 
 pub struct Options {
     pub listen: SocketAddr,
+    pub tls: Option<tls::Identity>,
     /// What proxies must present. Needed to listen beyond loopback.
     pub token: Option<String>,
     pub store: StoreOptions,
@@ -58,9 +60,14 @@ pub fn run(options: Options) -> Result<()> {
             }
         }
     };
+    let scheme = if options.tls.is_some() {
+        "https"
+    } else {
+        "http"
+    };
     block_on(serve(options, stop, |address, store| {
         log(format_args!(
-            "The ledger is ready on http://{address}, with its records in {store}"
+            "The ledger is ready on {scheme}://{address}, with its records in {store}"
         ));
     }))
 }
@@ -117,6 +124,7 @@ async fn serve(
     let admin_token = token::Token::for_operators(options.admin.token.as_deref(), &token)?;
     let webhook = options.webhook.map(webhook::Webhook::new).transpose()?;
     let audit = admin::AuditLog::open(options.admin.audit_log.as_deref())?;
+    let tls = options.tls.map(tls::Identity::acceptor).transpose()?;
     let listener = TcpListener::bind(options.listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", options.listen))?;
     let store = store::Store::open(options.store).await?;
@@ -147,7 +155,7 @@ async fn serve(
     let answer = move |request| Arc::clone(&service).answer(request);
     let serving = async move {
         let posting = webhook.map(move |webhook| tokio::spawn(webhook.run(queue, raised)));
-        server::serve(listener, stop, answer).await;
+        server::serve(listener, tls, stop, answer).await;
         posting.inspect(|task| task.abort());
     };
     tokio::join!(serving, committer);

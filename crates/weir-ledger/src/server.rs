@@ -13,9 +13,11 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 
 use crate::log::log;
 
@@ -32,10 +34,17 @@ pub const TEXT: &str = "text/plain; charset=utf-8";
 const IDLE_CONNECTION: Duration = Duration::from_secs(120);
 /// How long the requests in progress may take once the server stops.
 const SHUTDOWN: Duration = Duration::from_secs(2);
+const HANDSHAKE: Duration = Duration::from_secs(10);
 const MAX_HEAD: usize = 64 * 1024;
+
+/// With TLS or without.
+trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
 pub async fn serve<Answer: Future<Output = Response> + Send + 'static>(
     listener: TcpListener,
+    tls: Option<TlsAcceptor>,
     stop: impl Future<Output = ()>,
     answer: impl Fn(Request) -> Answer + Clone + Send + 'static,
 ) {
@@ -62,7 +71,19 @@ pub async fn serve<Answer: Future<Output = Response> + Send + 'static>(
         let _ = stream.set_nodelay(true);
         let answer = answer.clone();
         let service = service_fn(move |request| answer(request).map(Ok::<_, Infallible>));
-        connections.spawn(graceful.watch(server.serve_connection(TokioIo::new(stream), service)));
+        let (server, watcher, tls) = (server.clone(), graceful.watcher(), tls.clone());
+        let serve = move |socket: Box<dyn Socket>| {
+            let connection = server.serve_connection(TokioIo::new(socket), service);
+            watcher.watch(connection).map(|_| ()).boxed()
+        };
+        connections.spawn(async move {
+            let Some(tls) = tls else {
+                return serve(Box::new(stream)).await;
+            };
+            if let Ok(Ok(stream)) = timeout(HANDSHAKE, tls.accept(stream)).await {
+                serve(Box::new(stream)).await;
+            }
+        });
     }
     drop(listener);
     let _ = timeout(SHUTDOWN, graceful.shutdown()).await;

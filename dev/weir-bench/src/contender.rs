@@ -99,6 +99,8 @@ impl Contender {
         plan.upstream.stop_recording();
         // A line for each request would cost every contender the same, and so flatter the ratios.
         plan.manager()["access_log"] = json!([]);
+        let filters = plan.manager()["http_filters"].as_array_mut();
+        (filters.expect("HTTP filters")).retain(|filter| filter["name"] != weir_deploy::LOG_FILTER);
         let peer = match self {
             Self::Weir(_) | Self::WeirLoggingKeys(_) => return plan,
             Self::Bare => None,

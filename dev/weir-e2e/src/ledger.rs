@@ -8,7 +8,7 @@ use weir_deploy::LEDGER_TOKEN;
 use crate::ledger_client;
 use crate::{Call, Process, tools};
 
-const READY: &str = "The ledger is ready on http://";
+const READY: &str = "The ledger is ready on http";
 
 pub struct Ledger {
     pub process: Process,

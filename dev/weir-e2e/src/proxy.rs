@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use futures_util::future::join_all;
 use serde_json::Value;
-use weir_deploy::{FILTER, Options, REPORT_FILTER, REPORT_LISTENER, TRAFFIC_LISTENER};
+use weir_deploy::{Options, REPORT_LISTENER, TRAFFIC_LISTENER, WATCHED_FILTERS};
 
 use crate::plan::{ACCESS_LOG, deploy};
 use crate::{Call, Connection, Envoy, Plan, Reply, Script, Upstream, eventually};
@@ -68,7 +68,7 @@ impl Proxy {
     /// Returns once every worker has the new policy.
     pub async fn reload(&self, policy: &str) {
         let files = deploy(policy, self.options.clone()).watched_files();
-        for (name, (path, content)) in [FILTER, REPORT_FILTER].iter().zip(files) {
+        for (name, (path, content)) in WATCHED_FILTERS.iter().zip(files) {
             let stat = format!("extension_config_discovery.http_filter.{name}.config_reload");
             let before = self.envoy.stat(&stat).await;
             let content = content.to_string();

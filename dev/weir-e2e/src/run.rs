@@ -26,7 +26,7 @@ pub struct Run {
 impl Run {
     pub async fn start(
         policy: &str,
-        upstream: SocketAddr,
+        upstream: impl std::fmt::Display,
         adjust: impl FnOnce(&mut Command),
     ) -> Self {
         let dir = TempDir::with_prefix("weir-").expect("a directory");
@@ -130,6 +130,7 @@ async fn addresses(process: &mut Process) -> [SocketAddr; 3] {
     let ready = process.until_it_says("/stats/prometheus").await;
     ready.unwrap_or_else(|log| panic!("`weir run` did not start: {log}"));
     let log = process.log();
+    let log = log.replace("ready on https://", "ready on http://");
     ["ready on http://", "--report ", "metrics  http://"].map(|words| {
         let rest = log.split_once(words).expect("an address").1;
         let address = rest.split([',', '/', '\n']).next();

@@ -59,8 +59,7 @@ limits:
     sliding_window: { limit: 100, window: 1d }
 ";
     /// What the docs say that a ledger's user needs.
-    pub const RIGHTS: &str =
-        "~weir:* +eval +time +mget +set +select +ping +role +cluster|slots +scan +dbsize";
+    pub const RIGHTS: &str = "~weir:* +eval +time +mget +set +select +ping +role +cluster|slots +asking +scan +dbsize +pttl";
     pub const WEBHOOK_SECRET: &str = "whsec_dHdlbnR5LWZvdXIgYnl0ZXMgb2Yga2V5";
 
     pub async fn start(store: StoreKind, flags: &[&str]) -> Self {

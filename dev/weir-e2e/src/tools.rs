@@ -28,6 +28,16 @@ pub fn valkey() -> PathBuf {
     find("WEIR_VALKEY", ".tools/bin/valkey-server", "setup")
 }
 
+/// The OCI image of `weir`.
+pub fn image() -> PathBuf {
+    let name = format!(
+        "target/dist/weir-{}-{}.oci.tar",
+        env!("CARGO_PKG_VERSION"),
+        std::env::consts::ARCH
+    );
+    find("WEIR_IMAGE", &name, "dist")
+}
+
 /// `nginx`, `caddy`, `traefik` or `haproxy`.
 pub fn web_server(name: &str) -> PathBuf {
     let variable = format!("WEIR_{}", name.to_uppercase());

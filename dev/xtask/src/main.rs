@@ -11,12 +11,13 @@ mod imports;
 mod limitador;
 mod setup;
 mod test;
+mod verify;
 mod workspace;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 
 use build::{Part, Profile};
 use setup::{EnvoyVersion, Tool};
@@ -49,8 +50,17 @@ enum Task {
         /// Parts to build [default: all]
         parts: Vec<Part>,
     },
-    /// Build everything, with a release archive and an OCI image of the filter
-    Dist,
+    /// Build everything, with a release archive and OCI images of the filter and of weir
+    Dist {
+        /// Package what is already in target/dist
+        #[arg(long)]
+        no_build: bool,
+    },
+    /// Try what `dist` made, and the exports, on the real things; needs Linux and root
+    Verify {
+        /// Checks to run [default: all]
+        checks: Vec<verify::Check>,
+    },
     /// Measure Weir beside its peers; `bench --help` lists the suites
     #[command(disable_help_flag = true)]
     Bench {
@@ -94,7 +104,10 @@ fn run(task: Task) -> Result<()> {
         Task::Build { parts } => {
             build::parts(&workspace, or_all(&parts, &[Part::Cli]), Profile::Release)
         }
-        Task::Dist => dist::run(&workspace),
+        Task::Dist { no_build } => dist::run(&workspace, !no_build),
+        Task::Verify { checks } => {
+            verify::run(&workspace, or_all(&checks, verify::Check::value_variants()))
+        }
         Task::Bench { args } => bench::run(&workspace, &args),
         Task::Fuzz { targets, seconds } => fuzz::run(&workspace, &targets, seconds),
         Task::Setup { tools } => setup::ensure(&workspace, or_all(&tools, Tool::FOR_TESTS)),

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use weir_core::{DigestKey, KeyValue, read_label};
-use weir_deploy::{DIGEST_KEY, Endpoint, OWN_LEDGER_CLUSTER};
+use weir_deploy::{DIGEST_KEY, OWN_LEDGER_CLUSTER};
+use weir_ledger::admin::PREFIX;
 use weir_ledger::admin::api::Call;
 use weir_policy::{Digest, Policy};
 
-use super::client::Client;
 use crate::input::Source;
+use crate::ledger::client::{Client, LedgerArgs};
 use crate::ledger::secret;
 
 #[derive(clap::Args)]
@@ -23,9 +24,8 @@ pub struct CallerArgs {
     /// A caller, such as account=k-123; account=#HEX names it by its digest
     #[arg(value_name = "KEY=VALUE")]
     pub caller: Vec<String>,
-    /// The ledger's address
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:9903")]
-    ledger: Endpoint,
+    #[command(flatten)]
+    ledger: LedgerArgs,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -39,7 +39,7 @@ impl CallerArgs {
 
     pub fn client(&self, policy: &Policy) -> Result<Client> {
         let name = policy.name.as_deref().unwrap_or(Policy::DEFAULT_NAME);
-        Client::new(&self.ledger, name)
+        self.ledger.client(&format!("{PREFIX}{name}/"))
     }
 
     /// Given the digest key, a secret value never leaves this process.

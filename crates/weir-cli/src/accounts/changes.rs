@@ -7,8 +7,8 @@ use weir_ledger::admin::api::{BlockRow, Call};
 use weir_policy::Amount;
 
 use super::caller::CallerArgs;
-use super::client::Unanswered;
 use super::{text, usage};
+use crate::ledger::client::Unanswered;
 use crate::ledger::random_secret;
 use crate::output;
 

@@ -2,7 +2,6 @@
 
 mod caller;
 pub mod changes;
-mod client;
 pub mod digest;
 mod text;
 pub mod usage;

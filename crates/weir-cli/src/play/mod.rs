@@ -75,7 +75,7 @@ pub fn run(args: Args) -> Result<()> {
                 response
             }
         };
-        server::serve(listener, future::pending(), answer).await;
+        server::serve(listener, None, future::pending(), answer).await;
         Ok(())
     })
 }

@@ -85,9 +85,8 @@ impl Envoy {
             .is_ok_and(|started| started > 0);
         if ready {
             // Not a cluster's failures: a name that does not resolve yet may do so later.
-            let rejected = self.stat(
-                r"^(listener_manager|extension_config_discovery)\..*\.update_(rejected|failure)",
-            )?;
+            let rejected =
+                self.stat(r"^(sds|extension_config_discovery)\..*\.update_(rejected|failure)")?;
             ensure!(
                 rejected == 0,
                 "Envoy rejected its configuration; its own messages are above"

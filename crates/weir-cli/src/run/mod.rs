@@ -18,7 +18,9 @@ use anyhow::{Context, Result, bail, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use weir_deploy::{
     DIGEST_KEY, Deployment, Endpoint, Need, Options, REPORT_LISTENER, TRAFFIC_LISTENER,
+    WATCHED_FILTERS,
 };
+use weir_ledger::tls::{Identity, read_certificates};
 use weir_policy::Span;
 
 use self::envoy::{Envoy, Launch};
@@ -26,7 +28,7 @@ use self::files::Files;
 use self::watch::Watch;
 use crate::input::Source;
 use crate::proxy_args::{ProxyArgs, ensure_ledgers_are_used};
-use crate::{export, ledger, output};
+use crate::{ledger, output};
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -34,8 +36,8 @@ const POLL: Duration = Duration::from_millis(100);
 pub struct Args {
     /// A policy in YAML or JSON
     policy: PathBuf,
-    /// The service to protect
-    #[arg(long, value_name = "HOST:PORT")]
+    /// The service to protect: HOST:PORT, or https://HOST[:PORT]
+    #[arg(long, value_name = "SERVER")]
     upstream: Endpoint,
     #[command(flatten)]
     proxy: ProxyArgs,
@@ -66,15 +68,15 @@ pub fn run(args: Args) -> Result<()> {
         signal_hook::flag::register(signal, Arc::clone(&stop))?;
     }
     let files = Files::new()?;
-    let mut options = files.options(args.proxy.options(args.upstream.clone()));
+    let mut options = files
+        .dir
+        .options(args.proxy.options(args.upstream.clone())?);
     options.own_ledger = args.store.is_some();
     ensure!(
         options.own_ledger || !args.accounts.is_used(),
         "--webhook, --audit-log and --keep need --store; in a fleet, they are flags of `weir ledger`"
     );
-    if let Some(jwt) = &options.jwt {
-        Source::read(jwt.jwks.as_ref())?;
-    }
+    check_files(&options)?;
     let mut deployment = deploy(&source, options)?;
     ensure_ledgers_are_used(&args.proxy.ledger, deployment.ledger_cluster())?;
     let start_ledger = |store| store::start(store, &args.proxy.ledger, &args.accounts);
@@ -134,6 +136,36 @@ pub fn run(args: Args) -> Result<()> {
     )
 }
 
+/// Envoy would say less clearly what is wrong with them, or start and then fail each connection.
+fn check_files(options: &Options) -> Result<()> {
+    if let Some(jwt) = &options.jwt {
+        Source::read(jwt.jwks.as_ref())?;
+    }
+    if let Some(tls) = &options.tls {
+        let (certificate, key) = ((&tls.certificate).into(), (&tls.key).into());
+        Identity { certificate, key }.read()?;
+    }
+    let has_tls_ledger = options.ledgers.iter().any(|ledger| ledger.is_tls);
+    let authorities = [
+        (
+            "client",
+            options.tls.as_ref().and_then(|tls| tls.client_ca.as_ref()),
+        ),
+        (
+            "upstream",
+            options.upstream.is_tls.then_some(&options.upstream_ca),
+        ),
+        ("ledger", has_tls_ledger.then_some(&options.ledger_ca)),
+    ];
+    for (flag, file) in authorities {
+        let read = file
+            .map(|file| read_certificates(file.as_ref()))
+            .transpose();
+        read.with_context(|| format!("no authorities to trust (--{flag}-ca)"))?;
+    }
+    Ok(())
+}
+
 /// Envoy, once it takes traffic; `None` if a signal comes first.
 fn start(
     args: &Args,
@@ -142,7 +174,7 @@ fn start(
     files: &Files,
     stop: &AtomicBool,
 ) -> Result<Option<Envoy>> {
-    files.install(deployment, export::filter()?)?;
+    files.install(deployment)?;
     let launch = Launch {
         binary: &args.envoy,
         workers: args.workers,
@@ -164,7 +196,9 @@ fn deploy(source: &Source, options: Options) -> Result<Deployment> {
     let needs = deployment.needs();
     let lines = needs.iter().map(|need| match need {
         Need::Jwt { .. } => format!("\n  {need}: pass --jwks FILE"),
-        _ => format!("\n  {need}: start from `weir export envoy` and add that"),
+        Need::Peer { .. } => format!("\n  {need}: pass --tls-cert, --tls-key and --client-ca"),
+        Need::Metadata { .. } => format!("\n  {need}: pass --filter-before FILE"),
+        Need::Routes => format!("\n  {need}: start from `weir export envoy` and add that"),
     });
     if !needs.is_empty() {
         bail!(
@@ -198,8 +232,13 @@ fn announce(envoy: &Envoy, deployment: &Deployment, source: &Source) -> Result<(
         envoy.listener(TRAFFIC_LISTENER)?,
         envoy.listener(REPORT_LISTENER)?,
     );
+    let scheme = if deployment.options.tls.is_some() {
+        "https"
+    } else {
+        "http"
+    };
     output::note(format_args!(
-        "Weir is ready on http://{traffic}, in front of {}\n  \
+        "Weir is ready on {scheme}://{traffic}, in front of {}\n  \
          policy   {} ({}), reloaded on save\n  \
          use      weir top --report {report}\n  \
          metrics  http://{}/stats/prometheus",
@@ -226,14 +265,10 @@ fn reload(
         next.ledger_cluster() == current.ledger_cluster(),
         "adding or removing `fleet`, or changing its `cluster`, takes a restart"
     );
-    // The access log goes first, so that it never holds a key that the new policy keeps secret.
-    if next.listener_file() != current.listener_file() {
-        envoy.apply(&["listener_manager.lds"], || files.write_listener(&next))?;
-    }
-    let subscriptions = [weir_deploy::FILTER, weir_deploy::REPORT_FILTER]
-        .map(|name| format!("extension_config_discovery.http_filter.{name}"));
+    let subscriptions =
+        WATCHED_FILTERS.map(|name| format!("extension_config_discovery.http_filter.{name}"));
     envoy.apply(&subscriptions.each_ref().map(String::as_str), || {
-        files.write_policy(&next)
+        files.dir.write_policy(&next)
     })?;
     let limits = output::counted(next.policy.limits.len(), "limit");
     output::note(format_args!(

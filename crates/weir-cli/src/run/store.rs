@@ -26,6 +26,10 @@ pub fn start(store: &str, ledgers: &[Endpoint], accounts: &AccountArgs) -> Resul
         !store.contains("://"),
         "--store takes a file; for Valkey, start `weir ledger` and pass --ledger"
     );
+    ensure!(
+        ledgers.iter().all(|ledger| !ledger.is_tls),
+        "the ledger of --store has no TLS; for that, start `weir ledger`"
+    );
     let default = SocketAddr::from((Ipv4Addr::LOCALHOST, 9903));
     let listen = match ledgers {
         [] if TcpListener::bind(default).is_ok() => default,

@@ -23,11 +23,16 @@ fn the_docs_name_every_flag_and_hold_only_sound_policies() {
         "export envoy",
         "export istio",
         "export gateway",
+        "export proxies",
+        "export ledger",
+        "ledger backup",
+        "ledger restore",
     ] {
         let help = folder.succeeds(&format!("{command} --help"));
         let words =
             help.split(|character: char| character != '-' && !character.is_ascii_alphanumeric());
-        for flag in words.filter(|word| word.starts_with("--") && *word != "--help") {
+        for flag in words.filter(|word| word.starts_with("--") && !["--", "--help"].contains(word))
+        {
             assert!(
                 docs.contains(&format!("`{flag}")),
                 "no page describes {command} {flag}"

@@ -19,6 +19,19 @@ fn run_says_why_it_cannot_start() {
         &format!("run jwt {flags} --jwks absent"),
         "cannot read absent",
     );
+    for (more, says) in [
+        (
+            "--tls-cert ip --tls-key ip",
+            "holds no unencrypted private key",
+        ),
+        ("--filter-before ip", "expected an entry of `http_filters`"),
+    ] {
+        folder.fails(&format!("run ip {flags} {more}"), says);
+    }
+    folder.fails(
+        "run ip --upstream https://localhost:1 --upstream-ca ip",
+        "holds no certificate",
+    );
     folder.fails(&format!("run ip {flags} --listen {taken}"), "(--listen)");
     folder.fails(
         &format!("run ip {flags} --listen 0 --envoy ./absent"),

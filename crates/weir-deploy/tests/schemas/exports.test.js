@@ -8,11 +8,12 @@ import { test } from "node:test";
 import { ClientTrafficPolicy } from "@kubernetes-models/envoy-gateway/gateway.envoyproxy.io/v1alpha1/ClientTrafficPolicy";
 import { EnvoyExtensionPolicy } from "@kubernetes-models/envoy-gateway/gateway.envoyproxy.io/v1alpha1/EnvoyExtensionPolicy";
 import { EnvoyPatchPolicy } from "@kubernetes-models/envoy-gateway/gateway.envoyproxy.io/v1alpha1/EnvoyPatchPolicy";
+import { EnvoyProxy } from "@kubernetes-models/envoy-gateway/gateway.envoyproxy.io/v1alpha1/EnvoyProxy";
 import { WasmPlugin } from "@kubernetes-models/istio/extensions.istio.io/v1alpha1/WasmPlugin";
 import { EnvoyFilter } from "@kubernetes-models/istio/networking.istio.io/v1alpha3/EnvoyFilter";
 import { parseAllDocuments } from "yaml";
 
-const MODELS = { WasmPlugin, EnvoyFilter, EnvoyExtensionPolicy, EnvoyPatchPolicy, ClientTrafficPolicy };
+const MODELS = { WasmPlugin, EnvoyFilter, EnvoyExtensionPolicy, EnvoyPatchPolicy, EnvoyProxy, ClientTrafficPolicy };
 const FREE_FORM = ["pluginConfig", "config", "value"];
 
 // kubectl reads YAML 1.1, in which a bare `no` is false.

@@ -2,6 +2,7 @@
 
 pub mod api;
 mod audit;
+pub mod backup;
 mod callers;
 mod changes;
 mod policy;

@@ -1,17 +1,22 @@
 //! The admin calls over HTTP.
 
 use std::collections::HashMap;
+use std::time::SystemTime;
 
 use http_body_util::{BodyExt, Limited};
 use hyper::StatusCode;
+use hyper::body::Incoming;
 use hyper::header::WWW_AUTHENTICATE;
+use hyper::http::request::Parts;
 use serde::Serialize;
 use serde_json::json;
 use tokio::time::timeout;
 use weir_core::DigestKey;
+use weir_policy::Span;
 
-use super::api::{Call, Problem};
+use super::api::{self, Call, Problem};
 use super::audit::AuditLog;
+use super::backup::{self, Mode};
 use super::callers::Caller;
 use super::changes::{Changer, block_row};
 use super::policy::StoredPolicy;
@@ -80,6 +85,9 @@ impl Admin {
 
     async fn route(&self, request: Request) -> Result<Response> {
         let (head, body) = request.into_parts();
+        if head.uri.path() == backup::PATH {
+            return self.back_up_or_restore(&head, body).await;
+        }
         let Some(path) = head.uri.path().strip_prefix(PREFIX) else {
             return Ok(reply(StatusCode::OK, JSON, include_str!("openapi.json")));
         };
@@ -165,10 +173,30 @@ impl Admin {
         body.extend(format.end());
         Ok(reply(StatusCode::OK, format.media_type(), body))
     }
+
+    async fn back_up_or_restore(&self, head: &Parts, body: Incoming) -> Result<Response> {
+        match head.method.as_str() {
+            "GET" => backup::stream(self.queue.clone()).await,
+            "POST" => {
+                let (mode, restored) = backup::restore(&self.queue, head.uri.query(), body).await?;
+                if mode != Mode::Check {
+                    let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+                    let time = api::time(Span::secs(time.as_secs()));
+                    let entry = json!({ "time": time, "audit": "restore", "mode": mode.name(), "records": restored });
+                    self.audit.write(&entry);
+                }
+                Ok(json_reply(&restored))
+            }
+            _ => Err(Problem::new(
+                405,
+                "a backup is read with GET, and restored with POST",
+            )),
+        }
+    }
 }
 
 /// `fields` are those that the call takes besides the caller.
-async fn read_call(body: hyper::body::Incoming, fields: &[&str]) -> Result<Call> {
+async fn read_call(body: Incoming, fields: &[&str]) -> Result<Call> {
     let body = timeout(DEADLINE, Limited::new(body, MAX_BODY).collect()).await;
     let body = body.ok().and_then(|body| body.ok());
     let body = body

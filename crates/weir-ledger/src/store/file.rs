@@ -120,6 +120,9 @@ impl Open {
             let (budget, key) = ((key >> 64) as u64, key as u64);
             if expires > now.0 {
                 records.push((RecordId { budget, key }, record.to_vec()));
+                if let Some(expiries) = &mut scan.expiries {
+                    expiries.push(Span(expires));
+                }
             }
         }
         let next = ahead.next().transpose()?.map(|(key, _)| key.value());

@@ -3,6 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use weir_core::wire::RecordId;
+use weir_policy::Span;
 
 /// Reading this many holds up a commit for about a millisecond.
 pub(super) const PAGE: usize = 1000;
@@ -16,6 +17,8 @@ pub struct Scan {
     pub is_done: bool,
     /// About how many records there are, once a page has been read.
     pub expected: Option<u64>,
+    /// If they are wanted, when each record that has been read expires, since the Unix epoch.
+    pub(super) expiries: Option<Vec<Span>>,
     /// In a file.
     pub(super) next_key: u128,
     /// In Valkey: the primaries that are left if it is a cluster, and the place in the last of them.
@@ -26,6 +29,22 @@ pub struct Scan {
 }
 
 impl Scan {
+    /// Of all records.
+    pub fn with_expiries() -> Self {
+        Self {
+            expiries: Some(Vec::new()),
+            ..Self::default()
+        }
+    }
+
+    /// Those of the records that were read since the last call, in their order.
+    pub fn take_expiries(&mut self) -> Vec<Span> {
+        self.expiries
+            .as_mut()
+            .map(std::mem::take)
+            .unwrap_or_default()
+    }
+
     pub fn of(budget: Option<u64>) -> Self {
         Self {
             budget,

@@ -1,6 +1,5 @@
 //! One notice as a request, signed as Standard Webhooks says.
 
-use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
@@ -9,13 +8,13 @@ use base64::engine::general_purpose::STANDARD;
 use ring::hmac;
 use serde_json::json;
 use ureq::http::Uri;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use weir_core::read_label;
 use weir_core::wire::RecordId;
 use weir_ledger_core::{CLAIM, Notice};
 use weir_policy::Span;
 
 use crate::admin::api::{number, time};
+use crate::tls;
 
 pub struct WebhookOptions {
     pub url: String,
@@ -39,15 +38,8 @@ impl Endpoint {
         let secret = secret.ok().filter(|secret| !secret.is_empty()).context(
             "--webhook needs WEIR_WEBHOOK_SECRET, in base64, such as whsec_$(openssl rand -base64 32)",
         )?;
-        let roots = rustls_native_certs::load_native_certs().certs;
-        let roots = roots.iter().map(|it| Certificate::from_der(it).to_owned());
-        #[expect(deprecated, reason = "ring also serves the store's TLS")]
-        let provider = rustls::crypto::ring::default_provider();
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::from(roots))
-            .unversioned_rustls_crypto_provider(Arc::new(provider));
         let config = ureq::Agent::config_builder()
-            .tls_config(tls.build())
+            .tls_config(tls::client(None)?)
             .max_redirects(0)
             .timeout_global(Some(Duration::from_micros(CLAIM.0 * 4 / 5)));
         Ok(Self {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
 use weir_e2e::{Call, Ledger, Plan, Upstream};
 
 fn metrics(text: &str) -> BTreeSet<&str> {
@@ -44,6 +45,19 @@ limits:
             &used - &served
         );
     }
+    let relabelling: Value =
+        serde_saphyr::from_str(include_str!("../../../../monitoring/relabel.yaml")).unwrap();
+    let regex = relabelling["metric_relabel_configs"][0]["regex"]
+        .as_str()
+        .unwrap();
+    let stats = regex
+        .trim_end_matches(')')
+        .rsplit_once('(')
+        .unwrap()
+        .1
+        .split('|');
+    let relabelled = Vec::from_iter(stats.map(|stat| format!("weir_{stat}"))).join(" ");
+    assert_eq!(metrics(&relabelled), served, "see monitoring/relabel.yaml");
     let page = include_str!("../../../../docs/observe.md");
     assert_eq!(metrics(page.split_once("## Metrics").unwrap().1), served);
 }

@@ -1,4 +1,4 @@
-//! Tar files that record no owner or build time, so that equal contents give an equal digest.
+//! Tar files that record nothing of who built them or when, so that equal contents give an equal digest.
 
 use std::io::Write;
 use std::path::Path;
@@ -26,19 +26,31 @@ impl Archive {
         self.add(path.as_ref(), content, 0o755)
     }
 
+    pub fn add_directory(&mut self, path: &Path, mode: u32, owner: u64) -> Result<()> {
+        let mut header = header(mode, owner);
+        header.set_entry_type(tar::EntryType::Directory);
+        Ok(self.0.append_data(&mut header, path, &[][..])?)
+    }
+
     fn add(&mut self, path: &Path, content: &[u8], mode: u32) -> Result<()> {
-        let mut header = tar::Header::new_gnu();
+        let mut header = header(mode, 0);
         header.set_size(content.len() as u64);
-        header.set_mode(mode);
-        header.set_mtime(MODIFIED);
-        header.set_uid(0);
-        header.set_gid(0);
         Ok(self.0.append_data(&mut header, path, content)?)
     }
 
     pub fn finish(self) -> Result<Vec<u8>> {
         Ok(self.0.into_inner()?)
     }
+}
+
+fn header(mode: u32, owner: u64) -> tar::Header {
+    let mut header = tar::Header::new_gnu();
+    header.set_size(0);
+    header.set_mode(mode);
+    header.set_mtime(MODIFIED);
+    header.set_uid(owner);
+    header.set_gid(owner);
+    header
 }
 
 pub fn gzip(content: &[u8]) -> Result<Vec<u8>> {

@@ -1,40 +1,67 @@
-//! The filter as an OCI image with one layer holding `plugin.wasm`, the form that Istio and Envoy Gateway load.
+//! OCI images of one layer.
+
+use std::env::consts::ARCH;
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::VERSION;
 use super::archive::{Archive, gzip, sha256};
+use super::rootfs::{self, USER};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const CONFIG: &str = "application/vnd.oci.image.config.v1+json";
 const LAYER: &str = "application/vnd.oci.image.layer.v1.tar+gzip";
 
-/// An OCI image layout in a tar file, tagged with Weir's version.
+/// One layer holding `plugin.wasm`, the form that Istio and Envoy Gateway load.
 pub fn of_filter(module: &[u8]) -> Result<Vec<u8>> {
     let mut layer = Archive::new();
     layer.add_file("plugin.wasm", module)?;
-    let layer = layer.finish()?;
-
-    let mut image = Archive::new();
     // A module runs anywhere, but the format demands a platform, and registry clients default to this one.
-    let config = json!({
-        "architecture": "amd64",
-        "os": "linux",
-        "config": {},
-        "rootfs": { "type": "layers", "diff_ids": [digest(&layer)] },
+    let config = json!({ "architecture": "amd64", "config": {} });
+    let annotations = json!({
+        "module.wasm.image/variant": "compat",
+        "org.opencontainers.image.title": "weir-filter",
     });
+    layout(&layer.finish()?, config, annotations)
+}
+
+/// The `weir` at this path, as a user who is not root.
+pub fn of_weir(program: &Path) -> Result<Vec<u8>> {
+    let config = json!({
+        "architecture": match ARCH {
+            "x86_64" => "amd64",
+            "aarch64" => "arm64",
+            other => other,
+        },
+        "config": {
+            "User": format!("{USER}:{USER}"),
+            "Entrypoint": [rootfs::PROGRAM],
+            "Cmd": ["ledger", "--listen=0.0.0.0:9903"],
+            "Env": ["PATH=/usr/local/bin"],
+            "WorkingDir": rootfs::DATA,
+            "Volumes": { rootfs::DATA: {} },
+            "ExposedPorts": { "9903/tcp": {} },
+        },
+    });
+    let annotations = json!({ "org.opencontainers.image.title": "weir" });
+    layout(&rootfs::layer(program)?, config, annotations)
+}
+
+/// An OCI image layout in a tar file, tagged with Weir's version.
+fn layout(layer: &[u8], mut config: Value, mut annotations: Value) -> Result<Vec<u8>> {
+    let mut image = Archive::new();
+    config["os"] = "linux".into();
+    config["rootfs"] = json!({ "type": "layers", "diff_ids": [digest(layer)] });
+    annotations["org.opencontainers.image.version"] = VERSION.into();
+    annotations["org.opencontainers.image.licenses"] = env!("CARGO_PKG_LICENSE").into();
     let manifest = json!({
         "schemaVersion": 2,
         "mediaType": MANIFEST,
         "config": add_blob(&mut image, CONFIG, config.to_string().as_bytes())?,
-        "layers": [add_blob(&mut image, LAYER, &gzip(&layer)?)?],
-        "annotations": {
-            "module.wasm.image/variant": "compat",
-            "org.opencontainers.image.title": "weir-filter",
-            "org.opencontainers.image.version": VERSION,
-            "org.opencontainers.image.licenses": env!("CARGO_PKG_LICENSE"),
-        },
+        "layers": [add_blob(&mut image, LAYER, &gzip(layer)?)?],
+        "annotations": annotations,
     });
     let mut entry = add_blob(&mut image, MANIFEST, manifest.to_string().as_bytes())?;
     entry["annotations"] = json!({ "org.opencontainers.image.ref.name": VERSION });

@@ -1,7 +1,8 @@
-//! What a release is made of: an archive for people, and an image of the filter for clusters.
+//! What a release is made of: an archive for people, and images of the filter and of `weir` for clusters.
 
 mod archive;
 mod image;
+mod rootfs;
 
 use std::env::consts::{ARCH, OS};
 use std::fs;
@@ -16,11 +17,22 @@ use archive::{Archive, gzip, sha256};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub fn run(workspace: &Workspace) -> Result<()> {
-    build::parts(workspace, &[Part::Cli], Profile::Release)?;
+/// Of the archive, and of the folder in it.
+pub fn archive_name() -> String {
+    format!("weir-{VERSION}-{ARCH}-{OS}")
+}
+
+pub fn image_name() -> String {
+    format!("weir-{VERSION}-{ARCH}.oci.tar")
+}
+
+pub fn run(workspace: &Workspace, builds: bool) -> Result<()> {
+    if builds {
+        build::parts(workspace, &[Part::Cli], Profile::Release)?;
+    }
     let dist = workspace.dist();
-    let name = format!("weir-{VERSION}-{ARCH}-{OS}");
-    let packages = [
+    let name = archive_name();
+    let mut packages = vec![
         (
             format!("{name}.tar.gz"),
             release(workspace, Path::new(&name))?,
@@ -30,6 +42,9 @@ pub fn run(workspace: &Workspace) -> Result<()> {
             image::of_filter(&read(&workspace.filter())?)?,
         ),
     ];
+    if OS == "linux" {
+        packages.push((image_name(), image::of_weir(&dist.join("weir"))?));
+    }
     let mut sums = String::new();
     for (file, content) in &packages {
         fs::write(dist.join(file), content)?;
@@ -37,15 +52,12 @@ pub fn run(workspace: &Workspace) -> Result<()> {
     }
     fs::write(dist.join("SHA256SUMS"), sums)?;
 
-    let written = [
-        "weir",
-        "weir_filter.wasm",
-        "web/",
-        &packages[0].0,
-        &packages[1].0,
-        "SHA256SUMS",
-    ];
-    for file in written {
+    let names = packages.iter().map(|(file, _)| file.as_str());
+    for file in ["weir", "weir_filter.wasm", "web/"]
+        .into_iter()
+        .chain(names)
+        .chain(["SHA256SUMS"])
+    {
         println!("target/dist/{file}");
     }
     Ok(())

@@ -34,6 +34,9 @@ pub enum Tool {
     Traefik,
     Haproxy,
     Time,
+    Kubernetes,
+    Prometheus,
+    SystemdAnalyze,
 }
 
 impl Tool {
@@ -71,6 +74,11 @@ impl Tool {
             Self::Wrk => programs::WRK.ensure(workspace),
             Self::H2load => programs::H2LOAD.ensure(workspace),
             Self::Time => programs::TIME.ensure(workspace),
+            Self::Kubernetes => programs::KUBERNETES
+                .iter()
+                .try_for_each(|it| it.ensure(workspace)),
+            Self::Prometheus => programs::PROMETHEUS.ensure(workspace),
+            Self::SystemdAnalyze => programs::SYSTEMD_ANALYZE.ensure(workspace),
             Self::Nginx => programs::NGINX.ensure(workspace),
             Self::Caddy => programs::CADDY.ensure(workspace),
             Self::Traefik => programs::TRAEFIK.ensure(workspace),

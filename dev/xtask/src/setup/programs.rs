@@ -113,6 +113,41 @@ pub const TRAEFIK: Program = Program {
     advice: "`micromamba install -c conda-forge traefik` or `brew install traefik`",
 };
 
+pub const KUBERNETES: [Program; 3] = [
+    Program {
+        name: "etcd",
+        aliases: &[],
+        sources: &[Source::Conda("etcd"), Source::Debian("etcd-server")],
+        advice: "`sudo apt-get install etcd-server`",
+    },
+    Program {
+        name: "kube-apiserver",
+        aliases: &[],
+        sources: &[Source::Conda("kubernetes-server")],
+        advice: "`micromamba install -c conda-forge kubernetes-server`",
+    },
+    Program {
+        name: "kubectl",
+        aliases: &[],
+        sources: &[Source::Conda("kubernetes-client")],
+        advice: "`micromamba install -c conda-forge kubernetes-client`",
+    },
+];
+
+pub const PROMETHEUS: Program = Program {
+    name: "prometheus",
+    aliases: &[],
+    sources: &[Source::Conda("prometheus"), Source::Debian("prometheus")],
+    advice: "`sudo apt-get install prometheus`",
+};
+
+pub const SYSTEMD_ANALYZE: Program = Program {
+    name: "systemd-analyze",
+    aliases: &[],
+    sources: &[Source::Debian("systemd")],
+    advice: "`sudo apt-get install systemd`",
+};
+
 pub const HAPROXY: Program = Program {
     name: "haproxy",
     aliases: &["/usr/sbin/haproxy"],

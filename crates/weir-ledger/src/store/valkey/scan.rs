@@ -3,9 +3,11 @@
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
+use futures_util::future::try_join_all;
 use redis::cluster_routing::{RoutingInfo, SingleNodeRoutingInfo};
 use redis::{Cmd, FromRedisValue, Value, cmd};
 use weir_core::wire::RecordId;
+use weir_policy::Span;
 
 use super::connect::Connection;
 use crate::store::scan::{PAGE, Records, Scan};
@@ -50,11 +52,35 @@ pub async fn next_page(mut connection: Connection, scan: &mut Scan) -> Result<Re
     }
     scan.recent.truncate(RECENT_PAGES - 1);
     scan.recent.push_front(page);
-    let records: Vec<Option<Vec<u8>>> = connection.ask(cmd("MGET").arg(keys)).await?;
+    let records: Vec<Option<Vec<u8>>> = connection.ask(cmd("MGET").arg(&keys)).await?;
+    if let Some(expiries) = &mut scan.expiries {
+        let found = keys.iter().zip(&records).filter(|it| it.1.is_some());
+        expiries.extend(read_expiries(&mut connection, found.map(|it| it.0)).await?);
+    }
     let found = ids.into_iter().zip(records);
     Ok(found
         .filter_map(|(id, record)| Some((id, record?)))
         .collect())
+}
+
+/// By the store's clock. A key that has gone since it was read expires now.
+async fn read_expiries(
+    connection: &mut Connection,
+    keys: impl Iterator<Item = &String>,
+) -> Result<Vec<Span>> {
+    let ask = |key| {
+        let (mut connection, mut command) = (connection.clone(), cmd("PTTL"));
+        command.arg(key);
+        async move { connection.ask::<i64>(&command).await }
+    };
+    let left = try_join_all(Vec::from_iter(keys.map(ask))).await?;
+    // As a script, it goes to one node of a cluster.
+    let mut time = cmd("EVAL");
+    time.arg("return redis.call('TIME')").arg(0);
+    let (seconds, micros): (u64, u64) = connection.ask(&time).await?;
+    let now = Span::secs(seconds) + Span(micros);
+    let expiry = |millis: i64| now + Span(u64::try_from(millis).unwrap_or(0).saturating_mul(1000));
+    Ok(left.into_iter().map(expiry).collect())
 }
 
 fn record_id(key: &str) -> Option<RecordId> {

@@ -1,5 +1,8 @@
 //! A certificate authority that lasts for one test.
 
+use std::fs;
+use std::path::Path;
+
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SanType};
 use serde_json::{Value, json};
 
@@ -9,6 +12,16 @@ pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 pub struct Identity {
     pub certificate: String,
     pub key: String,
+}
+
+impl Identity {
+    /// Renames `NAME.key` and then `NAME.crt` into place, as a renewal does.
+    pub fn save(&self, dir: &Path, name: &str) {
+        for (extension, pem) in [("key", &self.key), ("crt", &self.certificate)] {
+            fs::write(dir.join("draft"), pem).unwrap();
+            fs::rename(dir.join("draft"), dir.join(name).with_extension(extension)).unwrap();
+        }
+    }
 }
 
 impl Authority {
@@ -24,6 +37,11 @@ impl Authority {
 
     pub fn issue(&self, common_name: &str, names: Vec<SanType>) -> Identity {
         self.certify(&KeyPair::generate().unwrap(), common_name, names)
+    }
+
+    /// For a server of this name.
+    pub fn server(&self, name: &str) -> Identity {
+        self.issue(name, vec![SanType::DnsName(name.try_into().unwrap())])
     }
 
     fn certify(&self, key: &KeyPair, common_name: &str, names: Vec<SanType>) -> Identity {

@@ -1,6 +1,7 @@
 //! What several test modules need.
 
 pub mod certificates;
+pub mod https;
 pub mod tokens;
 
 use std::iter::repeat_n;

@@ -1,16 +1,19 @@
 //! `weir ledger`.
 
+mod backup;
+pub mod client;
+
 use std::env::{self, VarError};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
+use weir_deploy::ADMIN_TOKEN;
+use weir_ledger::tls::Identity;
 use weir_ledger::{Certificates, DEFAULT_HISTORY, Options, StoreOptions, WebhookOptions, admin};
 use weir_policy::{Span, Window};
 
 use crate::proxy_args;
-
-pub const ADMIN_TOKEN: &str = "WEIR_ADMIN_TOKEN";
 
 #[derive(clap::Args)]
 #[command(after_help = "Environment:
@@ -20,10 +23,33 @@ pub const ADMIN_TOKEN: &str = "WEIR_ADMIN_TOKEN";
   WEIR_WEBHOOK_SECRET     Signs what is posted to --webhook
   WEIR_STORE_PASSWORD     The store's password, if its URL holds none
   WEIR_SENTINEL_PASSWORD  The sentinels' own password")]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: ServeArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Copy a running ledger's store to a file; needs WEIR_ADMIN_TOKEN
+    Backup(backup::BackupArgs),
+    /// Put a backup into a running ledger's store; needs WEIR_ADMIN_TOKEN
+    Restore(backup::RestoreArgs),
+}
+
+#[derive(clap::Args)]
+pub struct ServeArgs {
     /// Where proxies connect; a port alone means loopback
     #[arg(long, value_name = "ADDR", value_parser = proxy_args::address, default_value = "127.0.0.1:9903")]
     listen: SocketAddr,
+    /// Serve TLS with this PEM certificate, which is read again when it changes
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The key of --tls-cert
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
     /// A file, redis://HOST:PORT, redis+cluster://HOST:PORT,… or redis+sentinel://HOST:PORT,…/NAME;
     /// for TLS, write rediss
     #[arg(long, value_name = "FILE|URL", default_value = "weir-ledger.redb")]
@@ -69,6 +95,7 @@ impl AccountArgs {
         let webhook_secret = secret("WEIR_WEBHOOK_SECRET")?;
         Ok(Options {
             listen,
+            tls: None,
             token: secret(weir_deploy::LEDGER_TOKEN)?,
             store: StoreOptions {
                 location: store,
@@ -94,14 +121,24 @@ impl AccountArgs {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    match args.command {
+        Some(Command::Backup(args)) => backup::backup(args),
+        Some(Command::Restore(args)) => backup::restore(args),
+        None => serve(args.serve),
+    }
+}
+
+fn serve(args: ServeArgs) -> Result<()> {
     let certificates = Certificates {
         authority: args.store_ca,
         client: args.store_cert.zip(args.store_key),
     };
-    weir_ledger::run(
-        args.accounts
-            .options(args.listen, args.store, certificates)?,
-    )
+    let mut options = args
+        .accounts
+        .options(args.listen, args.store, certificates)?;
+    let files = args.tls_cert.zip(args.tls_key);
+    options.tls = files.map(|(certificate, key)| Identity { certificate, key });
+    weir_ledger::run(options)
 }
 
 pub fn random_secret() -> Result<String> {

@@ -1,0 +1,147 @@
+//! `weir ledger backup` and `restore`, and the ledger while a cluster's slots move.
+
+use std::cell::Cell;
+use std::fs;
+use std::path::Path;
+
+use tempfile::TempDir;
+use tokio::process::Command;
+use weir_e2e::ledger_client::{LedgerClient, users};
+use weir_e2e::{Ledger, Operator, Valkey, tools};
+
+const LIMIT: usize = 6;
+
+async fn ledger(store: &str) -> Ledger {
+    let started = Ledger::start_with(store, |weir| _ = weir.envs(Operator::ENVIRONMENT));
+    started.await.unwrap()
+}
+
+async fn weir_ledger(ledger: &Ledger, dir: &Path, line: &str) -> Result<String, String> {
+    let mut weir = Command::new(tools::weir());
+    weir.current_dir(dir)
+        .envs(Operator::ENVIRONMENT)
+        .arg("ledger");
+    weir.args(line.split(' '))
+        .arg(format!("--ledger={}", ledger.address));
+    Operator::output(&mut weir).await
+}
+
+/// A cluster whose user `weir` has the permissions that the docs list, and its URL.
+async fn restricted_cluster() -> (Vec<Valkey>, String) {
+    let page = include_str!("../../../../docs/ledger.md");
+    let acl = page
+        .split('`')
+        .find(|code| code.starts_with("~weir:*"))
+        .unwrap();
+    let nodes = Valkey::cluster(&format!("user weir on >hunter2 {acl}")).await;
+    let url = format!("redis+cluster://weir:hunter2@127.0.0.1:{}", nodes[0].port);
+    (nodes, url)
+}
+
+#[tokio::test]
+async fn a_backup_taken_under_load_restores_every_count_into_another_kind_of_store() {
+    let (dir, (_nodes, url)) = (TempDir::new().unwrap(), restricted_cluster().await);
+    let dir = dir.path();
+    let (file, cluster) = (ledger("ledger.redb").await, ledger(&url).await);
+    // More than one page of them, with one to three requests each.
+    let callers = users("caller", 1200);
+    let mut proxy = LedgerClient::new(&file, LIMIT, 1);
+    for count in [1200, 800, 400] {
+        assert_eq!(proxy.admits(&callers[..count]).await, count);
+    }
+
+    let last = ledger("ledger.redb").await;
+    for (seed, from, to) in [(2, &file, &cluster), (3, &cluster, &last)] {
+        let (is_done, mut load) = (Cell::new(false), LedgerClient::new(from, LIMIT, seed));
+        let loading = async {
+            let mut rounds = 0;
+            while !is_done.get() {
+                rounds += 1;
+                assert_eq!(
+                    load.admits(&users(&format!("{seed}-{rounds}"), 10)).await,
+                    10
+                );
+            }
+            rounds
+        };
+        let backing_up = async {
+            weir_ledger(from, dir, "backup copy").await.unwrap();
+            is_done.set(true);
+        };
+        assert!(tokio::join!(loading, backing_up).0 > 0);
+        weir_ledger(to, dir, "restore copy").await.unwrap();
+    }
+    let left = async |ledger, seed| {
+        let mut proxy = LedgerClient::new(ledger, LIMIT, seed);
+        let mut left = Vec::new();
+        for group in callers.chunks(400) {
+            left.push(proxy.drain(group).await);
+        }
+        left
+    };
+    let original = left(&file, 4).await;
+    assert!(original[0] > 0 && original[0] < original[2], "{original:?}");
+    assert_eq!(left(&last, 5).await, original);
+
+    // What has been counted since is overwritten only on request, and never from a damaged file.
+    let whole = fs::read(dir.join("copy")).unwrap();
+    fs::write(dir.join("cut"), &whole[..whole.len() - 9]).unwrap();
+    fs::write(dir.join("text"), "limits: []").unwrap();
+    for (line, says) in [
+        ("restore copy", "--replace"),
+        ("restore cut --replace", "not a whole backup"),
+        ("restore text --replace", "not a whole backup"),
+    ] {
+        let message = weir_ledger(&last, dir, line).await.unwrap_err();
+        assert!(
+            message.contains(says) && message.contains("nothing was restored"),
+            "{message}"
+        );
+    }
+    assert_eq!(left(&last, 6).await, [0; 3]);
+    weir_ledger(&last, dir, "restore copy --replace")
+        .await
+        .unwrap();
+    assert_eq!(
+        LedgerClient::new(&last, LIMIT, 7)
+            .drain(&callers[..400])
+            .await,
+        original[0]
+    );
+
+    // A backup that fails leaves the one before it.
+    let without_token = Ledger::start("ledger.redb").await;
+    weir_ledger(&without_token, dir, "backup copy")
+        .await
+        .unwrap_err();
+    assert_eq!(fs::read(dir.join("copy")).unwrap(), whole);
+}
+
+#[tokio::test]
+async fn the_documented_permissions_suffice_while_slots_migrate() {
+    let (nodes, url) = restricted_cluster().await;
+    let ledger = ledger(&url).await;
+    let mut ids = Vec::new();
+    for node in &nodes {
+        ids.push(
+            node.ask("CLUSTER MYID")
+                .await
+                .lines()
+                .nth(1)
+                .unwrap()
+                .to_owned(),
+        );
+    }
+    for shard in 0..64 {
+        let slot = nodes[0].ask(&format!("CLUSTER KEYSLOT {{{shard}}}")).await;
+        let slot: usize = slot.lines().next().unwrap()[1..].parse().unwrap();
+        let from = usize::from(slot > 5460) + usize::from(slot > 10_922);
+        let to = (from + 1) % 3;
+        for (node, state, other) in [(to, "IMPORTING", from), (from, "MIGRATING", to)] {
+            let command = format!("CLUSTER SETSLOT {slot} {state} {}", ids[other]);
+            assert!(nodes[node].ask(&command).await.starts_with("+OK"));
+        }
+    }
+    let mut proxy = LedgerClient::new(&ledger, 2, 1);
+    assert_eq!(proxy.drain(&users("caller", 200)).await, 400);
+}
