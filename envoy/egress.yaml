@@ -1,10 +1,7 @@
 # Many services share one account with a third party that allows 25 calls a second.
 # They call this proxy, which holds their calls and lets them out evenly.
 #
-#   weir run envoy/egress.yaml --upstream 127.0.0.1:8080
-#
-# `weir run` speaks plain HTTP upstream. For HTTPS, start from `weir export envoy` and
-# give the cluster a TLS `transport_socket`.
+#   weir run envoy/egress.yaml --upstream https://api.example.com
 name: egress
 
 headers: none # Callers see only the third party's own quota.

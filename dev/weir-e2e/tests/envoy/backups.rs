@@ -144,4 +144,17 @@ async fn the_documented_permissions_suffice_while_slots_migrate() {
     }
     let mut proxy = LedgerClient::new(&ledger, 2, 1);
     assert_eq!(proxy.drain(&users("caller", 200)).await, 400);
+    let (dir, file) = (TempDir::new().unwrap(), self::ledger("ledger.redb").await);
+    weir_ledger(&ledger, dir.path(), "backup copy")
+        .await
+        .unwrap();
+    weir_ledger(&file, dir.path(), "restore copy")
+        .await
+        .unwrap();
+    assert_eq!(
+        LedgerClient::new(&file, 2, 2)
+            .drain(&users("caller", 201))
+            .await,
+        2
+    );
 }

@@ -22,6 +22,7 @@ mod lockouts;
 mod memory;
 mod mesh_exports;
 mod meshes;
+mod migrating;
 mod monitoring;
 mod observing;
 mod plans;

@@ -1,6 +1,7 @@
 //! One kind of connection over a single server, Sentinel or Cluster.
 
 use anyhow::{Result, ensure};
+use futures_util::future::try_join_all;
 use redis::aio::MultiplexedConnection;
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
@@ -113,6 +114,33 @@ impl Connection {
             Self::Cluster(connection) => command.query_async(connection).await,
         };
         Ok(reply?)
+    }
+
+    /// Asks about all the `keys`, which share a slot, in one command. While that slot moves to another
+    /// node, a cluster takes only one key in a command, and then there is a reply for each.
+    pub async fn ask_about<K, T: FromRedisValue>(
+        &mut self,
+        keys: &[K],
+        command: impl Fn(&[K]) -> Cmd,
+    ) -> Result<Vec<T>> {
+        let is_moving = |error: &anyhow::Error| {
+            (error.downcast_ref::<RedisError>()).is_some_and(|it| it.code() == Some("TRYAGAIN"))
+        };
+        match self.ask(&command(keys)).await {
+            Err(error) if is_moving(&error) => {}
+            reply => return Ok(vec![reply?]),
+        }
+        self.ask_each(keys.chunks(1).map(command).collect()).await
+    }
+
+    /// All at once.
+    pub async fn ask_each<T: FromRedisValue>(&self, commands: Vec<Cmd>) -> Result<Vec<T>> {
+        let mut asks = Vec::new();
+        for command in commands {
+            let mut connection = self.clone();
+            asks.push(async move { connection.ask(&command).await });
+        }
+        try_join_all(asks).await
     }
 }
 

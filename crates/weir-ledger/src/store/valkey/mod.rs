@@ -13,6 +13,7 @@ use futures_util::future::{join_all, select_ok};
 use redis::Cmd;
 use tokio::time::timeout;
 use weir_core::wire::RecordId;
+use weir_ledger_core::Write;
 use weir_policy::Span;
 
 use self::address::Address;
@@ -148,9 +149,13 @@ async fn commit(
     group: &mut [Pending<'_>],
     conflicts: &IntCounter,
 ) -> Result<()> {
-    let keys = group.iter().map(|pending| &pending.key[..]);
-    let read = script(include_str!("read.lua"), keys);
-    let (mut time, records): (Time, Vec<Record>) = connection.ask(&read).await?;
+    let read = |part: &[Pending<'_>]| {
+        let keys = part.iter().map(|pending| &pending.key[..]);
+        script(include_str!("read.lua"), keys)
+    };
+    let replies: Vec<(Time, Vec<Record>)> = connection.ask_about(group, read).await?;
+    let mut time = replies.iter().map(|it| it.0).max().unwrap_or_default();
+    let records = Vec::from_iter(replies.into_iter().flat_map(|it| it.1));
     anyhow::ensure!(records.len() == group.len(), "a reply lacks records");
     let mut open: Vec<(usize, Record)> = records.into_iter().enumerate().collect();
     loop {
@@ -163,18 +168,28 @@ async fn commit(
         if writes.is_empty() {
             return Ok(());
         }
-        let keys = writes.iter().map(|&(index, ..)| &group[index].key[..]);
-        let mut swap = script(include_str!("swap.lua"), keys);
-        for (_, stored, write) in &writes {
-            swap.arg(stored.as_deref().unwrap_or_default())
-                .arg(&write.record[..])
-                .arg(write.keep_for.ceil_millis().max(1));
+        let swap = |part: &[(usize, Record, Write)]| {
+            let keys = part.iter().map(|&(index, ..)| &group[index].key[..]);
+            let mut swap = script(include_str!("swap.lua"), keys);
+            for (_, stored, write) in part {
+                swap.arg(stored.as_deref().unwrap_or_default())
+                    .arg(&write.record[..])
+                    .arg(write.keep_for.ceil_millis().max(1));
+            }
+            swap
+        };
+        let replies: Vec<(Time, Vec<(usize, Record)>)> =
+            connection.ask_about(&writes, swap).await?;
+        open = Vec::new();
+        // There is one reply for all the writes, or one for each.
+        for (first, (at, changed)) in replies.into_iter().enumerate() {
+            time = time.max(at);
+            for (place, record) in changed {
+                let write = writes.get(first + place).context("a reply names no key")?;
+                open.push((write.0, record));
+            }
         }
-        (time, open) = connection.ask(&swap).await?;
         conflicts.inc_by(open.len() as u64);
-        for (place, _) in &mut open {
-            *place = writes.get(*place).context("a reply names no key")?.0;
-        }
     }
 }
 

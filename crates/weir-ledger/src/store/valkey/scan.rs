@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
-use futures_util::future::try_join_all;
 use redis::cluster_routing::{RoutingInfo, SingleNodeRoutingInfo};
 use redis::{Cmd, FromRedisValue, Value, cmd};
 use weir_core::wire::RecordId;
@@ -52,7 +51,10 @@ pub async fn next_page(mut connection: Connection, scan: &mut Scan) -> Result<Re
     }
     scan.recent.truncate(RECENT_PAGES - 1);
     scan.recent.push_front(page);
-    let records: Vec<Option<Vec<u8>>> = connection.ask(cmd("MGET").arg(&keys)).await?;
+    // A cluster's client splits this by slot.
+    let read = |keys: &[String]| cmd("MGET").arg(keys).clone();
+    let replies: Vec<Vec<Option<Vec<u8>>>> = connection.ask_about(&keys, read).await?;
+    let records = Vec::from_iter(replies.into_iter().flatten());
     if let Some(expiries) = &mut scan.expiries {
         let found = keys.iter().zip(&records).filter(|it| it.1.is_some());
         expiries.extend(read_expiries(&mut connection, found.map(|it| it.0)).await?);
@@ -68,12 +70,8 @@ async fn read_expiries(
     connection: &mut Connection,
     keys: impl Iterator<Item = &String>,
 ) -> Result<Vec<Span>> {
-    let ask = |key| {
-        let (mut connection, mut command) = (connection.clone(), cmd("PTTL"));
-        command.arg(key);
-        async move { connection.ask::<i64>(&command).await }
-    };
-    let left = try_join_all(Vec::from_iter(keys.map(ask))).await?;
+    let commands = keys.map(|key| cmd("PTTL").arg(key).clone()).collect();
+    let left: Vec<i64> = connection.ask_each(commands).await?;
     // As a script, it goes to one node of a cluster.
     let mut time = cmd("EVAL");
     time.arg("return redis.call('TIME')").arg(0);
