@@ -73,7 +73,7 @@ async fn an_inner_limit_replaces_the_outer_one_as_in_envoy_and_nginx() {
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         .map(|it| format!("{it}_temp_path tmp;"));
     let config = format!(
-        "daemon off; master_process off; pid nginx.pid; events {{}}
+        "daemon off; master_process off; user root; pid nginx.pid; events {{}}
          http {{
            access_log off; {}
            limit_req_zone $binary_remote_addr zone=server:1m rate=1r/m;

@@ -116,7 +116,7 @@ impl Connection {
         Ok(reply?)
     }
 
-    /// Asks about all the `keys`, which share a slot, in one command. While that slot moves to another
+    /// Asks about all the `keys` in one command. While a slot moves to another
     /// node, a cluster takes only one key in a command, and then there is a reply for each.
     pub async fn ask_about<K, T: FromRedisValue>(
         &mut self,
@@ -124,23 +124,25 @@ impl Connection {
         command: impl Fn(&[K]) -> Cmd,
     ) -> Result<Vec<T>> {
         let is_moving = |error: &anyhow::Error| {
-            (error.downcast_ref::<RedisError>()).is_some_and(|it| it.code() == Some("TRYAGAIN"))
+            let code = error.downcast_ref().and_then(RedisError::code);
+            matches!(code, Some("TRYAGAIN" | "ASK" | "MOVED"))
         };
-        match self.ask(&command(keys)).await {
-            Err(error) if is_moving(&error) => {}
-            reply => return Ok(vec![reply?]),
-        }
-        self.ask_each(keys.chunks(1).map(command).collect()).await
-    }
-
-    /// All at once.
-    pub async fn ask_each<T: FromRedisValue>(&self, commands: Vec<Cmd>) -> Result<Vec<T>> {
+        let cluster = match (self.ask(&command(keys)).await, self) {
+            (Err(error), Self::Cluster(cluster)) if is_moving(&error) => cluster,
+            (reply, _) => return Ok(vec![reply?]),
+        };
         let mut asks = Vec::new();
-        for command in commands {
-            let mut connection = self.clone();
-            asks.push(async move { connection.ask(&command).await });
+        for key in keys.chunks(1) {
+            // When the client is redirected, it lets other commands come between its own ASKING and this.
+            let (mut cluster, mut pair) = (cluster.clone(), redis::pipe());
+            pair.cmd("ASKING").ignore().add_command(command(key));
+            asks.push(async move { pair.query_async::<(T,)>(&mut cluster).await });
         }
-        try_join_all(asks).await
+        Ok(try_join_all(asks)
+            .await?
+            .into_iter()
+            .map(|it| it.0)
+            .collect())
     }
 }
 

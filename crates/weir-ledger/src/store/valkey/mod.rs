@@ -114,10 +114,13 @@ impl Valkey {
 /// Checks health with a write, since a replica or a full store still answers a ping. A cluster works if any shard does.
 async fn probe(connection: Connection) -> Result<()> {
     let write = async |shard| {
+        let swap = |keys: &[String]| {
+            let mut swap = script(include_str!("swap.lua"), keys.iter().map(String::as_str));
+            swap.arg("").arg("").arg(1);
+            swap
+        };
         let key = format!("weir:probe:{{{shard}}}");
-        let mut swap = script(include_str!("swap.lua"), [&key[..]].into_iter());
-        swap.arg("").arg("").arg(1);
-        connection.clone().ask::<()>(&swap).await
+        connection.clone().ask_about::<_, ()>(&[key], swap).await
     };
     let shards = if connection.is_cluster() { SHARDS } else { 1 };
     let writes = (0..shards).map(|shard| Box::pin(write(shard)));

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
+use futures_util::future::try_join_all;
 use redis::cluster_routing::{RoutingInfo, SingleNodeRoutingInfo};
 use redis::{Cmd, FromRedisValue, Value, cmd};
 use weir_core::wire::RecordId;
@@ -70,8 +71,14 @@ async fn read_expiries(
     connection: &mut Connection,
     keys: impl Iterator<Item = &String>,
 ) -> Result<Vec<Span>> {
-    let commands = keys.map(|key| cmd("PTTL").arg(key).clone()).collect();
-    let left: Vec<i64> = connection.ask_each(commands).await?;
+    let mut asks = Vec::new();
+    for key in keys {
+        let (mut connection, command) = (connection.clone(), |key: &[&String]| {
+            cmd("PTTL").arg(key).clone()
+        });
+        asks.push(async move { connection.ask_about::<_, i64>(&[key], command).await });
+    }
+    let left = try_join_all(asks).await?.concat();
     // As a script, it goes to one node of a cluster.
     let mut time = cmd("EVAL");
     time.arg("return redis.call('TIME')").arg(0);
