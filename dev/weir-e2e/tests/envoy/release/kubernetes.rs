@@ -58,10 +58,12 @@ async fn an_api_server_takes_the_manifests_under_the_restricted_standard() {
     .await;
 
     let apply = "kubectl apply --validate=strict --warnings-as-errors -f -";
-    for (namespace, flags) in [
-        ("file", ""),
+    for (namespace, side, flags) in [
+        ("file", "", ""),
+        ("file-again", "--server-side", ""),
         (
             "valkey",
+            "",
             "--store redis://valkey:6379 --tls-secret ledger-tls -- --keep 2mo",
         ),
     ] {
@@ -70,8 +72,7 @@ async fn an_api_server_takes_the_manifests_under_the_restricted_standard() {
              kubectl label namespace {namespace} pod-security.kubernetes.io/warn=restricted
              $weir export ledger --kubernetes --image registry.example.com/weir:1 --namespace {namespace} {flags} > ledger.yaml
              sed -n 's/^#   //p' ledger.yaml | bash -e
-             cat ledger.yaml | {apply}
-             cat ledger.yaml | {apply} --server-side
+             for time in first again; do cat ledger.yaml | {apply} {side}; done
              kubectl -n {namespace} get secrets,services,statefulsets,deployments -o name"
         );
         let made = shell(&script).await.unwrap();
