@@ -5,7 +5,7 @@ use weir_policy::Span;
 use crate::claim::{Arrival, Claim, LimitStatus};
 use crate::deadline::Timeouts;
 use crate::kind::Origin;
-use crate::meter::Meters;
+use crate::meter::{Meters, Reservation};
 use crate::reply::{FORWARDED, forwarded};
 use crate::request::Headers;
 use crate::response::{self, Health};
@@ -150,6 +150,26 @@ impl Admission {
         }
     }
 
+    /// Whether the caller must get what [`Self::edit_body`] gives, once the response has begun.
+    #[inline]
+    pub fn edits_body(&self) -> bool {
+        self.has(|progress| progress.meters.edits_body())
+    }
+
+    /// Adds to `out` what to send on in place of the next piece of the response's body.
+    pub fn edit_body(&mut self, bytes: &[u8], is_last: bool, out: &mut Vec<u8>) {
+        if let Some(progress) = &mut self.progress {
+            progress.meters.edit_body(bytes, is_last, out);
+        }
+    }
+
+    /// For the access log: `stated`, then what each cost would be if the request ended now. `None` if
+    /// that is as it was.
+    #[inline]
+    pub fn log_costs(&mut self, stated: &str, is_complete: bool) -> Option<String> {
+        self.progress.as_mut()?.meters.log(stated, is_complete)
+    }
+
     pub fn handle_body_length(&mut self, length: u64) {
         if let Some(progress) = &mut self.progress {
             progress.meters.count(length);
@@ -200,7 +220,11 @@ impl Progress {
             if let Some(cost) = claim.measured()
                 && let Some(source) = &rules.meters[cost.0]
             {
-                progress.meters.add(cost, source);
+                let reservation = Reservation {
+                    expected: claim.unread_cost(),
+                    quote: claim.quote(),
+                };
+                progress.meters.add(cost, source, reservation);
             }
             progress.follows_response |= rule.follows_response;
             progress.follows_health |= rule.follows_health();

@@ -9,6 +9,7 @@ use crate::budget::BudgetTerms;
 use crate::deadline::Timeouts;
 use crate::kind::{Control, Origin, Wait};
 use crate::lease::Target;
+use crate::llm::Quote;
 use crate::matching::Facts;
 use crate::queue::Rank;
 use crate::request::Request;
@@ -99,6 +100,7 @@ pub(crate) struct Details {
     pub rank: Rank,
     pub tenant: Option<u64>,
     pub estimate: Option<Estimate>,
+    pub quote: Option<Box<Quote>>,
     /// Set if refunds could end its wait sooner: the wait if every reservation were refunded.
     pub soonest: Option<Span>,
     pub control: Option<Control>,
@@ -217,6 +219,17 @@ impl Claim {
     /// The cost that it is expected to have, which may be more than there was room to reserve.
     pub fn expected_cost(&self) -> Amount {
         self.estimate().map_or(self.cost, |estimate| estimate.guess)
+    }
+
+    pub fn quote(&self) -> Option<&Quote> {
+        self.details.as_ref()?.quote.as_deref()
+    }
+
+    /// What it costs if its reply does not say. A model may have written all that it was allowed to,
+    /// even if that is more than the budget holds.
+    pub fn unread_cost(&self) -> Amount {
+        let asked = self.quote().and(self.estimate()).map(|it| it.asked);
+        self.expected_cost().max(asked.unwrap_or_default())
     }
 
     /// Equal for a request and its retry, whatever shadows there are.

@@ -9,6 +9,7 @@
 
 mod admission;
 mod blocks;
+mod body;
 mod budget;
 mod claim;
 mod client;
@@ -16,10 +17,14 @@ mod deadline;
 mod decide;
 mod digest;
 mod encoding;
+mod fine;
+mod held_bodies;
 pub mod host;
+mod json;
 pub mod kind;
 mod lease;
 mod limiter;
+mod llm;
 mod matching;
 mod meter;
 mod metrics;
@@ -36,15 +41,19 @@ pub mod wire;
 mod workers;
 
 pub use admission::{Admission, End, Settled};
+pub use body::BodyFault;
 pub use claim::{LimitStatus, Verdict};
 pub use digest::DigestKey;
+pub use held_bodies::BodyNeed;
 pub use kind::{Circuit, Control, Move};
 pub use limiter::{Action, Decision, Limiter, Setup};
 pub use matching::{KeyValue, read_label};
-pub use meter::json::{Framing, JsonPaths, JsonScanner};
+pub use meter::{Framing, JsonPaths, JsonScanner};
 pub use metrics::{Stat, StatKind, report};
 pub use refusal::{Reason, Refusal, Retry};
 pub use reply::{HeaderEdit, Reply};
-pub use request::{Attribute, Headers, PlainRequest, PlainResponse, Request};
+pub use request::{
+    Attribute, Body, BodyReading, Headers, PlainRequest, PlainResponse, Request, is_upgrade,
+};
 pub use store::MemoryCells;
 pub use time::{Instant, Now};

@@ -3,8 +3,10 @@
 use serde::Serialize;
 use weir_policy::{KeyId, Policy, Span};
 
+use crate::body::BodyFault;
 use crate::claim::{Claim, LimitStatus};
 use crate::client::Client;
+use crate::request::Fault;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,6 +29,8 @@ pub enum Reason {
     LedgerUnreachable,
     /// A key was sent twice with different values.
     AmbiguousKey(KeyId),
+    /// A limit reads its body, and could not.
+    Body(BodyFault),
     /// It asked for its caller's usage, and the reply gives that.
     UsageQuery,
     /// It asked for usage while the ledger was being asked about too many callers.
@@ -45,6 +49,7 @@ impl Reason {
             Self::WaitTooLong => "wait_too_long",
             Self::LedgerUnreachable => "ledger_unreachable",
             Self::AmbiguousKey(_) => "ambiguous_key",
+            Self::Body(fault) => fault.name(),
             Self::UsageQuery => "usage_query",
             Self::TooManyLookups => "too_many_lookups",
             Self::Blocked => "blocked",
@@ -68,7 +73,26 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    pub(crate) fn of_ambiguous_key(policy: &Policy, key: KeyId, is_grpc: bool) -> Self {
+    pub(crate) fn of_fault(policy: &Policy, fault: Fault, is_grpc: bool) -> Self {
+        match fault {
+            Fault::Ambiguous(key) => Self::of_ambiguous_key(policy, key, is_grpc),
+            Fault::Body(fault) => Self::of_body(fault, is_grpc),
+        }
+    }
+
+    pub fn of_body(fault: BodyFault, is_grpc: bool) -> Self {
+        Self {
+            retry: match fault {
+                BodyFault::NoRoom | BodyFault::TooSlow => Retry::After(Span::SECOND),
+                _ => Retry::Never,
+            },
+            is_grpc,
+            log: Some(format!("verdict=refused reason={}", fault.name())),
+            ..Self::of_usage_query(fault.status(), Reason::Body(fault), None)
+        }
+    }
+
+    fn of_ambiguous_key(policy: &Policy, key: KeyId, is_grpc: bool) -> Self {
         let name = &policy.keys[key.0].name;
         Self {
             status: 400,

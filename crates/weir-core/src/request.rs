@@ -1,9 +1,13 @@
 //! How the core reads a request or a response, whoever holds it.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
+use weir_policy::KeyId;
+
+use crate::body::{BodyFault, Content};
 
 pub trait Headers {
     /// Every header with its name in lower case, pseudo-headers such as `:path` included.
@@ -29,8 +33,44 @@ pub trait Request: Headers {
         false
     }
 
+    fn body(&self) -> Body<'_> {
+        Body::Absent
+    }
+
     /// The attribute as text.
     fn attribute(&self, attribute: Attribute<'_>) -> Option<Cow<'_, [u8]>>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Body<'a> {
+    Absent,
+    /// It has not been held.
+    Pending,
+    /// It could not be held.
+    Skipped(BodyFault),
+    /// A host that shows one request to several calls lends a reading, so that it is scanned once.
+    Whole(&'a [u8], Option<&'a BodyReading>),
+}
+
+/// What a limiter has read from one body.
+#[derive(Debug, Default)]
+pub struct BodyReading(pub(crate) OnceCell<Box<Content>>);
+
+impl BodyReading {
+    /// Makes any change that the decision needs in the body, and says whether there was one.
+    pub fn edit(&self, body: &mut Vec<u8>) -> bool {
+        let content = self.0.get().filter(|content| content.asks_usage.get());
+        let edit = content.and_then(|content| content.prompt.usage_edit.as_ref());
+        edit.inspect(|edit| edit.apply(body)).is_some()
+    }
+}
+
+/// What keeps a request from being decided.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    /// A key was sent with two values. The upstream might read the other one.
+    Ambiguous(KeyId),
+    Body(BodyFault),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -54,6 +94,11 @@ pub(crate) fn is_grpc(request: &impl Headers) -> bool {
     matches!(subtype, Some([] | [b'+', ..]))
 }
 
+/// What follows its headers is sent only after the upstream has agreed.
+pub fn is_upgrade(request: &impl Headers) -> bool {
+    request.first("upgrade").is_some() || request.first(":method") == Some(b"CONNECT")
+}
+
 /// A request that owns its parts, for hosts that have no request type of their own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -70,6 +115,7 @@ pub struct PlainRequest {
     pub claims: Vec<(String, String)>,
     /// Names are paths joined with dots.
     pub attributes: Vec<(String, String)>,
+    pub body: String,
 }
 
 impl Default for PlainRequest {
@@ -84,6 +130,7 @@ impl Default for PlainRequest {
             headers: Vec::new(),
             claims: Vec::new(),
             attributes: Vec::new(),
+            body: String::new(),
         }
     }
 }
@@ -104,6 +151,10 @@ impl Headers for PlainRequest {
 impl Request for PlainRequest {
     fn address(&self) -> Option<IpAddr> {
         self.ip
+    }
+
+    fn body(&self) -> Body<'_> {
+        Body::Whole(self.body.as_bytes(), None)
     }
 
     fn attribute(&self, attribute: Attribute<'_>) -> Option<Cow<'_, [u8]>> {

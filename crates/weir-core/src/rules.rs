@@ -1,17 +1,21 @@
 //! A policy, with everything that does not depend on the request worked out once.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use weir_policy::{
-    Amount, CostSource, HeaderStyle, KeyId, KeySource, KeyedTerms, Kind, Limit, OnFailure,
+    Amount, CostId, CostSource, HeaderStyle, KeyId, KeySource, KeyedTerms, Kind, Limit, OnFailure,
     Override, Policy, Price, Window,
 };
 
+use crate::body::BodyReader;
 use crate::budget::{BudgetTerms, BudgetUsage};
 use crate::digest::{CALLER_BITS, DigestKey, hash_names};
 use crate::kind::{Algorithm, Follows, Traits, Wait};
 use crate::lease::Target;
-use crate::matching::{Chosen, OverrideIndex, PathIndex};
+use crate::matching::{Chosen, Facts, OverrideIndex, PathIndex};
 use crate::meter::MeterSource;
+use crate::request::Request;
 use crate::shared::EntryId;
 use crate::store::{Layout, LimitNames, Slot};
 use crate::wire::{BILLED_PERIOD, Label};
@@ -28,7 +32,10 @@ pub(crate) struct Rules {
     /// Gives positions in `order`.
     pub by_path: PathIndex,
     /// How to read each of the policy's costs.
-    pub meters: Vec<Option<MeterSource>>,
+    pub meters: Vec<Option<Arc<MeterSource>>>,
+    /// Those that only a request states.
+    pub stated_costs: Vec<CostId>,
+    pub body_reader: BodyReader,
     pub has_shadows: bool,
     pub has_keyed_terms: bool,
     pub has_forwards: bool,
@@ -130,11 +137,12 @@ impl Rules {
         }
         Self {
             by_path: PathIndex::new(order.iter().map(|&index| &policy.limits[index])),
-            meters: policy
-                .costs
-                .iter()
-                .map(|cost| cost.source.as_ref().map(MeterSource::new))
+            meters: policy.costs.iter().map(MeterSource::new).collect(),
+            stated_costs: (0..policy.costs.len())
+                .filter(|&id| policy.costs[id].source.is_none() && policy.costs[id].is_stated())
+                .map(CostId)
                 .collect(),
+            body_reader: BodyReader::new(&policy),
             has_shadows: policy.limits.iter().any(|limit| limit.shadow),
             has_forwards: policy.limits.iter().any(|limit| limit.forward),
             has_keyed_terms: limits
@@ -147,6 +155,16 @@ impl Rules {
             limits,
             order,
         }
+    }
+
+    #[inline]
+    pub fn facts<'a, R: Request>(&'a self, request: &'a R) -> Facts<'a, R> {
+        Facts::new(
+            request,
+            &self.policy.keys,
+            &self.digest_key,
+            &self.body_reader,
+        )
     }
 
     pub fn layout(&self) -> Layout<'_> {

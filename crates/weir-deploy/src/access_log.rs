@@ -1,8 +1,8 @@
 //! The access log: Envoy's default line, then the client's address, Weir's verdict, and for a
-//! replay the keys and the headers that hold costs. A field that holds a secret key is left out.
+//! replay the keys and the costs. A field that holds a secret key is left out.
 
 use serde_json::{Value, json};
-use weir_policy::{CostSource, KeySource, Policy};
+use weir_policy::{KeySource, Policy};
 
 use crate::Options;
 use crate::proto::typed;
@@ -125,25 +125,5 @@ fn line(policy: &Policy, options: &Options) -> String {
     if options.log_keys {
         line += " keys=\"%FILTER_STATE(wasm.weir_keys:PLAIN)%\"";
     }
-    line + &cost_fields(policy) + "\n"
-}
-
-fn cost_fields(policy: &Policy) -> String {
-    let secrets = secrets(policy);
-    // Other characters of a header's name mean something to Envoy's formatter.
-    let is_plain = |name: &str| {
-        name.bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-    };
-    let costs = policy
-        .costs
-        .iter()
-        .filter_map(|cost| match (&cost.source, &cost.request_header) {
-            (Some(CostSource::ResponseHeader(name)), _) if is_plain(name) => {
-                Some((&cost.name, format!("%RESP({})%", name.to_ascii_uppercase())))
-            }
-            (None, Some(name)) if is_plain(name) => Some((&cost.name, header(&secrets, name))),
-            _ => None,
-        });
-    String::from_iter(costs.map(|(name, value)| format!(" {name}=\"{value}\"")))
+    line + " costs=\"%FILTER_STATE(wasm.weir_costs:PLAIN)%\"\n"
 }

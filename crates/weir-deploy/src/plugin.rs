@@ -25,8 +25,10 @@ impl Deployment {
     /// The `typed_config` of [`FILTER`] or [`REPORT_FILTER`].
     pub fn plugin(&self, name: &str) -> Value {
         let mut environment = json!({ "host_env_keys": ENVIRONMENT });
+        // The filter cannot see `allow_on_headers_stop_iteration`, so it is told.
+        environment["key_values"] = json!({ "WEIR_HOLD_HEADERS": "1" });
         if self.options.log_keys {
-            environment["key_values"] = json!({ "WEIR_LOG_KEYS": "1" });
+            environment["key_values"]["WEIR_LOG_KEYS"] = "1".into();
         }
         if self.options.own_ledger {
             environment["key_values"]["WEIR_FLEET_CLUSTER"] = crate::OWN_LEDGER_CLUSTER.into();
@@ -34,6 +36,7 @@ impl Deployment {
         let config = json!({
             "name": FILTER,
             "root_id": name,
+            "allow_on_headers_stop_iteration": true,
             "failure_policy": "FAIL_RELOAD",
             // Otherwise the filter cannot read a body while it keeps the headers back.
             "allow_on_headers_stop_iteration": true,

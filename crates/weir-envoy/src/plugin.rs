@@ -22,6 +22,7 @@ pub struct Plugin<E: Envoy> {
     /// Empty unless the environment asks for keys in the access log.
     pub(crate) logged_keys: Vec<KeyId>,
     pub(crate) serves_report: bool,
+    pub(crate) holds_headers: bool,
     stats: Stats,
 }
 
@@ -51,6 +52,7 @@ impl<E: Envoy> Plugin<E> {
                 false => Vec::new(),
             },
             serves_report: settings.serves_report,
+            holds_headers: settings.holds_headers,
             stats: Stats::default(),
             worker: Worker::new(Limiter::new(policy, setup, cells)),
         };

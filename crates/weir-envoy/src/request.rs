@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::net::{IpAddr, SocketAddr};
 
 use smallvec::SmallVec;
-use weir_core::{Attribute, Headers, Request};
+use weir_core::{Attribute, Body, Headers, Request};
 
 use crate::calls::StreamCalls;
 
@@ -20,19 +20,21 @@ pub struct EnvoyRequest<'a, C, H> {
     calls: &'a C,
     headers: H,
     has_body: bool,
+    body: Body<'a>,
 }
 
 #[inline]
-pub fn read<C: StreamCalls>(calls: &C, has_body: bool) -> EnvoyRequest<'_, C, impl Headers> {
+pub fn read<'a, C: StreamCalls>(
+    calls: &'a C,
+    has_body: bool,
+    body: Body<'a>,
+) -> EnvoyRequest<'a, C, impl Headers> {
     EnvoyRequest {
         calls,
         headers: calls.request_headers(),
         has_body,
+        body,
     }
-}
-
-pub fn is_upgrade(request: &impl Headers) -> bool {
-    request.first("upgrade").is_some() || request.first(":method") == Some(b"CONNECT")
 }
 
 impl<C, H: Headers> Headers for EnvoyRequest<'_, C, H> {
@@ -51,6 +53,10 @@ impl<C: StreamCalls, H: Headers> Request for EnvoyRequest<'_, C, H> {
 
     fn has_body(&self) -> bool {
         self.has_body
+    }
+
+    fn body(&self) -> Body<'_> {
+        self.body
     }
 
     fn attribute(&self, attribute: Attribute<'_>) -> Option<Cow<'_, [u8]>> {

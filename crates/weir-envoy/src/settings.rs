@@ -14,6 +14,9 @@ pub struct Settings {
     pub(crate) digest_key: Option<Vec<u8>>,
     pub(crate) ledger_token: Option<Vec<u8>>,
     pub(crate) logs_keys: bool,
+    /// Whether Envoy can show a body while it keeps the headers from the upstream. A Wasm plugin needs
+    /// `allow_on_headers_stop_iteration` for that.
+    pub holds_headers: bool,
 }
 
 impl Settings {
@@ -47,6 +50,7 @@ impl Settings {
             serves_report,
             digest_key,
             ledger_token: variable("WEIR_LEDGER_TOKEN"),
+            holds_headers: variable("WEIR_HOLD_HEADERS").as_deref() == Some(b"1"),
             logs_keys: variable("WEIR_LOG_KEYS").as_deref() == Some(b"1"),
         })
     }

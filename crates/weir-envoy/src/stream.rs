@@ -1,12 +1,18 @@
 //! One request, from its headers to its end.
 
-use weir_core::{Admission, Decision, End, HeaderEdit, Refusal};
+mod upload;
 
+use weir_core::{Admission, Body as Sent, Decision, End, HeaderEdit, Refusal, is_upgrade};
+
+use self::upload::{Upload, stated_length};
 use crate::actions::Answer;
 use crate::calls::{Body, Envoy, Map, StreamCalls};
 use crate::flow::Flow;
 use crate::plugin::Plugin;
-use crate::request::{self, is_upgrade};
+use crate::request;
+
+/// The name of the costs in the access log.
+const COSTS: &str = "weir_costs";
 
 /// Envoy's response flags for an upstream that timed out, reset, closed or broke its protocol.
 const UPSTREAM_FAULTS: u64 = 1 << 2 | 1 << 4 | 1 << 5 | 1 << 6 | 1 << 19 | 1 << 23;
@@ -23,6 +29,9 @@ pub struct Stream {
     /// Also `None` if an earlier filter replied, so that this one never saw the request.
     admission: Option<Admission>,
     is_complete: bool,
+    upload: Option<Box<Upload>>,
+    /// The start of what the access log is told of its costs.
+    stated_costs: String,
 }
 
 impl Stream {
@@ -35,6 +44,8 @@ impl Stream {
             has_upload: false,
             admission: None,
             is_complete: false,
+            upload: None,
+            stated_costs: String::new(),
         }
     }
 
@@ -48,6 +59,39 @@ impl Stream {
         if plugin.serves_report {
             return plugin.report();
         }
+        if !is_last && plugin.worker.limiter.reads_request_bodies() {
+            return self.await_body(plugin, calls);
+        }
+        let body = if is_last { Sent::Absent } else { Sent::Pending };
+        self.decide_on_headers(plugin, calls, is_last, body)
+    }
+
+    #[inline]
+    fn decide_on_headers<E: Envoy>(
+        &mut self,
+        plugin: &mut Plugin<E>,
+        calls: &mut impl StreamCalls,
+        is_last: bool,
+        body: Sent<'_>,
+    ) -> Flow {
+        self.has_upload = !is_last;
+        match self.decide(plugin, calls, !is_last, body) {
+            Decision::Refuse(refusal) if self.has_upload && plugin.holds_headers => {
+                let length = stated_length(&calls.request_headers());
+                self.refuse_upload(plugin, calls, &refusal, length, Flow::Buffer)
+            }
+            decision => self.follow(plugin, calls, decision),
+        }
+    }
+
+    #[inline]
+    fn decide<E: Envoy>(
+        &mut self,
+        plugin: &mut Plugin<E>,
+        calls: &mut impl StreamCalls,
+        has_body: bool,
+        body: Sent<'_>,
+    ) -> Decision {
         let now = plugin.now();
         let Plugin {
             worker,
@@ -57,21 +101,34 @@ impl Stream {
             ..
         } = plugin;
         let (keys, decision) = {
-            let request = request::read(calls, !is_last);
+            let request = request::read(calls, has_body, body);
             let limiter = &worker.limiter;
             let keys = (!logged_keys.is_empty()).then(|| limiter.label(logged_keys, &request));
+            self.stated_costs = limiter.stated_costs(&request);
             limiter.forged_headers(&request, |name| edits.push(name, "", None));
-            // What follows an upgrade's headers is sent only after the upstream has agreed.
-            self.has_upload = !is_last && !is_upgrade(&request);
+            self.has_upload = self.has_upload && !is_upgrade(&request);
             (keys, worker.handle_request(now, self.id, &request, actions))
         };
         edits.apply(Map::RequestHeaders, calls);
         if let Some(keys) = keys {
             calls.set_logged("weir_keys", &keys);
         }
+        if !self.stated_costs.is_empty() {
+            calls.set_logged(COSTS, &self.stated_costs);
+        }
+        decision
+    }
+
+    #[inline]
+    fn follow<E: Envoy>(
+        &mut self,
+        plugin: &mut Plugin<E>,
+        calls: &mut impl StreamCalls,
+        decision: Decision,
+    ) -> Flow {
         match decision {
             Decision::Admit(admission) => self.admit(calls, admission),
-            Decision::Refuse(refusal) => refuse(plugin, calls, &refusal),
+            Decision::Refuse(refusal) => reply_to(plugin, calls, &refusal),
             Decision::Hold => {
                 self.is_held = true;
                 self.pause(plugin, Flow::Hold)
@@ -79,21 +136,19 @@ impl Stream {
         }
     }
 
-    /// A held request's body comes here only after its release, as it goes upstream.
+    /// Unless the policy reads it, a body is never copied, and that of a held request comes here only
+    /// after its release.
     #[inline]
     pub fn handle_request_body<E: Envoy>(
         &mut self,
         plugin: &mut Plugin<E>,
-        _: &mut impl StreamCalls,
+        calls: &mut impl StreamCalls,
         is_last: bool,
     ) -> Flow {
-        if let Some(admission) = &mut self.admission
-            && is_last
-            && admission.times_upload()
-        {
-            admission.handle_upload(plugin.now(), true);
+        match self.upload.take() {
+            Some(upload) => self.handle_chunk(plugin, calls, upload, is_last),
+            None => self.pass_chunk(plugin, is_last),
         }
-        Flow::Continue
     }
 
     pub fn handle_request_trailers<E: Envoy>(
@@ -101,7 +156,26 @@ impl Stream {
         plugin: &mut Plugin<E>,
         calls: &mut impl StreamCalls,
     ) -> Flow {
-        self.handle_request_body(plugin, calls, true)
+        match self.upload.take() {
+            Some(upload) => self.cut_upload(plugin, calls, *upload, None),
+            None => self.pass_chunk(plugin, true),
+        }
+    }
+
+    #[inline]
+    fn pass_chunk<E: Envoy>(&mut self, plugin: &mut Plugin<E>, is_last: bool) -> Flow {
+        self.has_upload &= !is_last;
+        if let Some(admission) = &mut self.admission
+            && is_last
+            && admission.times_upload()
+        {
+            admission.handle_upload(plugin.now(), true);
+        }
+        if self.is_held {
+            Flow::Hold
+        } else {
+            Flow::Continue
+        }
     }
 
     /// Follows each [`Envoy::schedule`]. Here [`Flow::Continue`] resumes the request.
@@ -114,11 +188,15 @@ impl Stream {
         match inbox.filter(|it| !it.is_empty()).map(|it| it.remove(0)) {
             Some(Answer::Release(admission)) => {
                 self.is_held = false;
+                plugin.worker.limiter.end_body(self.id);
                 self.admit(calls, admission)
             }
             Some(Answer::Refuse(refusal)) => {
                 self.is_held = false;
-                refuse(plugin, calls, &refusal)
+                match self.upload.take() {
+                    Some(upload) => self.cut_upload(plugin, calls, *upload, Some(refusal)),
+                    None => reply_to(plugin, calls, &refusal),
+                }
             }
             Some(Answer::LedgerReply(_)) | None => Flow::Hold,
         }
@@ -132,6 +210,11 @@ impl Stream {
         is_last: bool,
     ) -> Flow {
         self.is_complete = is_last;
+        if self.upload.is_some()
+            && let Some(reply) = self.handle_early_response(plugin, calls)
+        {
+            return reply;
+        }
         let Some(admission) = &mut self.admission else {
             return Flow::Continue;
         };
@@ -145,7 +228,11 @@ impl Stream {
                 plugin.edits.push(name, value, Some(edit));
             });
         }
+        if admission.edits_body() {
+            plugin.edits.push("content-length", "", None);
+        }
         plugin.edits.apply(Map::ResponseHeaders, calls);
+        self.log_costs(calls);
         Flow::Continue
     }
 
@@ -154,11 +241,25 @@ impl Stream {
     pub fn handle_response_body(&mut self, calls: &mut impl StreamCalls, is_last: bool) -> Flow {
         self.is_complete = is_last;
         match &mut self.admission {
+            Some(admission) if admission.edits_body() => {
+                let mut edited = Vec::with_capacity(calls.body_length(Body::Response));
+                calls.read_body(Body::Response, 0, |bytes| {
+                    admission.handle_body(bytes);
+                    admission.edit_body(bytes, false, &mut edited);
+                });
+                admission.edit_body(b"", is_last, &mut edited);
+                calls.replace_body(Body::Response, &edited);
+                self.log_costs(calls);
+            }
             Some(admission) if admission.reads_body() => {
                 calls.read_body(Body::Response, 0, |bytes| admission.handle_body(bytes));
+                self.log_costs(calls);
             }
             Some(admission) if admission.follows_response() => {
                 admission.handle_body_length(calls.body_length(Body::Response) as u64);
+                if is_last {
+                    self.log_costs(calls);
+                }
             }
             _ => {}
         }
@@ -170,7 +271,18 @@ impl Stream {
         if let Some(admission) = self.admission.as_mut().filter(|it| it.follows_response()) {
             admission.handle_trailers(&calls.headers(Map::ResponseTrailers));
         }
+        self.log_costs(calls);
         Flow::Continue
+    }
+
+    /// Envoy may write its log before it says that the stream has ended, so the log is kept up to date.
+    #[inline]
+    fn log_costs(&mut self, calls: &mut impl StreamCalls) {
+        if let Some(admission) = &mut self.admission
+            && let Some(line) = admission.log_costs(&self.stated_costs, self.is_complete)
+        {
+            calls.set_logged(COSTS, &line);
+        }
     }
 
     /// Must come last, however the stream ends. Only attributes can still be read.
@@ -206,6 +318,7 @@ impl Stream {
             clock,
             ..
         } = plugin;
+        worker.limiter.end_body(self.id);
         for answer in actions.inboxes.remove(&self.id).unwrap_or_default() {
             if let Answer::Release(unused) = answer {
                 worker.handle_end(clock.now::<E>(), unused, End::HungUp, actions, |_| ());
@@ -234,6 +347,7 @@ impl Stream {
         }
         let is_limited = admission.limits().next().is_some();
         self.admission = is_limited.then_some(admission);
+        self.log_costs(calls);
         Flow::Continue
     }
 
@@ -250,7 +364,7 @@ impl Stream {
     }
 }
 
-fn refuse<E: Envoy>(plugin: &Plugin<E>, calls: &mut impl StreamCalls, refusal: &Refusal) -> Flow {
+fn reply_to<E: Envoy>(plugin: &Plugin<E>, calls: &mut impl StreamCalls, refusal: &Refusal) -> Flow {
     if let Some(line) = refusal.log() {
         calls.set_logged("weir", line);
     }

@@ -19,6 +19,15 @@ pub struct Calls {
 }
 
 impl Calls {
+    /// Envoy lends a request's headers only until they have gone upstream.
+    pub fn restore_request_headers(&mut self, kept: Vec<u8>) {
+        self.request_headers = kept.into();
+    }
+
+    pub fn keep_request_headers(&mut self) -> Vec<u8> {
+        (self.request_headers.take()).unwrap_or_else(|| abi::header_map(MapType::RequestHeaders))
+    }
+
     fn metadata(&self) -> &Metadata {
         (self.metadata).get_or_init(|| Metadata::fetch(&["metadata"]).into())
     }

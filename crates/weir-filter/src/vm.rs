@@ -17,6 +17,7 @@ thread_local! {
         RefCell::new(Vm {
             roots: FxHashMap::with_hasher(FxBuildHasher),
             streams: FxHashMap::with_hasher(FxBuildHasher),
+            kept_headers: FxHashMap::with_hasher(FxBuildHasher),
         })
     };
 }
@@ -25,6 +26,7 @@ pub struct Vm {
     roots: FxHashMap<u32, Box<Plugin<Host>>>,
     /// Each with its root's id.
     streams: FxHashMap<u32, (u32, Stream)>,
+    kept_headers: FxHashMap<u32, Vec<u8>>,
 }
 
 /// Envoy puts off whatever would enter the VM again until the callback has returned.
@@ -55,6 +57,9 @@ impl Vm {
 
     pub fn delete(&mut self, id: u32) {
         if let Some((root, mut stream)) = self.streams.remove(&id) {
+            if !self.kept_headers.is_empty() {
+                self.kept_headers.remove(&id);
+            }
             if let Some(plugin) = self.roots.get_mut(&root) {
                 stream.handle_end(plugin, &mut Calls::default());
             }
@@ -100,7 +105,14 @@ impl Vm {
         };
         let mut calls = Calls::default();
         calls.body_length = body_length;
-        match callback(stream, plugin, &mut calls) {
+        if stream.needs_kept_headers() {
+            calls.restore_request_headers(self.kept_headers.remove(&id).unwrap_or_default());
+        }
+        let flow = callback(stream, plugin, &mut calls);
+        if stream.needs_kept_headers() {
+            self.kept_headers.insert(id, calls.keep_request_headers());
+        }
+        match flow {
             Flow::Continue => 0,
             Flow::Buffer => 1,
             Flow::Hold => hold,

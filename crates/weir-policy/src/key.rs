@@ -21,6 +21,30 @@ pub enum Normalisation {
     Credentials,
     /// IPv6 addresses that have this many leading bits in common.
     Ipv6Prefix(u8),
+    /// Those that differ only in case.
+    Lowercase,
+}
+
+/// One spelling for every case of a text. Going through upper case first joins letters such as
+/// `ſ` and `s`, which some servers take for the same.
+pub fn lowercase(text: &[u8]) -> Vec<u8> {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    let text = String::from_utf8_lossy(text);
+    let upper = (text.chars().flat_map(char::to_lowercase)).flat_map(char::to_uppercase);
+    String::from_iter(upper.flat_map(char::to_lowercase)).into()
+}
+
+/// Where a value stands in a request's body. The caller chooses the body's format, so a key has a
+/// place in both, even if its policy names one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BodyField {
+    /// Member names, from the top of the document.
+    pub json: Vec<String>,
+    pub form: String,
+    /// Whether the policy names `form`. Servers that read forms mix the query's fields with them.
+    pub is_form: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +63,7 @@ pub enum KeySource {
     Jwt(String),
     /// The segments of an Envoy attribute's path.
     Attribute(Vec<String>),
+    Body(BodyField),
 }
 
 impl KeySource {

@@ -7,6 +7,7 @@ mod credentials;
 mod key;
 mod keyed;
 mod kind;
+mod llm;
 mod matcher;
 mod notation;
 mod pattern;
@@ -20,9 +21,10 @@ mod units;
 mod uses;
 
 pub use credentials::canonical_credentials;
-pub use key::{Key, KeyId, KeySource, Normalisation};
+pub use key::{BodyField, Key, KeyId, KeySource, Normalisation, lowercase};
 pub use keyed::{Burst, KeyedAmount, KeyedTerms};
 pub use kind::{Adaptive, Breaker, DefaultStatus, Kind, Queueing, Traits};
+pub use llm::{Llm, TokenPrices};
 pub use matcher::Match;
 pub use notation::NotationError;
 pub use pattern::{Digest, Glob, PathPattern, Segment, TextPattern};
@@ -77,6 +79,11 @@ pub fn warnings(text: &str) -> Vec<Diagnostic> {
 /// The segments of an Envoy attribute's path, written as it is in a key.
 pub fn attribute_path(text: &str) -> Option<Vec<String>> {
     syntax::attribute_path(text).ok()
+}
+
+/// A path as a match's `glob` reads it.
+pub fn path_glob(text: &str) -> Option<PathPattern> {
+    syntax::path_glob(text)
 }
 
 /// The JSON Schema of a policy.

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::replies::{Cors, RefusalFormat};
-use crate::{Amount, Key, KeyId, KeyedTerms, Kind, Match, PathPattern, Span, TextPattern};
+use crate::{Amount, Key, KeyId, KeyedTerms, Kind, Llm, Match, PathPattern, Span, TextPattern};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
@@ -20,6 +20,12 @@ pub struct Policy {
     pub fleet: Option<Fleet>,
     /// Where callers read their own usage. Every segment is literal.
     pub usage_path: Option<PathPattern>,
+    /// The most bytes of a request's body that are held.
+    pub max_body: u32,
+    /// The most bytes that one worker holds of all bodies.
+    pub body_memory: u32,
+    /// How long a held body may take to arrive.
+    pub body_timeout: Span,
 }
 
 impl Policy {
@@ -95,10 +101,19 @@ pub struct Cost {
     pub learn: bool,
     /// Lower case.
     pub request_header: Option<String>,
+    /// Terms in the request's body, whose sum states the cost as that header does.
+    pub request_json: Vec<JsonTerm>,
     pub trusted: bool,
     /// Where the real cost is read. Without one, the reservation stands.
     pub source: Option<CostSource>,
     pub missing: Option<Amount>,
+}
+
+impl Cost {
+    /// Whether a request can say what it will cost.
+    pub fn is_stated(&self) -> bool {
+        self.request_header.is_some() || !self.request_json.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -109,12 +124,14 @@ pub enum CostSource {
     ResponseJson(Vec<JsonTerm>),
     ResponseBytes,
     Duration,
+    Llm(Llm),
 }
 
 /// The greatest number seen at any of the paths, multiplied by `times`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct JsonTerm {
-    /// Each path is its member names, from the top of the document.
+    /// Each path is its member names, from the top of the document. `*` stands for the elements of
+    /// an array, whose numbers are added up.
     pub any: Vec<Vec<String>>,
     pub times: f64,
 }
@@ -184,8 +201,8 @@ impl CostRange {
             Price::Fixed(amount) => (amount, false, false),
             Price::Named(id) => {
                 let cost = &costs[id.0];
-                let (is_measured, is_stated) =
-                    (cost.source.is_some(), cost.request_header.is_some());
+                let is_measured = cost.source.is_some();
+                let is_stated = cost.is_stated();
                 (
                     cost.estimate,
                     is_measured || cost.trusted,

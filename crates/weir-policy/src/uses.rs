@@ -51,12 +51,12 @@ impl Policy {
     /// The named keys that are used, and that a log must state for its requests to be replayed.
     /// A path parameter has no value of its own outside a limit.
     pub fn keys_to_log(&self) -> Vec<KeyId> {
-        use KeySource::{Attribute, Cookie, Header, Jwt, Query};
+        use KeySource::{Attribute, Body, Cookie, Header, Jwt, Query};
         let mut used = self.keys_used();
         used.retain(|id| {
             matches!(
                 self.keys[id.0].source,
-                Header(_) | Query(_) | Cookie(_) | Jwt(_) | Attribute(_)
+                Header(_) | Query(_) | Cookie(_) | Jwt(_) | Attribute(_) | Body(_)
             )
         });
         used

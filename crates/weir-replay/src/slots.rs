@@ -302,6 +302,7 @@ impl Mapping {
                 own(&[&format!("cookie_{name}"), &format!("cookies.{name}")])
             }
             KeySource::Jwt(claim) => own(&[claim, &format!("jwt_{claim}")]),
+            KeySource::Body(field) => own(&[&field.json.join("."), &field.form]),
             KeySource::Attribute(path) => own(&[&path.join(".")]),
         }
     }
@@ -322,7 +323,8 @@ impl Mapping {
             }
             (None, Some(name)) => Some(slot.meaning(Meaning::RequestHeader, name)),
             (Some(CostSource::ResponseBytes), _) => Some(slot.meaning(Meaning::Bytes, "")),
-            (Some(CostSource::ResponseJson(_)), _) => Some(slot),
+            (Some(CostSource::ResponseJson(_) | CostSource::Llm(_)), _) => Some(slot),
+            (None, None) if cost.is_stated() => Some(slot),
             (Some(CostSource::Duration) | None, _) => mapped.and(Some(slot)),
         }
     }

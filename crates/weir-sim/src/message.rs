@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
-use weir_core::{Attribute, Headers, Request};
+use weir_core::{Attribute, Body, Headers, Request};
 use weir_policy::Amount;
 
 use crate::callers::RequestInfo;
@@ -53,7 +53,8 @@ impl Fields {
 #[derive(Clone, Debug)]
 pub struct Message {
     headers: Fields,
-    connection: Fields,
+    /// Its route, peer and body.
+    parts: Fields,
     claims: Fields,
     attributes: Fields,
     addresses: IpNet,
@@ -73,14 +74,18 @@ impl Message {
             .into_iter()
             .chain(quirks.marker.map(|marker| (marker.header, "")));
         let added = added.map(|(name, value)| (name.to_owned(), Template::new(value)));
-        let connection = [("route", form.route), ("peer", form.peer)];
-        let connection = connection
+        let parts = [
+            ("route", form.route),
+            ("peer", form.peer),
+            ("body", form.body),
+        ];
+        let parts = parts
             .into_iter()
             .filter_map(|(name, text)| Some((name.into(), text?)));
         let mut message = Self {
             varies: false,
             headers: Fields::new(form.headers.into_iter().chain(added)),
-            connection: Fields::new(connection),
+            parts: Fields::new(parts),
             claims: Fields::new(form.claims),
             attributes: Fields::new(form.attributes),
             addresses: group.addresses,
@@ -95,7 +100,7 @@ impl Message {
     fn fields(&mut self) -> [&mut Fields; 4] {
         [
             &mut self.headers,
-            &mut self.connection,
+            &mut self.parts,
             &mut self.claims,
             &mut self.attributes,
         ]
@@ -162,10 +167,15 @@ impl Request for Message {
         })
     }
 
+    fn body(&self) -> Body<'_> {
+        let body = self.parts.find(|name| name == "body");
+        body.map_or(Body::Absent, |body| Body::Whole(body, None))
+    }
+
     fn attribute(&self, attribute: Attribute<'_>) -> Option<Cow<'_, [u8]>> {
         match attribute {
-            Attribute::Route => self.connection.find(|name| name == "route"),
-            Attribute::Peer => self.connection.find(|name| name == "peer"),
+            Attribute::Route => self.parts.find(|name| name == "route"),
+            Attribute::Peer => self.parts.find(|name| name == "peer"),
             Attribute::Claim(claim) => self.claims.find(|name| name == claim),
             Attribute::Path(path) => self.attributes.find(|name| {
                 name.split('.')

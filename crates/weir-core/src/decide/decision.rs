@@ -6,6 +6,7 @@ use weir_policy::{Amount, Limit, Span};
 
 use crate::budget::{BudgetTerms, Cell};
 use crate::claim::{Arrival, Charge, Claim, OwnTerms, Verdict};
+use crate::fine::Remainders;
 use crate::kind::{Algorithm, Demand, Env, Receipt, Wait};
 use crate::lease::{Target, Upkeep};
 use crate::queue::{Place, QueueEntry, Queues};
@@ -20,6 +21,7 @@ pub(crate) struct Context<'a> {
     pub queues: &'a Queues,
     /// Collects the leases that it has changed, and what each needs next.
     pub used_leases: &'a mut Vec<(Target, Upkeep)>,
+    pub remainders: &'a mut Remainders,
 }
 
 /// What is to become of a request.

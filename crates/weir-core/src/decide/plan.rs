@@ -4,7 +4,8 @@ use std::hash::Hasher;
 use std::sync::Arc;
 
 use weir_policy::{
-    Amount, Cost, CostId, KeyId, KeySource, KeyedTerms, Limit, Price, Queue, canonical_credentials,
+    Amount, CostId, CostSource, KeyId, KeySource, KeyedTerms, Limit, Price, Queue,
+    canonical_credentials,
 };
 
 use crate::blocks::Blocks;
@@ -13,19 +14,19 @@ use crate::kind::Origin;
 use crate::matching::{Facts, Reading};
 use crate::meter::stated_cost;
 use crate::queue::Rank;
-use crate::request::Request;
+use crate::request::{Fault, Request};
 use crate::rules::{LimitRules, Rules};
 use crate::time::Instant;
 
-/// Fails with a key that an enforced limit reads, and that was sent twice with different values.
+/// Fails if something that an enforced limit reads is in doubt.
 #[inline]
 pub(crate) fn plan(
     rules: &Rules,
     facts: &Facts<'_, impl Request>,
     is_reporting: bool,
     claims: &mut Vec<Claim>,
-) -> Result<(), KeyId> {
-    let ambiguity = || facts.ambiguous.get().map_or(Ok(()), Err);
+) -> Result<(), Fault> {
+    let ambiguity = || facts.fault.get().map_or(Ok(()), Err);
     if facts.fits_any(&rules.policy.exempt, Reading::Strict, &[]) {
         return ambiguity();
     }
@@ -110,7 +111,7 @@ fn add_claim(
     };
     match chosen_price {
         Price::Fixed(amount) => claim.cost = amount,
-        Price::Named(cost) => price(&mut claim, cost, &rules.policy.costs[cost.0], facts.request),
+        Price::Named(cost) => price(&mut claim, cost, rules, facts),
     }
     if let Some(keyed) = &own.rules[rule].keyed {
         read_terms(&mut claim, keyed, rules, facts);
@@ -139,21 +140,45 @@ pub(super) fn read_terms(
     }
 }
 
-fn price(claim: &mut Claim, id: CostId, cost: &Cost, request: &impl Request) {
-    let stated = cost
-        .request_header
-        .as_ref()
-        .and_then(|name| stated_cost(request, name));
+/// The greater of what its header and its body say.
+pub(crate) fn stated_in_request(
+    rules: &Rules,
+    id: CostId,
+    facts: &Facts<'_, impl Request>,
+) -> Option<Amount> {
+    let cost = &rules.policy.costs[id.0];
+    let in_header =
+        (cost.request_header.as_ref()).and_then(|name| stated_cost(facts.request, name));
+    let content = (!cost.request_json.is_empty()).then(|| facts.content());
+    in_header.max(
+        content
+            .flatten()
+            .and_then(|it| it.stated(id, &rules.policy)),
+    )
+}
+
+#[inline(never)]
+fn price(claim: &mut Claim, id: CostId, rules: &Rules, facts: &Facts<'_, impl Request>) {
+    let (cost, stated) = (
+        &rules.policy.costs[id.0],
+        stated_in_request(rules, id, facts),
+    );
+    let (mut estimate, mut learns) = (cost.estimate, cost.learn);
     // Less than a whole unit is no room for costs that come in whole units.
-    let unit = if cost.estimate >= Amount::ONE {
+    let mut unit = if cost.estimate >= Amount::ONE {
         Amount::ONE
     } else {
         cost.estimate.min(Amount(1))
     };
+    if let Some(CostSource::Llm(llm)) = &cost.source {
+        let quote = facts.quote(llm);
+        (unit, estimate, learns) = quote.reservation(estimate, learns);
+        claim.details().quote = Some(Box::new(quote));
+    }
     let (least, asked, learns) = match stated {
         Some(stated) if cost.trusted => (stated, stated, false),
-        Some(stated) => (stated.max(unit), stated.max(cost.estimate), cost.learn),
-        None => (unit, cost.estimate, cost.learn),
+        Some(stated) => (stated.max(unit), stated.max(estimate), learns),
+        None => (unit, estimate, learns),
     };
     claim.cost = asked;
     if cost.source.is_some() {

@@ -7,6 +7,7 @@ use super::decision::{Context, receipt};
 use crate::admission::{End, Progress};
 use crate::claim::{Charge, Claim, Verdict};
 use crate::kind::{Algorithm, Follows, Observation, Outcome};
+use crate::meter::Measured;
 use crate::request::Headers;
 use crate::response::{self, Health};
 use crate::store::CellStore;
@@ -109,14 +110,14 @@ pub(crate) fn settle_end(
     end: End,
 ) -> bool {
     let elapsed = context.env.now - progress.admitted;
-    let measured = measure(context, claim, progress, elapsed, end);
-    let cost = measured
-        .as_ref()
-        .map_or(claim.cost, |measured| measured.cost);
+    let measured = measure(claim, progress, elapsed, end);
+    let budget = (claim.limit, claim.key(context.rules));
+    let cost =
+        (measured.as_ref()).map_or(claim.cost, |it| context.remainders.round(budget, it.cost));
     let learn = measured
         .as_ref()
         .filter(|it| it.was_read && it.is_whole)
-        .map(|it| it.cost);
+        .map(|_| cost);
     let seen = final_observation(context, progress, end);
     let is_counted = progress.replied.is_some() && !progress.is_grpc;
     let settlement = match claim.rule(context.rules).traits.follows {
@@ -181,39 +182,11 @@ fn settle_attempt(
     claim.cost = Amount::units((outcome == Outcome::Failure).into());
 }
 
-struct Measured {
-    cost: Amount,
-    was_read: bool,
-    /// Whether the caller had the whole reply.
-    is_whole: bool,
-}
-
 /// `None` if what was charged simply stands.
-fn measure(
-    context: &Context<'_>,
-    claim: &Claim,
-    progress: &Progress,
-    elapsed: Span,
-    end: End,
-) -> Option<Measured> {
+fn measure(claim: &Claim, progress: &Progress, elapsed: Span, end: End) -> Option<Measured> {
     let is_refunded = claim.charge == Charge::None && claim.verdict == Verdict::Fits;
     let id = claim.measured().filter(|_| !is_refunded)?;
-    let missing = context.rules.policy.costs[id.0]
-        .missing
-        .unwrap_or(claim.expected_cost());
-    let total = progress.meters.total(id, elapsed);
-    // A caller who leaves after the last event has had the whole reply, and its bill is known.
-    let is_whole = end == End::Complete || progress.meters.saw_end(id);
-    let cost = match total {
-        Some(total) if is_whole => total,
-        // Hanging up before the bill must not be a discount.
-        _ => missing.max(total.unwrap_or_default()),
-    };
-    Some(Measured {
-        cost,
-        was_read: total.is_some(),
-        is_whole,
-    })
+    (progress.meters).measure(id, claim.unread_cost(), elapsed, end == End::Complete)
 }
 
 fn settle(
@@ -259,7 +232,9 @@ fn settle(
 }
 
 fn counts(count: &Count, status: u16) -> bool {
-    count.statuses.iter().any(|range| range.contains(&status)) != count.except
+    let is_listed = |status| count.statuses.iter().any(|range| range.contains(&status));
+    // 101 is how a WebSocket succeeds.
+    (is_listed(status) || (status == 101 && !count.except && is_listed(200))) != count.except
 }
 
 /// Until it has the whole request, the upstream has kept nobody waiting. After the proxy has been

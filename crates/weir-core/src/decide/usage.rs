@@ -1,6 +1,6 @@
 //! A caller's own usage, read without spending any.
 
-use weir_policy::{KeyId, Kind, Span};
+use weir_policy::{Kind, Span};
 
 use super::decision::Context;
 use super::plan::read_terms;
@@ -8,7 +8,7 @@ use crate::claim::Claim;
 use crate::kind::{Algorithm, Wait};
 use crate::matching::Facts;
 use crate::reply::UsageRow;
-use crate::request::Request;
+use crate::request::{Fault, Request};
 use crate::rules::Rules;
 use crate::store::CellStore;
 
@@ -19,7 +19,7 @@ const FRESH_FOR: Span = Span::secs(1);
 pub(crate) fn plan_usage(
     rules: &Rules,
     facts: &Facts<'_, impl Request>,
-) -> Result<Vec<Claim>, KeyId> {
+) -> Result<Vec<Claim>, Fault> {
     let (policy, mut claims) = (&rules.policy, Vec::new());
     let is_exempt = facts.caller_always_fits(&policy.exempt, &[]);
     for (index, (limit, own)) in policy.limits.iter().zip(&rules.limits).enumerate() {
@@ -48,7 +48,7 @@ pub(crate) fn plan_usage(
             claims.push(claim);
         }
     }
-    facts.ambiguous.get().map_or(Ok(claims), Err)
+    facts.fault.get().map_or(Ok(claims), Err)
 }
 
 /// The rows are good only if each claim's `wait` is then `None`. Others need the ledger's figure.

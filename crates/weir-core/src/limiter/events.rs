@@ -25,16 +25,16 @@ use crate::workers::Mail;
 const MOST_SPARE: usize = 256;
 
 pub struct Limiter<S = MemoryCells> {
-    rules: Rules,
+    pub(super) rules: Rules,
     replies: Replies,
-    parts: Parts<S>,
+    pub(super) parts: Parts<S>,
     /// Whether it must tick while idle, for others to see which workers have died.
     is_watchful: bool,
     /// Admitted requests that have not ended.
     in_flight: u64,
     spare: Vec<Vec<Claim>>,
     /// Of those held requests whose refusal would depend on their client.
-    clients: FxHashMap<u64, Box<Client>>,
+    pub(super) clients: FxHashMap<u64, Box<Client>>,
 }
 
 impl<S: CellStore> Limiter<S> {
@@ -97,12 +97,8 @@ impl<S: CellStore> Limiter<S> {
         }
         let mut claims = self.spare.pop().unwrap_or_default();
         claims.clear();
-        if let Err(key) = plan(rules, &facts, parts.metrics.is_some(), &mut claims) {
-            return Decision::Refuse(Refusal::of_ambiguous_key(
-                &rules.policy,
-                key,
-                is_grpc(request),
-            ));
+        if let Err(fault) = plan(rules, &facts, parts.metrics.is_some(), &mut claims) {
+            return Decision::Refuse(Refusal::of_fault(&rules.policy, fault, is_grpc(request)));
         }
         if let Some(blocks) = parts.ledger.as_ref().and_then(|ledger| ledger.blocks())
             && let Some((limit, end)) = find_block(rules, &facts, blocks, now.monotonic)
@@ -243,7 +239,7 @@ impl<S: CellStore> Limiter<S> {
             metrics,
             ..
         } = &self.parts;
-        let mut next = queues.next_tick();
+        let mut next = queues.next_tick().min(self.parts.bodies.next_deadline());
         if self.is_watchful || self.in_flight > 0 {
             next = next.min(workers.next_heartbeat());
         }
@@ -257,6 +253,7 @@ impl<S: CellStore> Limiter<S> {
     }
 
     pub fn handle_tick(&mut self, now: Now) {
+        self.refuse_overdue_bodies(now);
         let Self { rules, parts, .. } = self;
         parts.workers.heartbeat(now.monotonic);
         parts.with_ledger(rules, now, |ledger, env, leases| {
@@ -399,7 +396,7 @@ impl<S: CellStore> Limiter<S> {
 
 #[inline]
 fn facts<'a, R: Request>(rules: &'a Rules, request: &'a R) -> Facts<'a, R> {
-    Facts::new(request, &rules.policy.keys, &rules.digest_key)
+    rules.facts(request)
 }
 
 #[inline(never)]
@@ -412,7 +409,7 @@ fn handle_usage_query(
 ) -> Decision {
     let claims = match plan_usage(rules, facts) {
         Ok(claims) => claims,
-        Err(key) => return Decision::Refuse(Refusal::of_ambiguous_key(&rules.policy, key, false)),
+        Err(fault) => return Decision::Refuse(Refusal::of_fault(&rules.policy, fault, false)),
     };
     let arrival = Arrival {
         at: now.monotonic,

@@ -1,6 +1,7 @@
 //! One worker's limiter: it takes the host's events, and passes them between the parts that decide,
 //! queue, lease and count.
 
+mod bodies;
 mod catalog;
 mod events;
 mod held;

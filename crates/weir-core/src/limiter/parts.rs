@@ -10,6 +10,8 @@ use crate::admission::Admission;
 use crate::claim::{Arrival, Claim, Pending};
 use crate::decide::{Context, StoredLeases, retry_time};
 use crate::digest::DigestKey;
+use crate::fine::Remainders;
+use crate::held_bodies::HeldBodies;
 use crate::kind::Env;
 use crate::lease::{LeasedLimit, LedgerClient, Synchroniser, Target, Upkeep};
 use crate::matching::Facts;
@@ -90,6 +92,8 @@ pub(super) struct Parts<S> {
     pub answers_per_call: usize,
     /// When the lookups that usage queries have caused will have been spread at their allowed pace.
     pub lookups_paid_at: Instant,
+    pub bodies: HeldBodies,
+    remainders: Remainders,
     used_leases: Vec<(Target, Upkeep)>,
     random: fastrand::Rng,
 }
@@ -156,6 +160,8 @@ impl<S: CellStore> Parts<S> {
             answers: VecDeque::new(),
             answers_per_call: setup.answers_per_call.unwrap_or(usize::MAX),
             lookups_paid_at: Instant::default(),
+            bodies: HeldBodies::default(),
+            remainders: Remainders::default(),
             used_leases: Vec::new(),
             random,
         };
@@ -176,6 +182,7 @@ impl<S: CellStore> Parts<S> {
             rules,
             queues: &self.queues,
             used_leases: &mut self.used_leases,
+            remainders: &mut self.remainders,
         };
         let result = step(&mut context, &mut self.cells);
         if let Some(ledger) = &mut self.ledger {

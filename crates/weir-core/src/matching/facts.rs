@@ -7,19 +7,24 @@ use std::cell::{Cell, OnceCell};
 use std::hash::Hasher;
 use std::net::IpAddr;
 
-use weir_policy::{Key, KeyId, KeySource, Limit, Match, Normalisation, canonical_credentials};
+use weir_policy::{
+    Key, KeyId, KeySource, Limit, Match, Normalisation, canonical_credentials, lowercase,
+};
 
 use super::address;
 use super::pairs::{cookie_values, query_values};
 use super::path::Path;
 use super::preflight::is_preflight;
+use crate::body::{BodyFault, BodyReader, Content, Head};
 use crate::digest::DigestKey;
-use crate::request::{Attribute, Request};
+use crate::request::{Attribute, Body, BodyReading, Fault, Request};
 
 pub(crate) struct Facts<'r, R> {
     pub request: &'r R,
     pub(super) keys: &'r [Key],
     pub(super) secret: &'r DigestKey,
+    pub(super) reader: &'r BodyReader,
+    reading: BodyReading,
     path: OnceCell<Path<'r>>,
     host: OnceCell<Vec<u8>>,
     route: OnceCell<Cow<'r, [u8]>>,
@@ -27,23 +32,38 @@ pub(crate) struct Facts<'r, R> {
     is_preflight: OnceCell<bool>,
     /// One for each key; made only if a value needs keeping.
     values: OnceCell<Vec<OnceCell<Cow<'r, [u8]>>>>,
-    /// A key that was sent with two values. The upstream might read the other one.
-    pub ambiguous: Cell<Option<KeyId>>,
+    lowercased: OnceCell<Box<Lowercased>>,
+    /// Of anything that has been read so far.
+    pub fault: Cell<Option<Fault>>,
+}
+
+struct Lowercased {
+    sent: Vec<u8>,
+    lowercase: Vec<u8>,
+    next: OnceCell<Box<Self>>,
 }
 
 impl<'r, R: Request> Facts<'r, R> {
-    pub fn new(request: &'r R, keys: &'r [Key], secret: &'r DigestKey) -> Self {
+    pub fn new(
+        request: &'r R,
+        keys: &'r [Key],
+        secret: &'r DigestKey,
+        reader: &'r BodyReader,
+    ) -> Self {
         Self {
             request,
             keys,
             secret,
+            reader,
+            reading: BodyReading::default(),
             path: OnceCell::new(),
             host: OnceCell::new(),
             route: OnceCell::new(),
             address: OnceCell::new(),
             is_preflight: OnceCell::new(),
             values: OnceCell::new(),
-            ambiguous: Cell::new(None),
+            lowercased: OnceCell::new(),
+            fault: Cell::new(None),
         }
     }
 
@@ -99,8 +119,74 @@ impl<'r, R: Request> Facts<'r, R> {
         self.request.attribute(attribute).unwrap_or_default()
     }
 
+    /// What the body holds. `None`, with a fault, if it cannot be read.
+    #[inline(never)]
+    pub fn content(&self) -> Option<&Content> {
+        let read = |body| {
+            let (request, mut types) = (self.request, self.request.all("content-type"));
+            let head = Head {
+                content_type: types.next().unwrap_or_default(),
+                has_other_type: types.next().is_some(),
+                query: self.path().query,
+                is_compressed: (request.all("content-encoding"))
+                    .any(|coding| !coding.is_empty() && !coding.eq_ignore_ascii_case(b"identity")),
+            };
+            Box::new(self.reader.read(&head, body))
+        };
+        let content = match self.request.body() {
+            Body::Absent => Ok(self.reading.0.get_or_init(|| read(b""))),
+            Body::Whole(body, lent) => {
+                Ok(lent.unwrap_or(&self.reading).0.get_or_init(|| read(body)))
+            }
+            Body::Pending => Err(BodyFault::Framing),
+            Body::Skipped(fault) => Err(fault),
+        };
+        let content = content.and_then(|content| content.fault.map_or(Ok(&**content), Err));
+        (content.map_err(|fault| self.fault.set(Some(Fault::Body(fault))))).ok()
+    }
+
+    #[inline(never)]
+    fn body_value(&self, key: KeyId) -> &[u8] {
+        let value = self.content().map_or(Ok(&[][..]), |it| it.value(key));
+        value.unwrap_or_else(|fault| {
+            (self.fault).set(Some(fault.map_or(Fault::Ambiguous(key), Fault::Body)));
+            &[]
+        })
+    }
+
     /// The key's value; empty if it is missing.
+    #[inline]
     pub fn value(&self, key: KeyId, scope: &[Match]) -> &[u8] {
+        match self.keys[key.0].normalisation {
+            Normalisation::Lowercase => self.lowercase_value(key, scope),
+            _ => self.value_as_sent(key, scope),
+        }
+    }
+
+    #[inline(never)]
+    fn lowercase_value(&self, key: KeyId, scope: &[Match]) -> &[u8] {
+        let value = self.value_as_sent(key, scope);
+        if value.is_ascii() && !value.iter().any(u8::is_ascii_uppercase) {
+            return value;
+        }
+        // A path parameter's value depends on the limit, so what is kept is found by the value.
+        let mut kept = &self.lowercased;
+        loop {
+            let entry = kept.get_or_init(|| {
+                Box::new(Lowercased {
+                    sent: value.into(),
+                    lowercase: lowercase(value),
+                    next: OnceCell::new(),
+                })
+            });
+            if entry.sent == value {
+                return &entry.lowercase;
+            }
+            kept = &entry.next;
+        }
+    }
+
+    fn value_as_sent(&self, key: KeyId, scope: &[Match]) -> &[u8] {
         let once = |read: &dyn Fn() -> Cow<'r, [u8]>| {
             let values = self
                 .values
@@ -117,6 +203,7 @@ impl<'r, R: Request> Facts<'r, R> {
             KeySource::Method if self.method() == b"HEAD" => b"GET",
             KeySource::Method => self.method(),
             KeySource::Host => self.host(),
+            KeySource::Body(_) => self.body_value(key),
             KeySource::Route => self.route(),
             KeySource::PathParam(name) => self.path_parameter(name, scope).unwrap_or_default(),
             KeySource::Path => once(&|| self.path().as_key().into()),
@@ -159,7 +246,7 @@ impl<'r, R: Request> Facts<'r, R> {
     ) -> Value {
         let first = values.next().unwrap_or_default();
         if values.any(|other| other != first) {
-            self.ambiguous.set(Some(key));
+            self.fault.set(Some(Fault::Ambiguous(key)));
         }
         first
     }

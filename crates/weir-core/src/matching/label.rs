@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::net::IpAddr;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
-use weir_policy::{Digest, Key, KeyId, Match, Normalisation, canonical_credentials};
+use weir_policy::{Digest, Key, KeyId, Match, Normalisation, canonical_credentials, lowercase};
 
 use super::{Facts, address};
 use crate::digest::DigestKey;
@@ -35,6 +35,7 @@ impl<'a> KeyValue<'a> {
         Some(match normalisation {
             Normalisation::None => Self::Text(text.as_bytes().into()),
             Normalisation::Credentials => Self::Text(canonical_credentials(text.as_bytes())),
+            Normalisation::Lowercase => Self::Text(lowercase(text.as_bytes()).into()),
             Normalisation::Ipv6Prefix(bits) => {
                 let ip: IpAddr = text.trim_end_matches(&format!("/{bits}")).parse().ok()?;
                 Self::Network(address::network(ip.to_canonical(), bits), bits)

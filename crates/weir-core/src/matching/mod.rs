@@ -10,6 +10,7 @@ mod overrides;
 mod pairs;
 mod path;
 mod preflight;
+mod quote;
 mod reading;
 
 pub(crate) use self::facts::Facts;

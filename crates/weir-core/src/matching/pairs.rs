@@ -4,13 +4,7 @@ use std::borrow::Cow;
 
 use percent_encoding::percent_decode;
 
-fn name_and_value(pair: &[u8]) -> (&[u8], &[u8]) {
-    let mut halves = pair.splitn(2, |&byte| byte == b'=');
-    (
-        halves.next().unwrap_or_default(),
-        halves.next().unwrap_or_default(),
-    )
-}
+use crate::body::{form_decoded, name_and_value};
 
 pub(super) fn query_values<'r>(
     query: &'r [u8],
@@ -20,17 +14,6 @@ pub(super) fn query_values<'r>(
     pairs
         .filter(|pair| *form_decoded(pair.0) == *wanted.as_bytes())
         .map(|pair| form_decoded(pair.1))
-}
-
-fn form_decoded(text: &[u8]) -> Cow<'_, [u8]> {
-    if !text.contains(&b'+') {
-        return percent_decode(text).into();
-    }
-    let spaced: Vec<u8> = text
-        .iter()
-        .map(|&byte| if byte == b'+' { b' ' } else { byte })
-        .collect();
-    percent_decode(&spaced).collect()
 }
 
 /// Servers commonly unquote and decode a cookie, so those spellings are one caller.

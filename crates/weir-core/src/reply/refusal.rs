@@ -146,6 +146,8 @@ impl Reply {
 fn classify(refusal: &Refusal) -> (Option<&'static str>, &'static str, &'static str) {
     match (refusal.reason, refusal.status) {
         (Reason::AmbiguousKey(_), _) => (None, "Bad Request", "3"),
+        (Reason::Body(fault), 503) => (None, fault.title(), "14"),
+        (Reason::Body(fault), _) => (None, fault.title(), "3"),
         (Reason::TooManyLookups, _) => (None, "Too Many Requests", "8"),
         (Reason::Blocked, _) => (None, "Forbidden", "7"),
         (_, 500..) => (
@@ -188,6 +190,7 @@ fn detail(refusal: &Refusal, policy: &Policy) -> String {
         Reason::UsageQuery | Reason::TooManyLookups => {
             return "Too many callers are asking for their usage. Retry in 1 s.".into();
         }
+        Reason::Body(fault) => return fault.detail(policy),
         Reason::Blocked => return "This caller is blocked.".into(),
         Reason::NeverFits => "never allows a request of this cost",
         Reason::OverLimit => "has no room for this request",

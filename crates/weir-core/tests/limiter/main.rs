@@ -2,6 +2,7 @@
 
 mod accounts;
 mod billing_days;
+mod body_keys;
 mod budgets;
 mod costs;
 mod fleet;

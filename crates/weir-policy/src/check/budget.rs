@@ -51,7 +51,8 @@ fn subject(source: &KeySource) -> Option<String> {
         | KeySource::Query(_)
         | KeySource::Cookie(_)
         | KeySource::Jwt(_)
-        | KeySource::Attribute(_) => None,
+        | KeySource::Attribute(_)
+        | KeySource::Body(_) => None,
     }
 }
 

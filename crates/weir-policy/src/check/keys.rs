@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use weir_yaml::{Errors, Name, Spanned};
 
 use super::fields::at_most_one;
-use crate::{Key, KeyId, KeySource, Limit, Normalisation, Policy, syntax};
+use crate::{BodyField, Key, KeyId, KeySource, Limit, Normalisation, Policy, syntax};
 
 const BUILT_IN: [(&str, KeySource); 6] = [
     ("ip", KeySource::Ip),
@@ -39,7 +39,10 @@ pub fn check(
         let source = key.as_ref().and_then(|key| source(key, errors));
         keys.push(Key {
             name: name.0.clone(),
-            normalisation: source.as_ref().map_or(Normalisation::None, normalisation),
+            normalisation: match key.as_ref().is_some_and(|key| key.lowercase.or(false)) {
+                true => Normalisation::Lowercase,
+                false => source.as_ref().map_or(Normalisation::None, normalisation),
+            },
             source: source.unwrap_or(KeySource::Header(String::new())),
             show: key.as_ref().is_some_and(|key| key.show.or(false)),
         });
@@ -111,10 +114,11 @@ fn source(key: &syntax::Key, errors: &mut Errors) -> Option<KeySource> {
         path_param.given(),
         jwt.given(),
         attribute.given(),
+        key.json.given().or(key.form.given()),
     ];
     if at_most_one(&given, "a key has one source", errors).is_none() {
         let error = errors.at(key.place, "this key has no source");
-        error.help("add one of `header`, `query`, `cookie`, `path_param`, `jwt`, `attribute`");
+        error.help("add one of `header`, `query`, `cookie`, `path_param`, `jwt`, `attribute`, `json`, `form`");
     }
     (header.get().map(|name| KeySource::Header(name.0.clone())))
         .or_else(|| query.get().cloned().map(KeySource::Query))
@@ -126,4 +130,27 @@ fn source(key: &syntax::Key, errors: &mut Errors) -> Option<KeySource> {
                 .get()
                 .map(|path| KeySource::Attribute(path.0.clone()))
         })
+        .or_else(|| body_field(key, errors).map(KeySource::Body))
+}
+
+/// `user.email` in JSON and `user[email]` in a form stand for each other.
+fn body_field(key: &syntax::Key, errors: &mut Errors) -> Option<BodyField> {
+    let (json, form) = (key.json.value.as_ref(), key.form.get());
+    if let Some(path) = json.filter(|path| path.0.iter().any(|name| name == "*")) {
+        errors.at(
+            path.place,
+            "a key has one value, so its path cannot hold `*`",
+        );
+    }
+    let json = json.map(|path| path.0.clone()).or_else(|| {
+        let names = form?.split(['[', ']']).filter(|name| !name.is_empty());
+        Some(names.map(String::from).collect())
+    })?;
+    let nested = json.iter().skip(1).map(|name| format!("[{name}]"));
+    let implied = json.first().cloned().into_iter().chain(nested).collect();
+    Some(BodyField {
+        form: form.cloned().unwrap_or(implied),
+        is_form: form.is_some(),
+        json,
+    })
 }

@@ -140,6 +140,9 @@ impl<'a> Scope<'a> {
             Normalisation::Credentials => {
                 String::from_utf8_lossy(&canonical_credentials(value.as_bytes())).into_owned()
             }
+            Normalisation::Lowercase => {
+                String::from_utf8_lossy(&crate::lowercase(value.as_bytes())).into_owned()
+            }
             Normalisation::None | Normalisation::Ipv6Prefix(_) => value.to_owned(),
         }
     }
@@ -152,6 +155,11 @@ impl<'a> Scope<'a> {
                 // The star keeps a space before it from being trimmed.
                 glob.start = self.canonical(key, &format!("{}*", glob.start));
                 glob.start.pop();
+                if self.names.keys[key.0].normalisation == Normalisation::Lowercase {
+                    for part in glob.middle.iter_mut().chain([&mut glob.end]) {
+                        *part = self.canonical(key, part);
+                    }
+                }
             }
             TextPattern::Digest(_) => {}
         }

@@ -1,6 +1,7 @@
 //! From a policy as written to a checked one: names resolved, defaults filled in, and the rules
 //! that span several fields enforced. Whatever was bad has been reported, and is left out.
 
+mod bodies;
 mod budget;
 mod costs;
 mod fields;
@@ -71,6 +72,7 @@ pub fn policy(written: &syntax::Policy, cluster: Option<&str>, errors: &mut Erro
         })
         .collect();
     matches::add_head(&mut exempt);
+    let (max_body, body_memory) = bodies::sizes(written, errors);
     let mut policy = Policy {
         name: (written.name.get().map(|name| name.0.clone()))
             .or(ledger.is_present().then(|| Policy::DEFAULT_NAME.into())),
@@ -84,6 +86,9 @@ pub fn policy(written: &syntax::Policy, cluster: Option<&str>, errors: &mut Erro
         }),
         fleet: fleet::check(written, ledger, errors),
         usage_path: written.usage_path.get().map(|path| path.0.clone()),
+        max_body,
+        body_memory,
+        body_timeout: (written.body_timeout.get()).map_or(bodies::DEFAULT_TIMEOUT, |it| it.0),
         max_keys: written
             .max_keys
             .get()

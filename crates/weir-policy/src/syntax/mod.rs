@@ -1,5 +1,6 @@
 //! A policy as it is written. These doc comments are the descriptions in the JSON Schema.
 
+mod bodies;
 mod keyed;
 mod kinds;
 mod patterns;
@@ -8,6 +9,7 @@ mod replies;
 mod request;
 mod values;
 
+pub use bodies::*;
 pub use kinds::*;
 pub use patterns::*;
 pub use replies::*;
@@ -50,6 +52,12 @@ record! {
         optional fleet: Fleet,
         /// A path at which a caller can read their own usage, such as `/v1/usage`.
         optional usage_path: UsagePath,
+        /// The largest request body that is held to read a key or a cost from it. Default `8MiB`.
+        optional max_body: Size,
+        /// The most that one worker holds of all request bodies. Default `64MiB`, or twice `max_body`.
+        optional body_memory: Size,
+        /// How long a held body may take to arrive. Default `30s`.
+        optional body_timeout: Period,
     }
 
     /// How a proxy reaches the ledger.
@@ -62,7 +70,7 @@ record! {
         optional on_failure: OnFailure,
     }
 
-    /// A value taken from a request. It has exactly one source.
+    /// A value taken from a request. It has exactly one source, or both `json` and `form`.
     pub struct Key {
         /// A request header.
         optional header: HeaderName,
@@ -76,6 +84,12 @@ record! {
         optional jwt: String,
         /// An Envoy attribute: a dotted path, or a list of its segments.
         optional attribute: AttributePath,
+        /// A member of a JSON body: names joined by dots, such as `user.email`.
+        optional json: JsonPath,
+        /// A field of a form, URL-encoded or multipart.
+        optional form: String,
+        /// Whether values that differ only in case are one caller. Default false.
+        optional lowercase: bool,
         /// Whether logs and reports hold its values, rather than digests. Default false, except for
         /// a key that only supplies a number or `starts`.
         optional show: bool,
@@ -83,13 +97,15 @@ record! {
 
     /// An amount that is reserved on entry and settled from at most one part of the reply.
     pub struct Cost {
-        /// Reserved on entry. Default 1.
+        /// Reserved on entry. Default 1; for `llm`, worked out from the request.
         optional estimate: Amount,
         /// Whether the reservation rises to the budget's recent mean cost. Default true.
         optional learn: bool,
         /// A request header that states the cost. It can only raise the reservation.
         optional request_header: HeaderName,
-        /// Whether `request_header` can also lower the reservation. Default false.
+        /// Numbers in a JSON request, whose sum states the cost. It can only raise the reservation.
+        optional request_json: OneOrMany<JsonEntry>,
+        /// Whether what the request states can also lower the reservation. Default false.
         optional trusted: bool,
         /// A response header or trailer that holds the real cost.
         optional response_header: HeaderName,
@@ -99,6 +115,8 @@ record! {
         optional response_bytes: bool,
         /// Charge the seconds that the request took.
         optional duration: bool,
+        /// Charge a language model's tokens: `true` to count them, or `prices` for money.
+        optional llm: Llm,
         /// Charged when the reply holds no cost. Default: the estimate, or the learned cost.
         optional missing: Amount,
     }

@@ -105,6 +105,24 @@ fn glob<T>(text: &str, literal: fn(String) -> T, glob: fn(Glob) -> T) -> Result<
     })
 }
 
+/// A model's name, or a glob of names.
+pub struct ModelName(pub TextPattern);
+
+impl FromYaml for ModelName {
+    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
+        let read = |text: &str| glob(text, TextPattern::Exact, TextPattern::Glob);
+        read_text(node, errors, read).map(Self)
+    }
+
+    fn shape() -> Shape {
+        Shape::Text
+    }
+}
+
+pub fn path_glob(text: &str) -> Option<PathPattern> {
+    path(text, Form::Glob).ok()
+}
+
 /// What a key's value may be. Any of the patterns will do.
 pub struct KeyValue(pub Vec<TextPattern>);
 

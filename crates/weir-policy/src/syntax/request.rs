@@ -164,9 +164,10 @@ fn cookie_name(text: &str) -> Result<String, Fault> {
 }
 
 fn json_path(text: &str) -> Result<Vec<String>, Fault> {
-    let is_member = |name: &str| !matches!(name, "" | "$" | "*") && !name.contains(['[', ']']);
-    if text.starts_with('/') || !text.split('.').all(is_member) {
-        let help = "join member names with dots, as in `usage.total_tokens`; arrays are not read";
+    let is_member = |name: &str| !matches!(name, "" | "$") && !name.contains(['[', ']']);
+    if text.starts_with(['/', '*']) || !text.split('.').all(is_member) {
+        let help = "join member names with dots, as in `usage.total_tokens`; `*` stands for the \
+                    elements of an array";
         return fault("is not a path into JSON", help);
     }
     Ok(text.split('.').map(str::to_owned).collect())

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use weir_yaml::{
-    Errors, FromYaml, Name, Node, OneOrMany, Positive, Shape, Value, Whole, choice, number, record,
+    Errors, FromYaml, Name, Node, OneOrMany, Shape, Value, Whole, choice, number, record,
 };
 
 use super::request::{JsonPath, fault, read_text};
@@ -59,10 +59,32 @@ impl FromYaml for Price {
 record! {
     /// The greatest number seen at any of some paths.
     pub struct JsonTerm {
-        /// Member names joined by dots, such as `usage.total_tokens`.
+        /// Member names joined by dots, such as `usage.total_tokens`. `*` adds up the elements of an array.
         required any: OneOrMany<JsonPath>,
         /// Multiplies the number. Default 1.
-        optional times: Positive,
+        optional times: Factor,
+    }
+}
+
+/// Small enough for the price of one token.
+pub struct Factor(pub f64);
+
+impl FromYaml for Factor {
+    fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
+        let factor = node.text().and_then(number);
+        let factor = factor.filter(|factor| (1e-12..=1e6).contains(factor));
+        if factor.is_none() {
+            errors.expected("a number from 0.000000000001 to 1000000", node);
+        }
+        factor.map(Self)
+    }
+
+    fn shape() -> Shape {
+        Shape::Number {
+            min: 1e-12,
+            max: 1e6,
+            whole: false,
+        }
     }
 }
 

@@ -75,6 +75,14 @@ pub fn parse(line: &[u8], row: &mut Row) -> Option<Parsed> {
                 weir_keys(keys, row);
                 words = ahead;
             }
+            let mut ahead = words.clone();
+            if let Some(costs) = ahead
+                .next()
+                .and_then(|word| word.text.strip_prefix(b"costs=\"")?.strip_suffix(b"\""))
+            {
+                weir_costs(costs, row);
+                words = ahead;
+            }
         }
         [Some(cluster), Some(_)]
             if ahead
@@ -103,6 +111,15 @@ fn weir_keys(keys: &[u8], row: &mut Row) {
             value => (KEY_PREFIX, Cow::from(percent_decode(value))),
         };
         row.set_named(&[prefix.as_bytes(), &key[..colon]].concat(), &value);
+    }
+}
+
+/// `tokens:150,usd:0.00009` gives a field for each cost.
+fn weir_costs(costs: &[u8], row: &mut Row) {
+    for cost in costs.split(|byte| *byte == b',') {
+        if let Some(colon) = memchr(b':', cost) {
+            row.set_named(&cost[..colon], &cost[colon + 1..]);
+        }
     }
 }
 

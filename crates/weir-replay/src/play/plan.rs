@@ -124,10 +124,16 @@ impl Plan {
             else {
                 continue;
             };
+            let is_stated = cost.is_stated();
+            cost.request_json.clear();
+            if let Some(CostSource::Llm(_)) = cost.source {
+                // Without the request's body, only the learned cost is there to reserve.
+                cost.estimate = cost.estimate.max(weir_policy::Amount(1));
+            }
             if cost.source.is_some() {
                 cost.source = Some(CostSource::ResponseHeader(name));
             } else {
-                cost.trusted |= cost.request_header.is_none();
+                cost.trusted |= !is_stated;
                 cost.request_header = Some(name);
             }
         }

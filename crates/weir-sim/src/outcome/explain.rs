@@ -99,6 +99,7 @@ pub fn why_refused(policy: &Policy, refusal: &Refusal) -> String {
         (Reason::WaitTooLong, _) => format!("The limit “{name}” could not admit it in time."),
         (Reason::UsageQuery, _) => "Weir told the caller its usage, which spent nothing.".into(),
         (Reason::TooManyLookups, _) => "Too many callers were asking for their usage.".into(),
+        (Reason::Body(fault), _) => fault.detail(policy),
         (Reason::AmbiguousKey(key), _) => {
             format!(
                 "It sent the key “{}” twice, with different values.",

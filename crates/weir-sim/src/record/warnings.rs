@@ -1,6 +1,6 @@
 //! A rehearsal misleads if the scenario leaves out what the policy reads, so that is pointed out.
 
-use weir_core::{Attribute, Headers, Request};
+use weir_core::{Attribute, Body, Headers, Request};
 use weir_policy::{CostSource, KeySource, Limit, Policy};
 use weir_yaml::quote;
 
@@ -38,7 +38,7 @@ pub fn warnings(
                     .any(|response| response.first(name).is_some()),
                 "headers",
             ),
-            Some(CostSource::ResponseJson(_) | CostSource::ResponseBytes) => (
+            Some(CostSource::ResponseJson(_) | CostSource::ResponseBytes | CostSource::Llm(_)) => (
                 responses.iter().any(|response| !response.body().is_empty()),
                 "body",
             ),
@@ -74,6 +74,7 @@ fn lacks(request: &Message, source: &KeySource) -> Option<&'static str> {
         KeySource::Query(name) => (mentions(":path", name), "path"),
         KeySource::Jwt(claim) => (has(Attribute::Claim(claim)), "claims"),
         KeySource::Attribute(path) => (has(Attribute::Path(path)), "attributes"),
+        KeySource::Body(_) => (!matches!(request.body(), Body::Absent), "body"),
         KeySource::Route => (has(Attribute::Route), "route"),
         KeySource::Peer => (has(Attribute::Peer), "peer"),
         KeySource::Ip | KeySource::Method | KeySource::Host | KeySource::Path => return None,

@@ -253,6 +253,7 @@ fn request_form(written: Option<&syntax::Request>, errors: &mut Errors) -> Reque
         headers: head.into_iter().chain(others).collect(),
         route: text(|request| &request.route),
         peer: text(|request| &request.peer),
+        body: text(|request| &request.body),
         claims: written
             .map(|written| templates(&written.claims).collect())
             .unwrap_or_default(),

@@ -110,6 +110,7 @@ pub struct RequestForm {
     pub headers: Vec<(String, Template)>,
     pub route: Option<Template>,
     pub peer: Option<Template>,
+    pub body: Option<Template>,
     pub claims: Vec<(String, Template)>,
     pub attributes: Vec<(String, Template)>,
 }

@@ -157,6 +157,8 @@ record! {
         optional peer: String,
         /// Envoy attributes, each named as a policy names it.
         optional attributes: Texts,
+        /// JSON, or a URL-encoded form.
+        optional body: String,
     }
 
     /// A reply from the upstream that the caller does not retry.

@@ -20,6 +20,8 @@ pub struct CallForm {
     pub headers: String,
     pub claims: String,
     pub attributes: String,
+    #[serde(default)]
+    pub request_body: String,
     pub status: String,
     pub milliseconds: String,
     pub reply_headers: String,
@@ -78,6 +80,7 @@ impl Call {
                 headers: sent,
                 claims: pairs(&form.claims, "claim", claim_end)?,
                 attributes: attributes(&form.attributes)?,
+                body: form.request_body,
             },
             response: PlainResponse {
                 status: whole(&form.status, "status", 200, 599)? as u16,

@@ -6,6 +6,7 @@
 mod accounts;
 mod addresses;
 mod backups;
+mod bodies;
 mod budgets;
 mod bulkheads;
 mod costs;

@@ -5,7 +5,7 @@
 /// Most strings in a reply are a few bytes long, so this must inline, and it reads 64 bits at a
 /// time where `memchr` reads 32 in Wasm.
 #[inline(always)]
-pub(super) fn split_at_either(bytes: &[u8], a: u8, b: u8) -> (&[u8], &[u8]) {
+pub(crate) fn split_at_either(bytes: &[u8], a: u8, b: u8) -> (&[u8], &[u8]) {
     const ONES: u64 = u64::from_le_bytes([1; 8]);
     // Exact for the lowest byte that matches, which is the only one read.
     let matches = |word: u64, byte: u8| {

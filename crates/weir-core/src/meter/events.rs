@@ -1,7 +1,7 @@
 //! Takes the data out of server-sent events.
 
-use super::document::Documents;
-use super::search::split_at_either;
+use super::documents::Documents;
+use crate::json::split_at_either;
 
 #[derive(Clone, Debug)]
 pub(super) struct Events {
