@@ -116,6 +116,23 @@ test("an attribute is matched when it is spelled as the policy spells it", async
   }
 });
 
+test("a key and a model's cost are read from the request's body", async ({ page }) => {
+  const limit = "{ name: a, per: [model], cost: t, fixed_window: { limit: 5000, window: 1h } }";
+  const parts = "keys: { model: { json: model, show: true } }\ncosts: { t: { llm: true } }";
+  await tryPolicy(page, `${parts}\nlimits: [${limit}]`);
+  await page.getByLabel("Method").selectOption("POST");
+  await page.getByLabel("Path").fill("/v1/chat/completions");
+  await page.getByText("Headers, claims").click();
+  await page.getByLabel("Request body").fill('{"model":"small","max_tokens":2000}');
+  await page.getByLabel("Reply body").fill('{"usage":{"completion_tokens":2000}}');
+  await button(page, "Send 10 at once").click();
+  await expect(region(page, "Verdicts")).toContainText("2 admitted, 8 refused");
+  await expect(region(page, "Budgets")).toContainText("small");
+  await page.getByLabel("Request body").fill('{"model":"small","Model":"large"}');
+  await button(page, "Send one").click();
+  await expect(region(page, "Verdicts")).toContainText("differs from an expected one");
+});
+
 test("a shadow is not marked as refusing, and each limit has its totals", async ({ page }) => {
   await tryPolicy(page, slow(3, "    shadow: true\n"));
   await button(page, "Send 10 at once").click();

@@ -32,7 +32,8 @@ pub(crate) fn config(policy: &Policy, options: &Options) -> Value {
 fn origin(source: &KeySource) -> Option<String> {
     let part = match source {
         KeySource::Header(name) => name,
-        KeySource::Query(_) => "?",
+        // A key of the body may also be sent in the query.
+        KeySource::Query(_) | KeySource::Body(_) => "?",
         KeySource::PathParam(_) => ":path",
         KeySource::Attribute(path) => {
             match &path.iter().map(String::as_str).collect::<Vec<_>>()[..] {

@@ -36,7 +36,6 @@ impl Deployment {
         let config = json!({
             "name": FILTER,
             "root_id": name,
-            "allow_on_headers_stop_iteration": true,
             "failure_policy": "FAIL_RELOAD",
             // Otherwise the filter cannot read a body while it keeps the headers back.
             "allow_on_headers_stop_iteration": true,

@@ -42,6 +42,7 @@ fn form(request: PlainRequest, response: PlainResponse) -> CallForm {
         headers: lines(request.headers),
         claims: lines(request.claims),
         attributes: lines(request.attributes),
+        request_body: request.body,
         status: response.status.to_string(),
         milliseconds: "0".into(),
         reply_headers: lines(response.headers),

@@ -50,6 +50,8 @@ enum Suite {
     Traffic,
     /// Reading a cost from large replies
     Scanner,
+    /// Reading large request bodies, and 1,000 slow uploads
+    Bodies,
     /// 1,000 callers at once who obey Retry-After
     Crowd,
     /// An overloaded upstream that loses half its pool
@@ -106,6 +108,7 @@ async fn run(args: &Args) -> ExitCode {
             Suite::Overhead => suites::speed::overhead(rounds(7)).await,
             Suite::Features => suites::speed::features(rounds(3)).await,
             Suite::Traffic => suites::speed::traffic(rounds(3)).await,
+            Suite::Bodies => suites::bodies::run(rounds(5)).await,
             Suite::Scanner => suites::scanner::run(rounds(3)).await,
             Suite::Crowd => suites::crowd::run().await,
             Suite::Adaptive => suites::adaptive::run().await,

@@ -1,6 +1,7 @@
 //! Each target takes any bytes and must not panic, overflow or hang. Its folder in `inputs/` holds
 //! seeds, and every input that has broken it.
 
+mod bodies;
 mod host;
 
 use std::io::Cursor;
@@ -17,6 +18,8 @@ use crate::host::{Host, Message};
 pub fn target(name: &str) -> Option<fn(&[u8])> {
     Some(match name {
         "scanner" => scanner,
+        "body" => bodies::body,
+        "llm-reply" => bodies::llm_reply,
         "request" => request,
         "pages" => pages,
         "ledger" => ledger,
@@ -32,8 +35,12 @@ fn scanner(input: &[u8]) {
         any: vec![path.split('.').map(Into::into).collect()],
         times: 2.0,
     };
-    let paths = Arc::new(JsonPaths::new(&[term("usage.total"), term("n")]));
-    for framing in [Framing::Json, Framing::EventStream] {
+    let paths = Arc::new(JsonPaths::new(&[
+        term("usage.total"),
+        term("n"),
+        term("a.*.n"),
+    ]));
+    for framing in [Framing::Json, Framing::EventStream, Framing::AwsEventStream] {
         let [whole, bytes, pieces] = [input.len().max(1), 1, 7].map(|size| {
             let mut scanner = JsonScanner::new(paths.clone(), framing);
             input.chunks(size).for_each(|piece| scanner.feed(piece));

@@ -65,8 +65,8 @@ function Tried() {
 
 export function Composer() {
   const { error } = draft.value;
-  const { headers, claims, attributes, reply_headers, body } = request.value;
-  const hasMore = Boolean(headers + claims + attributes + reply_headers + body);
+  const { headers, claims, attributes, request_body, reply_headers, body } = request.value;
+  const hasMore = Boolean(headers + claims + attributes + request_body + reply_headers + body);
   const [startsOpen, setStartsOpen] = useState(hasMore);
   if (hasMore && !startsOpen) setStartsOpen(true);
   const disabled = error !== undefined || inForce.value === null;
@@ -94,9 +94,10 @@ export function Composer() {
         <Line label="After (ms)" field="milliseconds" />
       </div>
       <details open={startsOpen}>
-        <summary>Headers, claims and the reply's body</summary>
+        <summary>Headers, claims and bodies</summary>
         <div class="more-fields">
           <Lines label="Request headers" field="headers" example="x-api-key: abc" />
+          <Lines label="Request body" field="request_body" example='{"model":"small"}' />
           <Lines label="Verified JWT claims" field="claims" example="org: acme" />
           <Lines
             label="Envoy attributes"

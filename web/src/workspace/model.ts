@@ -16,6 +16,7 @@ const STARTER_REQUEST = {
   headers: "",
   claims: "",
   attributes: "",
+  request_body: "",
   status: "200",
   milliseconds: "400",
   reply_headers: "",

@@ -12,6 +12,7 @@ mod fleet_week;
 mod healthy;
 mod keys;
 mod ledger;
+mod llm;
 mod lockouts;
 mod matches;
 mod model;

@@ -20,7 +20,6 @@ pub struct CallForm {
     pub headers: String,
     pub claims: String,
     pub attributes: String,
-    #[serde(default)]
     pub request_body: String,
     pub status: String,
     pub milliseconds: String,

@@ -1,5 +1,6 @@
 pub mod accounts;
 pub mod adaptive;
+pub mod bodies;
 pub mod cli;
 pub mod core;
 pub mod crowd;

@@ -4,7 +4,7 @@ use std::fs;
 use std::iter::repeat_n;
 use std::time::Instant;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use weir_e2e::{Call, Connection, Envoy, Launch, Plan, Proxy, Script, tools};
 
 use crate::support::tokens::{as_bearer, verifying_proxy};

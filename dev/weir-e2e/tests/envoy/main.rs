@@ -19,6 +19,7 @@ mod identity;
 mod keys;
 mod ledger;
 mod ledger_tls;
+mod llm;
 mod lockouts;
 mod memory;
 mod mesh_exports;
