@@ -33,7 +33,7 @@ pub(crate) struct Rules {
     pub by_path: PathIndex,
     /// How to read each of the policy's costs.
     pub meters: Vec<Option<Arc<MeterSource>>>,
-    /// Those that only a request states.
+    /// Those that a request alone can settle: by stating them, or by being free.
     pub stated_costs: Vec<CostId>,
     pub body_reader: BodyReader,
     pub has_shadows: bool,
@@ -139,7 +139,10 @@ impl Rules {
             by_path: PathIndex::new(order.iter().map(|&index| &policy.limits[index])),
             meters: policy.costs.iter().map(MeterSource::new).collect(),
             stated_costs: (0..policy.costs.len())
-                .filter(|&id| policy.costs[id].source.is_none() && policy.costs[id].is_stated())
+                .filter(|&id| match &policy.costs[id].source {
+                    None => policy.costs[id].is_stated(),
+                    Some(source) => matches!(source, CostSource::Llm(_)),
+                })
                 .map(CostId)
                 .collect(),
             body_reader: BodyReader::new(&policy),

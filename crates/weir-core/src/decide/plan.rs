@@ -111,7 +111,8 @@ fn add_claim(
     };
     match chosen_price {
         Price::Fixed(amount) => claim.cost = amount,
-        Price::Named(cost) => price(&mut claim, cost, rules, facts),
+        Price::Named(cost) if price(&mut claim, cost, rules, facts).is_none() => return,
+        Price::Named(_) => {}
     }
     if let Some(keyed) = &own.rules[rule].keyed {
         read_terms(&mut claim, keyed, rules, facts);
@@ -157,8 +158,14 @@ pub(crate) fn stated_in_request(
     )
 }
 
+/// `None` if the request is free, so that not even a debt refuses it.
 #[inline(never)]
-fn price(claim: &mut Claim, id: CostId, rules: &Rules, facts: &Facts<'_, impl Request>) {
+fn price(
+    claim: &mut Claim,
+    id: CostId,
+    rules: &Rules,
+    facts: &Facts<'_, impl Request>,
+) -> Option<()> {
     let (cost, stated) = (
         &rules.policy.costs[id.0],
         stated_in_request(rules, id, facts),
@@ -171,7 +178,7 @@ fn price(claim: &mut Claim, id: CostId, rules: &Rules, facts: &Facts<'_, impl Re
         cost.estimate.min(Amount(1))
     };
     if let Some(CostSource::Llm(llm)) = &cost.source {
-        let quote = facts.quote(llm);
+        let quote = facts.quote(llm)?;
         (unit, estimate, learns) = quote.reservation(estimate, learns);
         claim.details().quote = Some(Box::new(quote));
     }
@@ -190,6 +197,7 @@ fn price(claim: &mut Claim, id: CostId, rules: &Rules, facts: &Facts<'_, impl Re
             guess: asked,
         });
     }
+    Some(())
 }
 
 fn rank(queue: &Queue, limit: &Limit, own: &LimitRules, facts: &Facts<'_, impl Request>) -> Rank {

@@ -2,7 +2,7 @@
 //! [`Limiter::body_need`], [`Limiter::start_body`], [`Limiter::push_body`] for each chunk,
 //! [`Limiter::take_body`], then [`Limiter::handle_request`], and last [`Limiter::end_body`].
 
-use weir_policy::{CostSource, Span};
+use weir_policy::{Amount, CostSource, Span};
 
 use super::events::Limiter;
 use super::parts::Action;
@@ -92,7 +92,7 @@ impl<S: CellStore> Limiter<S> {
             }
             if let Some(CostSource::Llm(llm)) = &cost.source
                 && llm.asks_usage
-                && facts.quote(llm).work == Work::Chat
+                && facts.quote(llm).is_some_and(|it| it.work == Work::Chat)
             {
                 edit("content-length", None);
             }
@@ -104,8 +104,13 @@ impl<S: CellStore> Limiter<S> {
     pub fn stated_costs(&self, request: &impl Request) -> String {
         let mut line = String::new();
         for &id in &self.rules.stated_costs {
-            if let Some(cost) = stated_in_request(&self.rules, id, &self.rules.facts(request)) {
-                log_cost(&mut line, &self.rules.policy.costs[id.0].name, cost.into());
+            let (cost, facts) = (&self.rules.policy.costs[id.0], self.rules.facts(request));
+            let amount = match cost.source {
+                None => stated_in_request(&self.rules, id, &facts),
+                Some(_) => facts.is_free_of_llm_costs().then_some(Amount::ZERO),
+            };
+            if let Some(amount) = amount {
+                log_cost(&mut line, &cost.name, amount.into());
             }
         }
         line

@@ -9,17 +9,13 @@ pub(crate) enum Work {
     Generation,
     /// It has input and no output.
     Embedding,
-    /// A POST that providers do not bill.
-    Free,
     /// Any other POST. Its body is not read, but its reply is.
     Unknown,
-    /// It fetches or deletes. Any usage in its reply has been charged before.
-    Lookup,
     /// A WebSocket.
     Session,
 }
 
-const ENDPOINTS: [(Work, &[&str]); 4] = [
+const ENDPOINTS: [(Work, &[&str]); 3] = [
     (Work::Chat, &["/**/completions"]),
     (
         Work::Generation,
@@ -52,24 +48,23 @@ const ENDPOINTS: [(Work, &[&str]); 4] = [
             "/**/api/embed",
         ],
     ),
-    (
-        Work::Free,
-        &[
-            "/**/responses/input_tokens",
-            "/**/responses/{id}/cancel",
-            "/**/batches/{id}/cancel",
-            "/**/moderations",
-            "/**/files",
-            "/**/threads/{id}/messages",
-            "/**/messages/count_tokens",
-            "/**/*:countTokens",
-            "/**/count-tokens:rawPredict",
-            "/**/count-tokens",
-            "/**/api/show",
-            "/**/tokenize",
-            "/**/detokenize",
-        ],
-    ),
+];
+
+/// The POSTs that providers do not bill.
+const FREE: [&str; 13] = [
+    "/**/responses/input_tokens",
+    "/**/responses/{id}/cancel",
+    "/**/batches/{id}/cancel",
+    "/**/moderations",
+    "/**/files",
+    "/**/threads/{id}/messages",
+    "/**/messages/count_tokens",
+    "/**/*:countTokens",
+    "/**/count-tokens:rawPredict",
+    "/**/count-tokens",
+    "/**/api/show",
+    "/**/tokenize",
+    "/**/detokenize",
 ];
 
 /// Paths that name the model, whatever the body says: Azure's, Google's and Bedrock's.
@@ -91,23 +86,23 @@ pub(crate) struct Endpoints {
 
 impl Endpoints {
     pub fn new() -> Self {
-        let mut endpoints = Self {
+        let billed = ENDPOINTS.into_iter().flat_map(|(work, paths)| {
+            (paths.iter()).filter_map(move |path| Some((path_glob(path)?, work)))
+        });
+        Self {
+            billed: billed.collect(),
+            free: FREE.into_iter().filter_map(path_glob).collect(),
             naming: NAMING.into_iter().filter_map(path_glob).collect(),
-            ..Self::default()
-        };
-        for (work, paths) in ENDPOINTS {
-            let paths = paths.iter().copied().filter_map(path_glob);
-            match work {
-                Work::Free => endpoints.free.extend(paths),
-                _ => endpoints.billed.extend(paths.map(|path| (path, work))),
-            }
         }
-        endpoints
     }
 }
 
 #[test]
 fn every_path_is_a_glob() {
-    let paths = ENDPOINTS.iter().flat_map(|it| it.1).chain(&NAMING);
+    let paths = ENDPOINTS
+        .iter()
+        .flat_map(|it| it.1)
+        .chain(&FREE)
+        .chain(&NAMING);
     paths.for_each(|path| assert!(path_glob(path).is_some(), "{path}"));
 }

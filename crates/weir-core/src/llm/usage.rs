@@ -56,10 +56,6 @@ pub(crate) struct Quote {
 const LIKELY_OUTPUT: u64 = 1_000;
 
 impl Quote {
-    pub fn is_free(&self) -> bool {
-        matches!(self.work, Work::Free | Work::Lookup)
-    }
-
     /// The least that a budget must have, what to reserve, and whether the budget's mean cost may raise
     /// that. The policy's `estimate` and `learns` are only for a request that states no maximum.
     pub fn reservation(&self, estimate: Amount, learns: bool) -> (Amount, Amount, bool) {
@@ -74,7 +70,6 @@ impl Quote {
         let most = cost(self.input, self.max_output.unwrap_or(LIKELY_OUTPUT));
         let least = cost(1, 0).max(Amount(1)).min(most);
         match self.max_output {
-            _ if self.is_free() => (Amount::ZERO, Amount::ZERO, false),
             Some(_) => (least, most, false),
             None => (least, most.max(estimate), learns),
         }

@@ -4,30 +4,54 @@ use weir_policy::{Llm, TokenPrices};
 
 use super::glob::text_fits;
 use super::pairs::query_values;
+use super::path::Path;
 use super::{Facts, Reading};
 use crate::llm::{Prompt, Quote, Work};
 use crate::request::{Request, is_upgrade};
 
+/// In segments.
+const LONGEST_PREFIX: usize = 12;
+
 impl<R: Request> Facts<'_, R> {
-    fn work(&self) -> Work {
-        let (endpoints, path) = (&self.reader.endpoints, self.path());
+    /// `None` if providers do not bill it. Any usage in its reply has then been charged before.
+    fn work(&self) -> Option<Work> {
+        let billed = || self.billed(self.path());
         if is_upgrade(self.request) {
-            Work::Session
+            Some(Work::Session)
         } else if matches!(self.method(), b"GET" | b"HEAD" | b"DELETE" | b"OPTIONS") {
-            Work::Lookup
-        } else if endpoints.free.iter().any(|it| path.is(it, Reading::Strict)) {
-            Work::Free
+            // Some servers take any method for a POST.
+            self.request.has_body().then(billed)?
+        } else if self.is_free_post() {
+            None
         } else {
-            let billed = endpoints
-                .billed
-                .iter()
-                .find(|it| path.is(&it.0, Reading::Generous));
-            billed.map_or(Work::Unknown, |it| it.1)
+            billed().or(Some(Work::Unknown))
         }
     }
 
-    pub fn quote(&self, llm: &Llm) -> Quote {
-        let (work, none) = (self.work(), Prompt::default());
+    fn billed(&self, path: &Path<'_>) -> Option<Work> {
+        let mut billed = self.reader.endpoints.billed.iter();
+        Some(billed.find(|it| path.is(&it.0, Reading::Generous))?.1)
+    }
+
+    /// What comes before a free path must not be a billed one, for a server that routes by prefix.
+    fn is_free_post(&self) -> bool {
+        let mut free = self.reader.endpoints.free.iter();
+        free.find(|it| self.path().is(it, Reading::Strict))
+            .is_some_and(|free| {
+                let path = self.path().as_key();
+                let mut ends = memchr::memrchr_iter(b'/', &path).skip(free.segments.len() - 2);
+                let is_billed = |end| self.billed(&Path::of(&path[..end])).is_some();
+                !ends.by_ref().take(LONGEST_PREFIX).any(is_billed) && ends.next().is_none()
+            })
+    }
+
+    pub fn is_free_of_llm_costs(&self) -> bool {
+        self.work().is_none()
+    }
+
+    /// `None` if it is free.
+    pub fn quote(&self, llm: &Llm) -> Option<Quote> {
+        let (work, none) = (self.work()?, Prompt::default());
         let content = match work {
             Work::Chat | Work::Generation | Work::Embedding => self.content(),
             _ => None,
@@ -43,7 +67,7 @@ impl<R: Request> Facts<'_, R> {
             .rsplit(|byte| b"/:".contains(byte))
             .next()
             .unwrap_or_default();
-        Quote {
+        Some(Quote {
             work,
             prices: self.prices(llm, work, &prompt.model),
             input: prompt.input,
@@ -57,7 +81,7 @@ impl<R: Request> Facts<'_, R> {
                     && (last.starts_with(b"stream") || last.ends_with(b"stream"))),
             is_background: prompt.is_background,
             hides_usage,
-        }
+        })
     }
 
     /// Of the models that the request names, the dearest.

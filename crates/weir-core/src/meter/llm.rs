@@ -41,7 +41,7 @@ impl LlmReply {
     }
 
     pub fn is_read(&self) -> bool {
-        !matches!(self.quote.work, Work::Lookup | Work::Session)
+        self.quote.work != Work::Session
     }
 
     pub fn start(&mut self, response: &impl Headers) {
@@ -67,7 +67,7 @@ impl LlmReply {
         let has_output = usage.output > 0 || (is_whole && written == 0 && usage.tokens() > 0);
         // Gemini's count is of the output so far, and an unstreamed reply comes when all is done.
         let stops_with_caller = quote.is_stream && !quote.is_background;
-        if has_output || (reported.is_none() && (self.is_error || quote.is_free())) {
+        if has_output || (reported.is_none() && self.is_error) {
             return Tokens::Reported(usage);
         } else if !(stops_with_caller || (is_whole && written > 0)) {
             return match reported {

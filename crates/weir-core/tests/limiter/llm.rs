@@ -76,7 +76,10 @@ fn settle(
         .worker(open.worker)
         .handle_end(now, open.admission, end);
     let costs: Vec<_> = settled.limits().map(|it| it.cost).collect();
-    (costs[0].whole_units(), costs.get(1).map_or(0, |it| it.0))
+    (
+        costs.first().map_or(0, |it| it.whole_units()),
+        costs.get(1).map_or(0, |it| it.0),
+    )
 }
 
 fn charged(request: &PlainRequest, content_type: &str, body: &[u8], end: End) -> (u64, u64) {
@@ -305,6 +308,8 @@ fn what_providers_do_not_bill_is_free_even_on_a_spent_budget() {
         for path in [
             "/v1/responses?/messages/count_tokens",
             "/v1/responses;/messages/count_tokens",
+            "/v1/responses/files",
+            "/v1/chat/completions/a/messages/count_tokens",
         ] {
             assert_eq!(cost(&post(path, json!({})), 200, usage), None, "{path}");
         }

@@ -171,7 +171,6 @@ async fn the_gateway_charges_what_the_model_did() {
     }
 
     let teams = logged(&run, 63).await;
-    let report = run.report().await;
     for (team, tokens, error) in [
         ("parallel", INPUT + 100_000, 0.0),
         ("short", INPUT + 150, 0.0),
@@ -186,16 +185,23 @@ async fn the_gateway_charges_what_the_model_did() {
         ("embedding", 3, 0.0),
         ("bedrock", 20 * 17, 0.0),
     ] {
-        let (logged, dollars) = teams[team];
+        let logged = teams[team].0;
         assert!(
             (logged / tokens as f64 - 1.0).abs() <= error,
             "{team}: {logged}"
         );
-        // What is logged is what the budget was charged.
-        let call = Call::get("/v1/models").header("x-team", team);
-        let left = run.send(&call).await.remaining("team-dollars");
-        assert_eq!(left, Some((5.0 - dollars + 5e-7) as u64), "{team} {report}");
     }
+    // What is logged is what the budgets were charged.
+    eventually("the charges", async || {
+        let report = run.report().await;
+        let callers = report["limits"][1]["callers"].as_array().unwrap();
+        let agrees = |caller: &Value| {
+            let team = field(caller["caller"].as_str().unwrap(), "team").unwrap();
+            (caller["budget"]["used"].as_f64()).is_some_and(|it| (it - teams[team].1).abs() < 2e-6)
+        };
+        callers.len() >= 8 && callers.iter().all(agrees)
+    })
+    .await;
     assert_eq!(teams["embedding"].1, 0.000_000_45);
 
     let mut replay = Command::new(tools::weir());
