@@ -25,7 +25,7 @@ def refusal(call):
     try:
         call()
     except (openai.RateLimitError, anthropic.RateLimitError) as error:
-        assert "Limit 'model-tokens' has no room" in str(error), error
+        assert "has no room for this request" in str(error), error
         return error
     return None
 
