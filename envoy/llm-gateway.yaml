@@ -1,6 +1,6 @@
 # Tokens and dollars for each team, in front of OpenAI, Anthropic, Gemini, Bedrock or Ollama.
 #
-#   weir run envoy/llm-gateway.yaml --upstream 127.0.0.1:8080
+#   weir run envoy/llm-gateway.yaml --upstream https://api.openai.com
 name: llm-gateway
 refusal: openai # Anthropic's SDK shows its message too.
 

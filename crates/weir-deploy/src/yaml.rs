@@ -23,5 +23,5 @@ pub(crate) fn documents(notes: &[String], resources: &[Value]) -> String {
 /// Each document of a user's file, which may also be JSON.
 pub(crate) fn read(text: &str) -> Result<Vec<Value>, String> {
     serde_saphyr::from_multiple(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| error.to_string())
+        .map_err(|error| error.without_snippet().to_string())
 }

@@ -57,8 +57,10 @@ fn no_policy_changes_a_listener_that_watches_its_files() {
         deployment.unwrap().bootstrap()["static_resources"]["listeners"].take()
     };
     let secrets = "
-keys: { a: { query: a }, b: { header: user-agent }, c: { attribute: source.address } }
-limits: [{ name: a, per: [a, b, c], concurrency: { limit: 1 }, queue: {} }]";
+keys: { a: { query: a }, b: { header: user-agent }, c: { attribute: source.address }, d: { json: d } }
+costs: { e: { response_header: x-e } }
+max_body: 1000
+limits: [{ name: a, per: [a, b, c, d], cost: e, concurrency: { limit: 1 }, queue: {} }]";
     assert_eq!(listeners(secrets), listeners(POLICY));
 }
 

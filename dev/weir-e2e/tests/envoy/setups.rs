@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use serde_json::json;
 use tempfile::TempDir;
 use tokio::process::Command;
 use weir_deploy::TRAFFIC_LISTENER;
@@ -116,6 +117,44 @@ typed_config:
         log.contains(&format!("\"localhost:{port}\"")) && log.contains("HTTP/2"),
         "{log}"
     );
+}
+
+#[tokio::test]
+async fn the_openai_sdk_reaches_a_provider_that_the_system_trusts_and_no_other() {
+    let (dir, authority, upstream) = (
+        TempDir::new().unwrap(),
+        Authority::new(),
+        Upstream::start().await,
+    );
+    let usage = json!({ "prompt_tokens": 7, "completion_tokens": 5 });
+    let reply = json!({ "choices": [{ "message": { "content": "Hello" } }], "usage": usage });
+    upstream.answer(move |_| Script::json(&reply));
+    let https = Https::start(&Authority::new().server("localhost"), upstream.address()).await;
+    let system = dir.path().join("authorities");
+    fs::write(&system, authority.pem()).unwrap();
+    let policy = include_str!("../../../../envoy/llm-gateway.yaml");
+    let mut run = Run::start(policy, https.url(), |weir| {
+        _ = weir.arg("--workers=1").env("SSL_CERT_FILE", &system)
+    })
+    .await;
+    let mut sdk = Command::new(tools::python());
+    sdk.arg(tools::checkout().join("dev/weir-e2e/tests/envoy/clients/chat_with_openai.py"));
+    sdk.arg(run.address.to_string());
+
+    let refused = output(&mut sdk).await;
+    assert!(
+        refused.starts_with("503") && upstream.take_seen().is_empty(),
+        "{refused}"
+    );
+    https.present(&authority.server("localhost"));
+    assert_eq!(output(&mut sdk).await, "Hello\n");
+    assert_eq!(
+        upstream.take_seen()[0].header("authorization"),
+        Some("Bearer sk-test")
+    );
+    run.stop().await.unwrap();
+    let log = fs::read_to_string(run.process.dir().join("access.log")).unwrap();
+    assert!(log.contains("tokens:12"), "{log}");
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use tokio::time::sleep;
 use weir_e2e::{Call, Connection, Gate, Plan, Script, eventually};
 
-use crate::support::{Pending, ms, with_status};
+use crate::support::{Pending, ms, output, python_client, with_status};
 
 const POLICY: &str = "
 limits:
@@ -50,4 +50,13 @@ async fn waiting_uploads_hold_a_megabyte_each_and_do_not_stall_their_connection(
     proxy.until_stat("pool", "waiting", 12).await;
     gate.open();
     assert_eq!(with_status(200, &together.replies().await), 12);
+}
+
+#[tokio::test]
+async fn urllib_reads_the_refusal_of_a_large_upload_that_is_refused_on_arrival() {
+    let mut plan = Plan::new(POLICY).await;
+    plan.launch.workers = 1;
+    let proxy = plan.start().await;
+    let mut urllib = python_client("upload_with_urllib.py", &proxy);
+    assert_eq!(output(urllib.args(["/none", "/free"])).await, "429\n200\n");
 }
