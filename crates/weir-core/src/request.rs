@@ -146,6 +146,18 @@ impl Headers for PlainRequest {
         .into_iter()
         .chain(self.headers.headers())
     }
+
+    #[inline]
+    fn all<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a [u8]> {
+        let (pseudo, others) = match name {
+            ":method" => (Some(&self.method), &[][..]),
+            ":authority" => (Some(&self.host), &[][..]),
+            ":path" => (Some(&self.path), &[][..]),
+            _ => (None, &self.headers[..]),
+        };
+        let named = others.iter().filter(move |it| it.0 == name);
+        (pseudo.into_iter().chain(named.map(|it| &it.1))).map(String::as_bytes)
+    }
 }
 
 impl Request for PlainRequest {

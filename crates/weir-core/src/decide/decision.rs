@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use weir_policy::{Amount, Limit, Span};
 
 use crate::budget::{BudgetTerms, Cell};
@@ -35,11 +36,39 @@ pub(crate) enum Next {
     Refuse(Reason),
 }
 
-struct Decision<'a, 'c> {
+/// A claim's rule and cell, looked up once for the whole decision.
+#[derive(Clone, Copy)]
+struct Part<'a> {
+    rule: &'a Rule,
+    slot: Slot<'a>,
+}
+
+impl<'a> Part<'a> {
+    #[inline]
+    fn of(claim: &Claim, rules: &'a Rules, own: Option<&'a OwnTerms>) -> Self {
+        Self {
+            rule: claim.rule(rules),
+            slot: claim.slot(rules, own),
+        }
+    }
+
+    /// `own` has each claim's own terms, or is empty.
+    fn all(
+        claims: &[Claim],
+        rules: &'a Rules,
+        own: &'a [Option<Arc<OwnTerms>>],
+    ) -> SmallVec<[Self; 4]> {
+        let own = |index: usize| own.get(index).and_then(Option::as_deref);
+        let claims = claims.iter().enumerate();
+        claims.map(|(index, claim)| Self::of(claim, rules, own(index))).collect()
+    }
+}
+
+struct Decision<'a, 'c, 'p> {
     context: &'a mut Context<'c>,
     claims: &'a mut [Claim],
-    /// Those of each claim; empty unless the policy takes numbers from keys.
-    own_terms: &'a [Option<Arc<OwnTerms>>],
+    /// One for each claim.
+    parts: &'p mut [Part<'a>],
     arrival: &'a Arrival,
     /// Where the request is queued, unless it is new.
     entry: Option<&'a QueueEntry>,
@@ -53,22 +82,27 @@ pub(crate) fn decide(
     arrival: &Arrival,
     entry: Option<&QueueEntry>,
 ) -> Next {
-    let env = context.env;
-    let own_terms = &own_terms(context.rules, claims);
-    let mut decision = Decision {
-        context,
-        claims,
-        own_terms,
-        arrival,
-        entry,
-    };
-    loop {
-        match cells.transact(&env, &mut decision) {
-            Ok(true) => return Next::Admit,
-            Ok(false) => return decision.blocked(),
-            Err(NoRoom(index)) => decision.claims[index].flags.has_overflowed = true,
-        }
+    let rules = context.rules;
+    // Most requests have one claim, and then the compiler drops every loop and index.
+    if let ([claim], false) = (&mut *claims, rules.has_keyed_terms) {
+        let parts = &mut [Part::of(claim, rules, None)];
+        let claims = std::slice::from_mut(claim);
+        return Decision { context, claims, parts, arrival, entry }.run(cells);
     }
+    decide_several(context, cells, claims, arrival, entry)
+}
+
+#[inline(never)]
+fn decide_several(
+    context: &mut Context<'_>,
+    cells: &mut impl CellStore,
+    claims: &mut [Claim],
+    arrival: &Arrival,
+    entry: Option<&QueueEntry>,
+) -> Next {
+    let own_terms = &own_terms(context.rules, claims);
+    let parts = &mut Part::all(claims, context.rules, own_terms)[..];
+    Decision { context, claims, parts, arrival, entry }.run(cells)
 }
 
 /// Brings the claims up to date, as a newcomer's, and spends nothing.
@@ -79,10 +113,11 @@ pub(crate) fn inspect(
     arrival: &Arrival,
 ) {
     let own_terms = &own_terms(context.rules, claims);
+    let parts = &mut Part::all(claims, context.rules, own_terms)[..];
     let mut decision = Decision {
         context,
         claims,
-        own_terms,
+        parts,
         arrival,
         entry: None,
     };
@@ -104,23 +139,21 @@ fn own_terms(rules: &Rules, claims: &[Claim]) -> Vec<Option<Arc<OwnTerms>>> {
     }
 }
 
-impl<'a> Transaction<'a> for Decision<'a, '_> {
+impl<'a> Transaction<'a> for Decision<'a, '_, '_> {
     #[inline]
     fn count(&self) -> usize {
         self.claims.len()
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot(&self, index: usize) -> Slot<'a> {
-        let own = self.own_terms.get(index).and_then(Option::as_deref);
-        self.claims[index].slot(self.context.rules, own)
+        self.parts[index].slot
     }
 
-    #[inline]
+    #[inline(always)]
     fn check(&mut self, index: usize, cell: &Cell) -> bool {
-        let Context { env, rules, .. } = &*self.context;
+        let (env, rule) = (&self.context.env, self.parts[index].rule);
         let claim = &mut self.claims[index];
-        let rule = claim.rule(rules);
         claim.flags.has_refused = cell.retries().is_some();
         claim.flags.has_many_refused = cell
             .retries()
@@ -140,11 +173,11 @@ impl<'a> Transaction<'a> for Decision<'a, '_> {
         self.check_in_full(index, cell)
     }
 
-    #[inline]
+    #[inline(always)]
     fn apply(&mut self, index: usize, cell: &mut Cell) {
-        let claim = &mut self.claims[index];
+        let (claim, Part { rule, slot }) = (&mut self.claims[index], self.parts[index]);
         if claim.verdict == Verdict::Fits {
-            let (env, rule) = (&self.context.env, claim.rule(self.context.rules));
+            let env = &self.context.env;
             let is_reservation = rule.reserves && claim.cost > Amount::ZERO;
             let demand = Demand {
                 origin: self.arrival.origin,
@@ -154,7 +187,7 @@ impl<'a> Transaction<'a> for Decision<'a, '_> {
             };
             (claim.worker, claim.mark) = (
                 env.worker(),
-                cell.spend(claim.terms(self.context.rules), env, &demand),
+                cell.spend(slot.terms, env, &demand),
             );
             claim.charge = if is_reservation {
                 Charge::Reserved
@@ -162,12 +195,13 @@ impl<'a> Transaction<'a> for Decision<'a, '_> {
                 Charge::Spent
             };
         }
-        self.context.note(claim, cell, true);
+        self.context.note(claim, (rule, slot.terms), cell, true);
     }
 
     fn decline(&mut self, index: usize, cell: &mut Cell) {
-        self.claims[index].charge = Charge::None;
-        self.context.note(&mut self.claims[index], cell, false);
+        let (claim, Part { rule, slot }) = (&mut self.claims[index], self.parts[index]);
+        claim.charge = Charge::None;
+        self.context.note(claim, (rule, slot.terms), cell, false);
     }
 
     fn undo(&mut self, index: usize, cell: &mut Cell) {
@@ -183,7 +217,22 @@ impl<'a> Transaction<'a> for Decision<'a, '_> {
     }
 }
 
-impl Decision<'_, '_> {
+impl Decision<'_, '_, '_> {
+    #[inline(always)]
+    fn run(mut self, cells: &mut impl CellStore) -> Next {
+        let env = self.context.env;
+        loop {
+            match cells.transact(&env, &mut self) {
+                Ok(true) => return Next::Admit,
+                Ok(false) => return self.blocked(),
+                Err(NoRoom(index)) => {
+                    self.claims[index].flags.has_overflowed = true;
+                    self.parts[index].slot.key = 0;
+                }
+            }
+        }
+    }
+
     #[inline(never)]
     fn check_in_full(&mut self, index: usize, cell: &Cell) -> bool {
         let terms = self.slot(index).terms;
@@ -372,17 +421,18 @@ pub(super) fn receipt(claim: &Claim) -> Option<Receipt> {
 
 impl Context<'_> {
     /// Notes in the claim what the caller and the reports may be told of its budget.
-    #[inline]
-    pub(super) fn note(&mut self, claim: &mut Claim, cell: &mut Cell, has_changed: bool) {
-        let (env, rule) = (&self.env, claim.rule(self.rules));
-        let own = claim.own_terms().cloned();
-        let terms = own.as_ref().map_or(&rule.terms, |own| &own.terms);
-        claim.capacity = cell.usage.capacity(terms);
-        claim.remaining = cell.usage.remaining(terms, env);
-        if rule.publishes || rule.forwards {
-            let seconds = cell.usage.refill(terms, env).ceil_secs();
-            claim.refill_seconds = seconds.try_into().unwrap_or(u32::MAX);
-        }
+    #[inline(always)]
+    pub(super) fn note(
+        &mut self,
+        claim: &mut Claim,
+        (rule, terms): (&Rule, &BudgetTerms),
+        cell: &mut Cell,
+        has_changed: bool,
+    ) {
+        let env = &self.env;
+        let standing = cell.usage.standing(terms, env, rule.publishes || rule.forwards);
+        (claim.capacity, claim.remaining) = (standing.capacity, standing.remaining);
+        claim.refill_seconds = standing.refill.ceil_secs().try_into().unwrap_or(u32::MAX);
         if rule.follows_health() {
             claim.details().control = cell.usage.control();
         }

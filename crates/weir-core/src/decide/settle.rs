@@ -223,7 +223,7 @@ fn settle(
         if let Some(cost) = learn {
             cell.learn_cost(cost, env.now);
         }
-        context.note(claim, cell, true);
+        context.note(claim, (claim.rule(context.rules), slot.terms), cell, true);
     });
     (claim.cost, claim.charge) = (to, Charge::Spent);
     if to < from || receipt.is_open {

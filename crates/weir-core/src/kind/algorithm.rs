@@ -222,6 +222,14 @@ pub struct Traits {
     pub fits_any_cost: bool,
 }
 
+/// What a caller may be told of a budget.
+#[derive(Clone, Copy, Default)]
+pub struct Standing {
+    pub capacity: Amount,
+    pub remaining: Amount,
+    pub refill: Span,
+}
+
 /// The state of one budget. [`Self::advance`] brings it up to the present, before any other call.
 pub trait Algorithm {
     /// The policy's numbers. A reload or an override may change them between two calls.
@@ -306,6 +314,19 @@ pub trait Algorithm {
         let next = Amount::units(self.remaining(terms, env).whole_units() + 1);
         self.wait(terms, env, &Demand::of(next.min(self.capacity(terms))))
             .span()
+    }
+
+    /// Three answers for the price of one dispatch. The refill is zero unless it is asked for.
+    #[inline]
+    fn standing(&self, terms: &Self::Terms, env: &Env<'_>, with_refill: bool) -> Standing {
+        Standing {
+            capacity: self.capacity(terms),
+            remaining: self.remaining(terms, env),
+            refill: match with_refill {
+                true => self.refill(terms, env),
+                false => Span::ZERO,
+            },
+        }
     }
 }
 
@@ -392,6 +413,7 @@ macro_rules! any_of {
                 fn observe(self: &mut Self, env: &Env<'_>, receipt: Receipt, seen: &Observation) -> ();
                 fn is_pinned(self: &Self, env: &Env<'_>) -> bool;
                 fn refill(self: &Self, env: &Env<'_>) -> Span;
+                fn standing(self: &Self, env: &Env<'_>, with_refill: bool) -> $crate::kind::Standing;
             }
         }
     };

@@ -63,10 +63,19 @@ fn divide(a: u64, b: u64, c: u64, divisor: u64) -> (u64, u64) {
     if divisor == 0 {
         return (u64::MAX, 0);
     }
-    if a.leading_zeros() + b.leading_zeros() > 64 && c < 1 << 63 {
-        let total = a * b + c;
-        return (total / divisor, total % divisor);
+    // Wasm has no instruction that tells of an overflow.
+    let total = match cfg!(target_family = "wasm") {
+        true => (a.leading_zeros() + b.leading_zeros() > 64 && c < 1 << 63).then(|| a * b + c),
+        false => a.checked_mul(b).and_then(|product| product.checked_add(c)),
+    };
+    match total {
+        Some(total) => (total / divisor, total % divisor),
+        None => divide_wide(a, b, c, divisor),
     }
+}
+
+#[cold]
+fn divide_wide(a: u64, b: u64, c: u64, divisor: u64) -> (u64, u64) {
     let (total, divisor) = (
         u128::from(a) * u128::from(b) + u128::from(c),
         u128::from(divisor),

@@ -19,7 +19,7 @@ mod sliding;
 mod tally;
 mod usage;
 
-pub use self::algorithm::{
+pub use self::algorithm::{Standing, 
     Algorithm, Demand, Env, Follows, LedgerStatus, Observation, Origin, Outcome, Quota, Receipt,
     Traits, Wait, share_of,
 };

@@ -65,43 +65,39 @@ impl Locked<'_> {
             .expect("a full bucket")
     }
 
-    #[inline]
-    fn change<R>(
-        &mut self,
-        env: &Env<'_>,
-        slot: Slot<'_>,
-        change: impl FnOnce(&mut Cell) -> R,
-    ) -> R {
-        let entry = self.entry();
-        let result = change(&mut entry.cell);
-        entry.expiry = entry.cell.expiry(slot.terms, env);
-        result
+}
+
+impl Entry {
+    #[inline(always)]
+    fn advance(&mut self, env: &Env<'_>, slot: Slot<'_>) {
+        if !is_live(self.expiry, env.now) {
+            self.cell = Cell::unused(slot.terms);
+        }
+        self.cell.advance(slot.terms, env);
+    }
+
+    #[inline(always)]
+    fn renew(&mut self, env: &Env<'_>, slot: Slot<'_>) {
+        self.expiry = self.cell.expiry(slot.terms, env);
     }
 }
 
 impl Table {
     /// `None` if the cell is new and there is no room for it.
-    #[inline]
+    #[inline(always)]
     fn lock(&self, env: &Env<'_>, slot: Slot<'_>, most_keys: u32) -> Option<Locked<'_>> {
         let shard = lock(&self.shards[shard_of(slot.key)].0);
-        let mut locked =
-            match shard.find_bucket_index(hash(slot.key), |entry| entry.key == slot.key) {
-                Some(bucket) => Locked {
-                    shard,
-                    bucket,
-                    has_evicted: false,
-                },
-                None => {
-                    drop(shard);
-                    self.insert(env, slot, most_keys)?
-                }
-            };
-        let entry = locked.entry();
-        if !is_live(entry.expiry, env.now) {
-            entry.cell = Cell::unused(slot.terms);
+        match shard.find_bucket_index(hash(slot.key), |entry| entry.key == slot.key) {
+            Some(bucket) => Some(Locked {
+                shard,
+                bucket,
+                has_evicted: false,
+            }),
+            None => {
+                drop(shard);
+                self.insert(env, slot, most_keys)
+            }
         }
-        entry.cell.advance(slot.terms, env);
-        Some(locked)
     }
 
     #[inline(never)]
@@ -200,7 +196,7 @@ impl MemoryCells {
                 .sum::<usize>()
     }
 
-    #[inline]
+    #[inline(always)]
     fn lock(&self, env: &Env<'_>, slot: Slot<'_>) -> Option<Locked<'_>> {
         self.tables[slot.limit].1.lock(env, slot, self.most_keys)
     }
@@ -222,32 +218,46 @@ impl MemoryCells {
                     .ok_or(NoRoom(index))?,
             ));
         }
-        Ok(run(env, transaction, &mut cells))
+        let mut is_allowed = true;
+        for (index, locked) in &mut cells {
+            is_allowed &= check(env, transaction, *index, locked);
+        }
+        for (index, locked) in &mut cells {
+            conclude(env, transaction, *index, locked.entry(), is_allowed);
+        }
+        Ok(is_allowed)
     }
 }
 
-#[inline]
-fn run<'a>(
+#[inline(always)]
+fn check<'a>(
     env: &Env<'_>,
     transaction: &mut impl Transaction<'a>,
-    cells: &mut [(usize, Locked<'_>)],
+    index: usize,
+    locked: &mut Locked<'_>,
 ) -> bool {
-    let mut is_allowed = true;
-    for (index, locked) in cells.iter_mut() {
-        is_allowed &= transaction.check(*index, &locked.entry().cell);
-        if locked.has_evicted {
-            transaction.note_eviction(*index);
-        }
+    if locked.has_evicted {
+        transaction.note_eviction(index);
     }
-    for (index, locked) in cells {
-        match is_allowed {
-            true => locked.change(env, transaction.slot(*index), |cell| {
-                transaction.apply(*index, cell)
-            }),
-            false => transaction.decline(*index, &mut locked.entry().cell),
-        }
+    let entry = locked.entry();
+    entry.advance(env, transaction.slot(index));
+    transaction.check(index, &entry.cell)
+}
+
+#[inline(always)]
+fn conclude<'a>(
+    env: &Env<'_>,
+    transaction: &mut impl Transaction<'a>,
+    index: usize,
+    entry: &mut Entry,
+    is_allowed: bool,
+) {
+    if is_allowed {
+        transaction.apply(index, &mut entry.cell);
+        entry.renew(env, transaction.slot(index));
+    } else {
+        transaction.decline(index, &mut entry.cell);
     }
-    is_allowed
 }
 
 impl CellStore for MemoryCells {
@@ -265,7 +275,7 @@ impl CellStore for MemoryCells {
         self.most_keys = layout.max_keys * if layout.max_keys > SAMPLE { 2 } else { 1 };
     }
 
-    #[inline]
+    #[inline(always)]
     fn transact<'a>(
         &mut self,
         env: &Env<'_>,
@@ -274,8 +284,10 @@ impl CellStore for MemoryCells {
         if transaction.count() != 1 {
             return self.transact_several(env, transaction);
         }
-        let locked = self.lock(env, transaction.slot(0)).ok_or(NoRoom(0))?;
-        Ok(run(env, transaction, &mut [(0, locked)]))
+        let mut locked = self.lock(env, transaction.slot(0)).ok_or(NoRoom(0))?;
+        let is_allowed = check(env, transaction, 0, &mut locked);
+        conclude(env, transaction, 0, locked.entry(), is_allowed);
+        Ok(is_allowed)
     }
 
     fn update<R>(
@@ -284,10 +296,14 @@ impl CellStore for MemoryCells {
         slot: Slot<'_>,
         mut change: impl FnMut(&mut Cell) -> R,
     ) -> R {
-        match self.lock(env, slot) {
-            Some(mut locked) => locked.change(env, slot, change),
-            None => change(&mut revive(None, slot, env)),
-        }
+        let Some(mut locked) = self.lock(env, slot) else {
+            return change(&mut revive(None, slot, env));
+        };
+        let entry = locked.entry();
+        entry.advance(env, slot);
+        let result = change(&mut entry.cell);
+        entry.renew(env, slot);
+        result
     }
 
     fn read(&mut self, env: &Env<'_>, slot: Slot<'_>) -> Cell {
