@@ -60,7 +60,9 @@ impl<'a> Part<'a> {
     ) -> SmallVec<[Self; 4]> {
         let own = |index: usize| own.get(index).and_then(Option::as_deref);
         let claims = claims.iter().enumerate();
-        claims.map(|(index, claim)| Self::of(claim, rules, own(index))).collect()
+        claims
+            .map(|(index, claim)| Self::of(claim, rules, own(index)))
+            .collect()
     }
 }
 
@@ -87,7 +89,14 @@ pub(crate) fn decide(
     if let ([claim], false) = (&mut *claims, rules.has_keyed_terms) {
         let parts = &mut [Part::of(claim, rules, None)];
         let claims = std::slice::from_mut(claim);
-        return Decision { context, claims, parts, arrival, entry }.run(cells);
+        return Decision {
+            context,
+            claims,
+            parts,
+            arrival,
+            entry,
+        }
+        .run(cells);
     }
     decide_several(context, cells, claims, arrival, entry)
 }
@@ -102,7 +111,14 @@ fn decide_several(
 ) -> Next {
     let own_terms = &own_terms(context.rules, claims);
     let parts = &mut Part::all(claims, context.rules, own_terms)[..];
-    Decision { context, claims, parts, arrival, entry }.run(cells)
+    Decision {
+        context,
+        claims,
+        parts,
+        arrival,
+        entry,
+    }
+    .run(cells)
 }
 
 /// Brings the claims up to date, as a newcomer's, and spends nothing.
@@ -185,10 +201,7 @@ impl<'a> Transaction<'a> for Decision<'a, '_, '_> {
                 is_reservation,
                 ..Demand::of(claim.cost)
             };
-            (claim.worker, claim.mark) = (
-                env.worker(),
-                cell.spend(slot.terms, env, &demand),
-            );
+            (claim.worker, claim.mark) = (env.worker(), cell.spend(slot.terms, env, &demand));
             claim.charge = if is_reservation {
                 Charge::Reserved
             } else {
@@ -430,7 +443,9 @@ impl Context<'_> {
         has_changed: bool,
     ) {
         let env = &self.env;
-        let standing = cell.usage.standing(terms, env, rule.publishes || rule.forwards);
+        let standing = cell
+            .usage
+            .standing(terms, env, rule.publishes || rule.forwards);
         (claim.capacity, claim.remaining) = (standing.capacity, standing.remaining);
         claim.refill_seconds = standing.refill.ceil_secs().try_into().unwrap_or(u32::MAX);
         if rule.follows_health() {

@@ -155,7 +155,7 @@ impl Algorithm for Bucket {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, terms: &BucketTerms, env: &Env<'_>) {
         let elapsed = env.now - self.level.at;
         let busy = self.level.drain_until(env.now);

@@ -19,9 +19,9 @@ mod sliding;
 mod tally;
 mod usage;
 
-pub use self::algorithm::{Standing, 
+pub use self::algorithm::{
     Algorithm, Demand, Env, Follows, LedgerStatus, Observation, Origin, Outcome, Quota, Receipt,
-    Traits, Wait, share_of,
+    Standing, Traits, Wait, share_of,
 };
 pub(crate) use self::algorithm::{any_of, never_fits, window_gap};
 pub use self::calendar::boundary_after;

@@ -3,42 +3,29 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use hashbrown::HashTable;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::shard::Shard;
 use super::transaction::{CellStore, Layout, NoRoom, Slot, Transaction, is_live, revive};
 use crate::budget::Cell;
 use crate::kind::Env;
 use crate::shared::{MemoryData, Shared, lock};
-use crate::time::Instant;
 
 const SHARDS: usize = 32;
 /// How many cells are compared to choose one to evict.
 const SAMPLE: u32 = 32;
 
-struct Entry {
-    key: u64,
-    expiry: u32,
-    cell: Cell,
-}
-
-/// A cache line each, so that threads on different shards do not slow each other.
+/// Cache lines of its own, so that threads on different shards do not slow each other.
 #[derive(Default)]
-#[repr(align(64))]
-struct Shard(Mutex<HashTable<Entry>>);
+#[repr(align(128))]
+struct Padded(Mutex<Shard>);
 
 /// The cells of one limit.
 #[derive(Default)]
 struct Table {
-    shards: [Shard; SHARDS],
+    shards: [Padded; SHARDS],
     keys: AtomicU32,
-}
-
-/// Keys are secret hashes already, but the table wants its top bits filled.
-#[inline]
-fn hash(key: u64) -> u64 {
-    key.wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
 #[inline]
@@ -48,37 +35,33 @@ fn shard_of(key: u64) -> usize {
 
 /// A cell, while its shard is locked.
 struct Locked<'a> {
-    shard: MutexGuard<'a, HashTable<Entry>>,
-    bucket: usize,
+    shard: MutexGuard<'a, Shard>,
+    place: usize,
     has_evicted: bool,
 }
 
-impl Locked<'_> {
-    #[inline]
-    #[expect(
-        clippy::expect_used,
-        reason = "the shard has been locked since the bucket was found"
-    )]
-    fn entry(&mut self) -> &mut Entry {
-        self.shard
-            .get_bucket_mut(self.bucket)
-            .expect("a full bucket")
+impl Drop for Locked<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.shard.close(self.place);
     }
-
 }
 
-impl Entry {
-    #[inline(always)]
-    fn advance(&mut self, env: &Env<'_>, slot: Slot<'_>) {
-        if !is_live(self.expiry, env.now) {
-            self.cell = Cell::unused(slot.terms);
-        }
-        self.cell.advance(slot.terms, env);
-    }
+/// The cell of a [`Locked`], brought up to date.
+struct Open<'a> {
+    cell: &'a mut Cell,
+    expiry: &'a mut u32,
+}
 
+impl Locked<'_> {
     #[inline(always)]
-    fn renew(&mut self, env: &Env<'_>, slot: Slot<'_>) {
-        self.expiry = self.cell.expiry(slot.terms, env);
+    fn open(&mut self, env: &Env<'_>, slot: Slot<'_>) -> Open<'_> {
+        let (cell, expiry) = self.shard.open(self.place);
+        if !is_live(*expiry, env.now) {
+            *cell = Cell::unused(slot.terms);
+        }
+        cell.advance(slot.terms, env);
+        Open { cell, expiry }
     }
 }
 
@@ -87,10 +70,10 @@ impl Table {
     #[inline(always)]
     fn lock(&self, env: &Env<'_>, slot: Slot<'_>, most_keys: u32) -> Option<Locked<'_>> {
         let shard = lock(&self.shards[shard_of(slot.key)].0);
-        match shard.find_bucket_index(hash(slot.key), |entry| entry.key == slot.key) {
-            Some(bucket) => Some(Locked {
+        match shard.find(slot.key) {
+            Some(place) => Some(Locked {
                 shard,
-                bucket,
+                place,
                 has_evicted: false,
             }),
             None => {
@@ -106,72 +89,52 @@ impl Table {
         let is_full = key != 0 && self.keys.load(Relaxed) >= most_keys;
         let has_evicted = is_full && self.evict(env, slot)?;
         let mut shard = lock(&self.shards[shard_of(key)].0);
-        if shard.len() == shard.capacity() {
-            self.drop_expired(&mut shard, env.now);
-            // With half of it free, sweeps take constant time for each new key.
-            let half = shard.len() / 2;
-            shard.reserve(half, |entry| hash(entry.key));
-        }
-        let entry = shard.entry(hash(key), |entry| entry.key == key, |entry| hash(entry.key));
-        let entry = entry.or_insert_with(|| {
+        // Another thread may have added it since.
+        let place = shard.find(key).unwrap_or_else(|| {
+            self.keys.fetch_sub(shard.reserve(env.now) as u32, Relaxed);
             self.keys.fetch_add((key != 0).into(), Relaxed);
-            Entry {
-                key,
-                expiry: 0,
-                cell: Cell::unused(terms),
-            }
+            shard.insert(key, Cell::unused(terms))
         });
-        let bucket = entry.bucket_index();
         Some(Locked {
             shard,
-            bucket,
+            place,
             has_evicted,
         })
     }
 
-    fn drop_expired(&self, shard: &mut HashTable<Entry>, now: Instant) {
-        let expired = shard.extract_if(|entry| entry.key != 0 && !is_live(entry.expiry, now));
-        self.keys.fetch_sub(expired.count() as u32, Relaxed);
-    }
-
     /// Forgets the cell of least worth among a sample, and says whether it was still live.
     fn evict(&self, env: &Env<'_>, slot: Slot<'_>) -> Option<bool> {
+        let worth = |shard: &Shard, place| match shard.read(place, env.now) {
+            Some(cell) => cell.worth(slot.terms, env),
+            None => Some(-1.0),
+        };
         let (mut sampled, mut least) = (0, None::<(f64, u64)>);
         for shard in (0..SHARDS).map(|step| &self.shards[(shard_of(slot.key) + step) % SHARDS]) {
             let shard = lock(&shard.0);
-            let (buckets, first) = (shard.num_buckets(), (slot.key >> 8) as u32 as usize);
-            let entries = (0..buckets)
-                .filter_map(|step| shard.get_bucket((first % buckets + step) % buckets));
-            for entry in entries
-                .filter(|entry| entry.key != 0)
-                .take((SAMPLE - sampled) as usize)
-            {
+            // Neighbours are of one age, so the sample is spread over the whole shard.
+            let (count, first) = (shard.len(), (slot.key >> 8) as u16 as usize);
+            let stride = (count / SAMPLE as usize).max(1);
+            let places = (0..count).map(|step| (first + step * stride) % count);
+            let places = places.filter(|&place| shard.key(place) != 0);
+            for place in places.take((SAMPLE - sampled) as usize) {
                 sampled += 1;
-                let worth = match is_live(entry.expiry, env.now) {
-                    true => entry.cell.clone().worth(slot.terms, env),
-                    false => Some(-1.0),
-                };
-                if let Some(worth) =
-                    worth.filter(|worth| least.is_none_or(|least| *worth < least.0))
-                {
-                    least = Some((worth, entry.key));
+                let is_least = |worth: &f64| least.is_none_or(|least| *worth < least.0);
+                if let Some(worth) = worth(&shard, place).filter(is_least) {
+                    least = Some((worth, shard.key(place)));
                 }
             }
             if sampled == SAMPLE {
                 break;
             }
         }
-        let (worth, key) = least?;
+        let (least, key) = least?;
         let mut shard = lock(&self.shards[shard_of(key)].0);
         // Another thread may have used it since.
-        if let Ok(found) = shard.find_entry(hash(key), |entry| entry.key == key)
-            && (!is_live(found.get().expiry, env.now)
-                || found.get().cell.clone().worth(slot.terms, env).is_some())
-        {
-            found.remove();
+        if let Some(place) = shard.find(key).filter(|&it| worth(&shard, it).is_some()) {
+            shard.remove(place);
             self.keys.fetch_sub(1, Relaxed);
         }
-        Some(worth >= 0.0)
+        Some(least >= 0.0)
     }
 }
 
@@ -190,10 +153,7 @@ impl MemoryCells {
     pub fn size(&self) -> usize {
         let tables = lock(&self.by_identity);
         let shards = tables.values().flat_map(|table| &table.shards);
-        self.data.size()
-            + shards
-                .map(|shard| lock(&shard.0).len() * size_of::<Entry>())
-                .sum::<usize>()
+        self.data.size() + shards.map(|shard| lock(&shard.0).size()).sum::<usize>()
     }
 
     #[inline(always)]
@@ -220,28 +180,28 @@ impl MemoryCells {
         }
         let mut is_allowed = true;
         for (index, locked) in &mut cells {
-            is_allowed &= check(env, transaction, *index, locked);
+            is_allowed &= check(env, transaction, *index, locked).0;
         }
         for (index, locked) in &mut cells {
-            conclude(env, transaction, *index, locked.entry(), is_allowed);
+            let (cell, expiry) = locked.shard.open(locked.place);
+            conclude(env, transaction, *index, Open { cell, expiry }, is_allowed);
         }
         Ok(is_allowed)
     }
 }
 
 #[inline(always)]
-fn check<'a>(
+fn check<'a, 'l>(
     env: &Env<'_>,
     transaction: &mut impl Transaction<'a>,
     index: usize,
-    locked: &mut Locked<'_>,
-) -> bool {
+    locked: &'l mut Locked<'_>,
+) -> (bool, Open<'l>) {
     if locked.has_evicted {
         transaction.note_eviction(index);
     }
-    let entry = locked.entry();
-    entry.advance(env, transaction.slot(index));
-    transaction.check(index, &entry.cell)
+    let open = locked.open(env, transaction.slot(index));
+    (transaction.check(index, open.cell), open)
 }
 
 #[inline(always)]
@@ -249,14 +209,14 @@ fn conclude<'a>(
     env: &Env<'_>,
     transaction: &mut impl Transaction<'a>,
     index: usize,
-    entry: &mut Entry,
+    Open { cell, expiry }: Open<'_>,
     is_allowed: bool,
 ) {
     if is_allowed {
-        transaction.apply(index, &mut entry.cell);
-        entry.renew(env, transaction.slot(index));
+        transaction.apply(index, cell);
+        *expiry = cell.expiry(transaction.slot(index).terms, env);
     } else {
-        transaction.decline(index, &mut entry.cell);
+        transaction.decline(index, cell);
     }
 }
 
@@ -285,8 +245,8 @@ impl CellStore for MemoryCells {
             return self.transact_several(env, transaction);
         }
         let mut locked = self.lock(env, transaction.slot(0)).ok_or(NoRoom(0))?;
-        let is_allowed = check(env, transaction, 0, &mut locked);
-        conclude(env, transaction, 0, locked.entry(), is_allowed);
+        let (is_allowed, open) = check(env, transaction, 0, &mut locked);
+        conclude(env, transaction, 0, open, is_allowed);
         Ok(is_allowed)
     }
 
@@ -299,17 +259,19 @@ impl CellStore for MemoryCells {
         let Some(mut locked) = self.lock(env, slot) else {
             return change(&mut revive(None, slot, env));
         };
-        let entry = locked.entry();
-        entry.advance(env, slot);
-        let result = change(&mut entry.cell);
-        entry.renew(env, slot);
+        let Open { cell, expiry } = locked.open(env, slot);
+        let result = change(cell);
+        *expiry = cell.expiry(slot.terms, env);
         result
     }
 
     fn read(&mut self, env: &Env<'_>, slot: Slot<'_>) -> Cell {
         let shard = lock(&self.tables[slot.limit].1.shards[shard_of(slot.key)].0);
-        let entry = shard.find(hash(slot.key), |entry| entry.key == slot.key);
-        let stored = entry.filter(|entry| is_live(entry.expiry, env.now));
-        revive(stored.map(|entry| entry.cell.clone()), slot, env)
+        let place = shard.find(slot.key);
+        revive(
+            place.and_then(|place| shard.read(place, env.now)),
+            slot,
+            env,
+        )
     }
 }

@@ -6,6 +6,7 @@
 mod memory;
 mod page;
 mod pages;
+mod shard;
 mod transaction;
 
 pub use self::memory::MemoryCells;
