@@ -32,22 +32,42 @@ pub(crate) fn plan(
     }
     let mut buffer = Vec::new();
     let candidates = rules.by_path.candidates(facts, &mut buffer);
-    let add = |shadows: bool, claims: &mut Vec<Claim>| {
-        for &position in candidates {
-            let index = rules.order[position];
-            if rules.policy.limits[index].shadow == shadows {
-                add_claim(rules, index, facts, is_reporting, claims);
-            }
-        }
-    };
-    add(false, claims);
+    add_claims(rules, candidates, false, facts, is_reporting, claims);
     ambiguity()?;
     // Shadows read the request last, so that what they find wrong with it refuses nobody.
     if rules.has_shadows {
-        add(true, claims);
-        claims.sort_by_key(|claim| claim.limit_rules(rules).position);
+        add_shadows(rules, candidates, facts, is_reporting, claims);
     }
     Ok(())
+}
+
+#[inline(always)]
+fn add_claims(
+    rules: &Rules,
+    candidates: &[usize],
+    shadows: bool,
+    facts: &Facts<'_, impl Request>,
+    is_reporting: bool,
+    claims: &mut Vec<Claim>,
+) {
+    for &position in candidates {
+        let index = rules.order[position];
+        if rules.policy.limits[index].shadow == shadows {
+            add_claim(rules, index, facts, is_reporting, claims);
+        }
+    }
+}
+
+#[inline(never)]
+fn add_shadows(
+    rules: &Rules,
+    candidates: &[usize],
+    facts: &Facts<'_, impl Request>,
+    is_reporting: bool,
+    claims: &mut Vec<Claim>,
+) {
+    add_claims(rules, candidates, true, facts, is_reporting, claims);
+    claims.sort_by_key(|claim| claim.limit_rules(rules).position);
 }
 
 /// An enforced limit whose caller is blocked, and when the block ends.
@@ -69,17 +89,16 @@ pub(crate) fn find_block(
             &limit.matches,
             facts,
         )?;
-        applies(limit, facts).then_some((index, end))
+        (matches(limit, facts) && !facts.skips_as_preflight(limit)).then_some((index, end))
     });
     found.filter(|_| !facts.fits_any(&rules.policy.exempt, Reading::Strict, &[]))
 }
 
-#[inline]
-fn applies(limit: &Limit, facts: &Facts<'_, impl Request>) -> bool {
+#[inline(always)]
+fn matches(limit: &Limit, facts: &Facts<'_, impl Request>) -> bool {
     let scope = &limit.matches[..];
     (scope.is_empty() || facts.fits_any(scope, Reading::Generous, scope))
         && !facts.fits_any(&limit.except, Reading::Strict, scope)
-        && !facts.skips_as_preflight(limit)
 }
 
 #[inline]
@@ -92,30 +111,36 @@ fn add_claim(
 ) {
     let (limit, own) = (&rules.policy.limits[index], &rules.limits[index]);
     let scope = &limit.matches[..];
-    if !applies(limit, facts) {
+    if !matches(limit, facts) {
         return;
     }
     let (rule, chosen_price) = own.rule_and_price(own.overrides.choose(limit, facts));
     if own.rules[rule].is_skipped {
         return;
     }
-    let mut claim = Claim {
-        limit: index as u16,
-        rule: rule as u32,
-        ..Claim::default()
-    };
-    claim.caller = match claims.last() {
+    let caller = match claims.last() {
         _ if own.per.is_empty() => 0,
         Some(last) if own.shares_callers_with(last.limit_rules(rules)) => last.caller,
         _ => facts.caller(&own.per, scope),
     };
+    if facts.lacks_a_key() && facts.skips_as_preflight(limit) {
+        return;
+    }
+    let claim = claims.push_mut(Claim {
+        limit: index as u16,
+        rule: rule as u32,
+        caller,
+        ..Claim::default()
+    });
     match chosen_price {
         Price::Fixed(amount) => claim.cost = amount,
-        Price::Named(cost) if price(&mut claim, cost, rules, facts).is_none() => return,
+        Price::Named(cost) if price(claim, cost, rules, facts).is_none() => {
+            return drop(claims.pop());
+        }
         Price::Named(_) => {}
     }
     if let Some(keyed) = &own.rules[rule].keyed {
-        read_terms(&mut claim, keyed, rules, facts);
+        read_terms(claim, keyed, rules, facts);
     }
     if let Some(tenant) = own.tenant.filter(|_| is_reporting) {
         claim.details().tenant = Some(facts.digest(tenant, scope));
@@ -123,7 +148,6 @@ fn add_claim(
     if let Some(queue) = &limit.queue {
         claim.details().rank = rank(queue, limit, own, facts);
     }
-    claims.push(claim);
 }
 
 #[inline(never)]
@@ -200,6 +224,7 @@ fn price(
     Some(())
 }
 
+#[inline(never)]
 fn rank(queue: &Queue, limit: &Limit, own: &LimitRules, facts: &Facts<'_, impl Request>) -> Rank {
     let scope = &limit.matches;
     // A priority is a privilege, so it is read strictly.

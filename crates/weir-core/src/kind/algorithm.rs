@@ -361,6 +361,15 @@ macro_rules! any_of {
         #[derive(Clone, Copy, Debug)]
         pub enum $terms { $($variant(<$kind as Algorithm>::Terms),)* }
 
+        impl $name {
+            #[cold]
+            #[inline(never)]
+            fn start_again(&mut self, terms: &$terms, env: &Env<'_>) {
+                *self = Self::unused(terms);
+                self.advance(terms, env);
+            }
+        }
+
         impl Algorithm for $name {
             type Terms = $terms;
 
@@ -374,17 +383,13 @@ macro_rules! any_of {
                 }
             }
 
-            #[inline]
-            fn advance(&mut self, terms: &$terms, env: &Env<'_>) {
-                match terms {
+            #[inline(always)]
+            fn advance(&mut self, all_terms: &$terms, env: &Env<'_>) {
+                match all_terms {
                     $($terms::$variant(terms) => match self {
                         Self::$variant(state) => state.advance(terms, env),
                         // The kind is part of a budget's identity, so only a hash collision gets here.
-                        _ => {
-                            let mut state = <$kind>::unused(terms);
-                            state.advance(terms, env);
-                            *self = Self::$variant(state.into());
-                        }
+                        _ => self.start_again(all_terms, env),
                     },)*
                 }
             }

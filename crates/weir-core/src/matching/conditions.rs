@@ -10,6 +10,7 @@ use crate::request::Request;
 
 impl<R: Request> Facts<'_, R> {
     /// Whether any of `matches` holds. `scope` is the limit's own `match`, which names path parameters.
+    #[inline(always)]
     pub fn fits_any(&self, matches: &[Match], reading: Reading, scope: &[Match]) -> bool {
         matches
             .iter()
@@ -36,6 +37,7 @@ impl<R: Request> Facts<'_, R> {
         self.method() == b"OPTIONS" && self.path().is(path, Reading::Unambiguous)
     }
 
+    #[inline(never)]
     pub fn fits(&self, conditions: &Match, reading: Reading, scope: &[Match]) -> bool {
         let Match {
             methods,

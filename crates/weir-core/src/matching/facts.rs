@@ -29,7 +29,7 @@ pub(crate) struct Facts<'r, R> {
     host: OnceCell<Vec<u8>>,
     route: OnceCell<Cow<'r, [u8]>>,
     address: OnceCell<Option<IpAddr>>,
-    is_preflight: OnceCell<bool>,
+    lacks_a_key: Cell<bool>,
     /// One for each key; made only if a value needs keeping.
     values: OnceCell<Vec<OnceCell<Cow<'r, [u8]>>>>,
     lowercased: OnceCell<Box<Lowercased>>,
@@ -60,7 +60,7 @@ impl<'r, R: Request> Facts<'r, R> {
             host: OnceCell::new(),
             route: OnceCell::new(),
             address: OnceCell::new(),
-            is_preflight: OnceCell::new(),
+            lacks_a_key: Cell::new(false),
             values: OnceCell::new(),
             lowercased: OnceCell::new(),
             fault: Cell::new(None),
@@ -98,6 +98,7 @@ impl<'r, R: Request> Facts<'r, R> {
     }
 
     /// The caller's network and the length of an IPv6 one, if the key is `ip`.
+    #[inline(always)]
     pub(super) fn network(&self, key: KeyId) -> Option<(IpAddr, u8)> {
         let Normalisation::Ipv6Prefix(bits) = self.keys[key.0].normalisation else {
             return None;
@@ -105,14 +106,19 @@ impl<'r, R: Request> Facts<'r, R> {
         Some((address::network(self.address()?, bits), bits))
     }
 
+    /// Whether any key whose digest has been taken was missing.
+    #[inline(always)]
+    pub fn lacks_a_key(&self) -> bool {
+        self.lacks_a_key.get()
+    }
+
     /// Whether this is a CORS preflight that lacks a named key in the limit's `per`.
-    #[inline]
+    #[inline(never)]
     pub fn skips_as_preflight(&self, limit: &Limit) -> bool {
-        limit.per.iter().any(|key| {
-            !self.keys[key.0].source.is_built_in()
-                && *self.is_preflight.get_or_init(|| is_preflight(self.request))
-                && self.value(*key, &limit.matches).is_empty()
-        })
+        let is_missing = |key: &KeyId| {
+            !self.keys[key.0].source.is_built_in() && self.value(*key, &limit.matches).is_empty()
+        };
+        is_preflight(self.request) && limit.per.iter().any(is_missing)
     }
 
     fn attribute(&self, attribute: Attribute<'_>) -> Cow<'r, [u8]> {
@@ -155,12 +161,23 @@ impl<'r, R: Request> Facts<'r, R> {
     }
 
     /// The key's value; empty if it is missing.
-    #[inline]
+    #[inline(always)]
     pub fn value(&self, key: KeyId, scope: &[Match]) -> &[u8] {
-        match self.keys[key.0].normalisation {
-            Normalisation::Lowercase => self.lowercase_value(key, scope),
+        let Key {
+            source,
+            normalisation,
+            ..
+        } = &self.keys[key.0];
+        match (source, normalisation) {
+            (KeySource::Header(name), Normalisation::None) => self.header(key, name),
+            (_, Normalisation::Lowercase) => self.lowercase_value(key, scope),
             _ => self.value_as_sent(key, scope),
         }
+    }
+
+    #[inline]
+    fn header(&self, key: KeyId, name: &str) -> &'r [u8] {
+        self.only(key, self.request.all(name))
     }
 
     #[inline(never)]
@@ -224,7 +241,7 @@ impl<'r, R: Request> Facts<'r, R> {
             KeySource::Header(name) if is_credentials => {
                 once(&|| self.only(key, self.request.all(name).map(canonical_credentials)))
             }
-            KeySource::Header(name) => self.only(key, self.request.all(name)),
+            KeySource::Header(name) => self.header(key, name),
             KeySource::Query(name) => {
                 once(&|| self.only(key, query_values(self.path().query, name)))
             }
@@ -239,16 +256,19 @@ impl<'r, R: Request> Facts<'r, R> {
         }
     }
 
+    #[inline(always)]
     fn only<Value: Default + PartialEq>(
         &self,
         key: KeyId,
-        mut values: impl Iterator<Item = Value>,
+        values: impl Iterator<Item = Value>,
     ) -> Value {
-        let first = values.next().unwrap_or_default();
-        if values.any(|other| other != first) {
-            self.fault.set(Some(Fault::Ambiguous(key)));
-        }
-        first
+        let mut first = None;
+        values.for_each(|value| match &first {
+            None => first = Some(value),
+            Some(first) if *first != value => self.fault.set(Some(Fault::Ambiguous(key))),
+            Some(_) => {}
+        });
+        first.unwrap_or_default()
     }
 
     fn path_parameter(&self, name: &str, scope: &[Match]) -> Option<&[u8]> {
@@ -259,15 +279,28 @@ impl<'r, R: Request> Facts<'r, R> {
         patterns.find_map(|(pattern, prefix)| self.path().parameter(pattern, prefix, name))
     }
 
+    #[inline(always)]
     pub fn digest(&self, key: KeyId, scope: &[Match]) -> u64 {
         match self.network(key) {
             Some((network, _)) => self.secret.hash_address(network),
-            None => self.secret.hash(self.value(key, scope)),
+            None => {
+                let value = self.value(key, scope);
+                self.lacks_a_key.set(self.lacks_a_key() | value.is_empty());
+                self.secret.hash(value)
+            }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn caller(&self, keys: &[KeyId], scope: &[Match]) -> u64 {
+        match keys {
+            [key] => self.secret.caller([self.digest(*key, scope)].into_iter()),
+            _ => self.caller_of_several(keys, scope),
+        }
+    }
+
+    #[inline(never)]
+    fn caller_of_several(&self, keys: &[KeyId], scope: &[Match]) -> u64 {
         self.secret
             .caller(keys.iter().map(|key| self.digest(*key, scope)))
     }

@@ -69,6 +69,7 @@ impl PathIndex {
     }
 
     /// The positions of the limits that may match, in order. `buffer` holds them if need be.
+    #[inline(always)]
     pub fn candidates<'a>(
         &'a self,
         facts: &Facts<'_, impl Request>,
@@ -77,14 +78,12 @@ impl PathIndex {
         if self.below.is_empty() {
             return &self.here;
         }
-        buffer.extend(&self.here);
         self.collect(facts.path(), buffer);
-        buffer.sort_unstable();
-        buffer.dedup();
         buffer
     }
 
     fn collect(&self, path: &Path<'_>, found: &mut Vec<usize>) {
+        found.extend(&self.here);
         for form in path.forms() {
             let mut node = self;
             for segment in segments(form) {
@@ -97,5 +96,7 @@ impl PathIndex {
                 node = next;
             }
         }
+        found.sort_unstable();
+        found.dedup();
     }
 }

@@ -135,3 +135,21 @@ fn with_every_cell_held_new_keys_share_one_budget() {
     assert_eq!(proxy.burst(&user("f"), 1), 1);
     assert_eq!(proxy.report().limits[0].overflowed, 4);
 }
+
+#[test]
+fn budgets_keep_their_counts_among_many_keys_that_come_and_expire() {
+    let mut proxy = Proxy::new(&format!(
+        "max_keys: 200000\n{}",
+        only("per: [user], fixed_window: { limit: 2, window: 1m }")
+    ));
+    // More than stay decoded in sharded memory. Each round finds the last one's cells expired.
+    for round in 0..2 {
+        for is_admitted in [true, true, false] {
+            for n in 0..40_000 {
+                let verdict = proxy.send(&user(&format!("{}", n + round * 20_000)));
+                assert_eq!(verdict.is_ok(), is_admitted, "{n} in round {round}");
+            }
+        }
+        proxy.sleep(Span::secs(3600));
+    }
+}
