@@ -33,7 +33,7 @@ pub(crate) struct Rules {
     pub by_path: PathIndex,
     /// How to read each of the policy's costs.
     pub meters: Vec<Option<Arc<MeterSource>>>,
-    /// Those that a request alone can settle: by stating them, or by being free.
+    /// Those of which the access log is told on entry.
     pub stated_costs: Vec<CostId>,
     pub body_reader: BodyReader,
     pub has_shadows: bool,

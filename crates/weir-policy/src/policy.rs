@@ -104,12 +104,19 @@ pub struct Cost {
     /// Terms in the request's body, whose sum states the cost as that header does.
     pub request_json: Vec<JsonTerm>,
     pub trusted: bool,
+    /// Only a replay sets it: the header in which a request brings what it reserved when it was logged.
+    pub logged_reservation: Option<String>,
     /// Where the real cost is read. Without one, the reservation stands.
     pub source: Option<CostSource>,
     pub missing: Option<Amount>,
 }
 
 impl Cost {
+    /// What an access log calls an `llm` cost's reservation.
+    pub fn reservation_name(&self) -> String {
+        format!("{}.reserved", self.name)
+    }
+
     /// Whether a request can say what it will cost.
     pub fn is_stated(&self) -> bool {
         self.request_header.is_some() || !self.request_json.is_empty()

@@ -67,6 +67,13 @@ impl Slot {
         Self::new(Role::Cost("bytes".to_owned()), None, Meaning::Bytes)
     }
 
+    /// What Weir's own log says that a request to a model reserved.
+    pub fn reservation(cost: &Cost) -> Option<Self> {
+        let name = cost.reservation_name();
+        matches!(cost.source, Some(CostSource::Llm(_)))
+            .then(|| Self::named(Role::Cost(name.clone()), None, &[&name]).optional())
+    }
+
     /// What a flag names is never optional.
     pub fn optional(mut self) -> Self {
         self.is_optional = self.mapped.is_none();
@@ -162,12 +169,15 @@ impl Mapping {
                 .keys_to_log()
                 .into_iter()
                 .filter_map(|id| self.logged_slots(key(id)));
+            let charged = policy.limits.iter().flat_map(Limit::named_costs);
+            let reserved = charged.filter_map(|id| Slot::reservation(&policy.costs[id.0]));
             let has_shared = policy.limits.iter().any(|limit| is_shared(policy, limit));
             let naming = self.naming_keys(policy).into_iter().filter(|_| has_shared);
             let naming = naming.map(|id| self.key_slot(key(id)).optional());
             for slot in of_keys
                 .chain(logged.flatten())
                 .chain(of_limits)
+                .chain(reserved)
                 .chain(naming)
             {
                 add(&mut slots, slot);

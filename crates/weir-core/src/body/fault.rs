@@ -15,7 +15,7 @@ pub enum BodyFault {
     Form,
     /// A name is nearly that of a wanted field.
     Name,
-    /// A wanted field is a list, an object or a file, or has two values.
+    /// A wanted field is a list, an object or a file, is too long, or has two values.
     Value,
     /// It follows an upgrade, or is followed by trailers.
     Framing,
@@ -62,7 +62,7 @@ impl BodyFault {
                 "has a field whose name differs from an expected one only in case or punctuation"
             }
             Self::Value => {
-                "has a list, an object, a file or two values where one value is expected"
+                "has a list, an object, a file or two values where one short value is expected"
             }
             Self::Framing => {
                 "must not come with an upgrade, nor with trailers and no Content-Length"

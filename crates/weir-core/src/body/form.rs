@@ -7,6 +7,9 @@ use weir_policy::lowercase;
 
 use super::fault::BodyFault;
 
+/// Each takes far longer to compare than to send.
+const MOST_FIELDS: usize = 100_000;
+
 pub(crate) fn name_and_value(pair: &[u8]) -> (&[u8], &[u8]) {
     let mut halves = pair.splitn(2, |&byte| byte == b'=');
     (
@@ -33,11 +36,11 @@ pub(super) struct FieldName {
     loose: Vec<u8>,
 }
 
-/// A name as the most forgiving servers see it: they ignore case, leading spaces and brackets, and
+/// A name as the most forgiving servers see it, but for case: they ignore leading spaces and brackets, and
 /// all that follows a zero, and PHP turns a space or a dot into `_`.
 fn loosely(name: &[u8]) -> Vec<u8> {
     let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
-    let mut name = lowercase(name.trim_ascii());
+    let mut name = name.trim_ascii().to_vec();
     name.drain(..name.iter().take_while(|byte| b"[]".contains(byte)).count());
     name.retain(|&byte| byte != b']');
     for byte in name.iter_mut().filter(|byte| b" .[".contains(byte)) {
@@ -50,7 +53,7 @@ impl FieldName {
     pub fn new(name: &str) -> Self {
         Self {
             exact: name.into(),
-            loose: loosely(name.as_bytes()),
+            loose: lowercase(&loosely(name.as_bytes())),
         }
     }
 
@@ -65,10 +68,9 @@ impl FieldName {
             false => {
                 // `name[]` and `name[0]` make a list of it.
                 let list = memchr::memrchr(b'[', name).and_then(|at| name.get(..at));
-                [name]
-                    .into_iter()
-                    .chain(list)
-                    .any(|name| loosely(name) == self.loose)
+                [name].into_iter().chain(list).map(loosely).any(|name| {
+                    name.len() <= 4 * self.loose.len() && lowercase(&name) == self.loose
+                })
             }
         };
         if is_alike {
@@ -92,6 +94,9 @@ pub(super) fn read_form(
     wanted: &FieldName,
     mut found: impl FnMut(&[u8]),
 ) -> Result<(), BodyFault> {
+    if memchr::memchr2_iter(b'&', b';', form).count() >= MOST_FIELDS {
+        return Err(BodyFault::Form);
+    }
     for pair in split(form, b'&').filter(|pair| !pair.is_empty()) {
         let (name, value) = name_and_value(pair);
         let is_wanted = wanted.is(&form_decoded(name))?;

@@ -11,6 +11,9 @@ use super::multipart::read_parts;
 use crate::json::{Flaw, Paths, TermPath, Terms, find_spans, stated_number};
 use crate::llm::{Endpoints, Prompt, PromptField, PromptReader};
 
+/// Of a key. Envoy allows a header about as much.
+const LONGEST_VALUE: usize = 64 << 10;
+
 #[derive(Clone, Copy, Debug)]
 enum Label {
     Key(KeyId),
@@ -77,6 +80,9 @@ impl Content {
 
     /// Servers commonly trim a field, and replace what is not UTF-8, so those spellings are one caller.
     fn add(&mut self, key: KeyId, value: &[u8]) {
+        if value.len() > LONGEST_VALUE {
+            return self.spoil(key, Some(BodyFault::Value));
+        }
         let value = String::from_utf8_lossy(value);
         let value = value
             .trim_matches(|it: char| it.is_whitespace() || it.is_control() || it == '\u{feff}');

@@ -204,7 +204,14 @@ fn price(
     if let Some(CostSource::Llm(llm)) = &cost.source {
         let quote = facts.quote(llm)?;
         (unit, estimate, learns) = quote.reservation(estimate, learns);
+        if let Some(content) = quote.hides_usage.then(|| facts.content()).flatten() {
+            content.asks_usage.set(true);
+        }
         claim.details().quote = Some(Box::new(quote));
+    } else if let Some(name) = &cost.logged_reservation
+        && let Some(reserved) = stated_cost(facts.request, name)
+    {
+        (estimate, learns) = (Some(reserved).filter(|it| *it > Amount::ZERO)?, false);
     }
     let (least, asked, learns) = match stated {
         Some(stated) if cost.trusted => (stated, stated, false),

@@ -88,7 +88,10 @@ impl<Label> Paths<Label> {
         }
         name.len() <= self.longest_spelling() && {
             let name = lowercase(name);
-            members.iter().any(|it| lowercase(&it.0) == name)
+            members.iter().any(|(member, _)| match member.is_ascii() {
+                true => member.eq_ignore_ascii_case(&name),
+                false => lowercase(member) == name,
+            })
         }
     }
 

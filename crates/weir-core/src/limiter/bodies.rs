@@ -99,18 +99,26 @@ impl<S: CellStore> Limiter<S> {
         }
     }
 
-    /// The costs that are known on entry, for the access log.
+    /// What is known of its costs on entry, for the access log.
     #[inline]
     pub fn stated_costs(&self, request: &impl Request) -> String {
         let mut line = String::new();
         for &id in &self.rules.stated_costs {
             let (cost, facts) = (&self.rules.policy.costs[id.0], self.rules.facts(request));
-            let amount = match cost.source {
-                None => stated_in_request(&self.rules, id, &facts),
-                Some(_) => facts.is_free_of_llm_costs().then_some(Amount::ZERO),
+            let mut log = |name: &str, amount: Amount| log_cost(&mut line, name, amount.into());
+            let Some(CostSource::Llm(llm)) = &cost.source else {
+                stated_in_request(&self.rules, id, &facts).inspect(|it| log(&cost.name, *it));
+                continue;
             };
-            if let Some(amount) = amount {
-                log_cost(&mut line, &cost.name, amount.into());
+            match facts
+                .quote(llm)
+                .map(|it| it.reservation(cost.estimate, false).1)
+            {
+                _ if facts.fault.get().is_some() => {}
+                Some(reserved) => log(&cost.reservation_name(), reserved),
+                None => [&cost.reservation_name(), &cost.name]
+                    .iter()
+                    .for_each(|it| log(it, Amount::ZERO)),
             }
         }
         line

@@ -221,7 +221,9 @@ impl<'a> PromptReader<'a> {
     }
 }
 
-/// Ollama's -1 means no maximum.
+/// To some servers, 0 or -1 means no maximum.
 fn count(value: &[u8]) -> Option<u64> {
-    stated_number(value).map(|number| number as u64)
+    stated_number(value)
+        .map(|number| number as u64)
+        .filter(|count| *count > 0)
 }

@@ -19,6 +19,8 @@ pub(crate) struct TokenCounter {
     at_start: Option<u64>,
     run: Run,
     length: u32,
+    /// Of the current string, but for spaces.
+    runs: u32,
     escape: Escape,
 }
 
@@ -76,6 +78,7 @@ impl TokenCounter {
             0
         };
         self.run = run;
+        self.runs = (self.runs).saturating_add((self.length == 0 && run != Run::Spaces).into());
         self.hundredths += match (run, self.length, character) {
             (Run::Letters, 0, _) => 100,
             (Run::Letters, ..6, ..0x80) => 0,
@@ -95,9 +98,13 @@ impl TokenCounter {
         };
     }
 
-    /// Each piece of a stream is at least one token.
+    /// Each piece of a stream is at least one token. A lone word is often just one, since many servers
+    /// send each token apart.
     pub fn end_string(&mut self) {
         let least = self.at_start.map_or(0, |at_start| at_start + 100);
+        if self.runs == 1 && self.length < LONGEST_WORD {
+            self.hundredths = self.hundredths.midpoint(least);
+        }
         *self = Self {
             hundredths: self.hundredths.max(least),
             ..Self::default()
@@ -109,6 +116,7 @@ impl TokenCounter {
     }
 }
 
+const LONGEST_WORD: u32 = 20;
 const SAMPLES: usize = 32;
 const SAMPLE_LENGTH: usize = 256;
 

@@ -67,8 +67,9 @@ impl Quote {
             };
             usage.cost(&self.prices).rounded()
         };
-        let most = cost(self.input, self.max_output.unwrap_or(LIKELY_OUTPUT));
-        let least = cost(1, 0).max(Amount(1)).min(most);
+        // A request that reserved nothing would not keep others from being admitted beside it.
+        let least = cost(1, 0).max(Amount(1));
+        let most = cost(self.input, self.max_output.unwrap_or(LIKELY_OUTPUT)).max(least);
         match self.max_output {
             Some(_) => (least, most, false),
             None => (least, most.max(estimate), learns),

@@ -45,10 +45,6 @@ impl<R: Request> Facts<'_, R> {
             })
     }
 
-    pub fn is_free_of_llm_costs(&self) -> bool {
-        self.work().is_none()
-    }
-
     /// `None` if it is free.
     pub fn quote(&self, llm: &Llm) -> Option<Quote> {
         let (work, none) = (self.work()?, Prompt::default());
@@ -58,9 +54,6 @@ impl<R: Request> Facts<'_, R> {
         };
         let prompt = content.map_or(&none, |content| &content.prompt);
         let hides_usage = work == Work::Chat && llm.asks_usage && prompt.usage_edit.is_some();
-        if let Some(content) = content.filter(|_| hides_usage) {
-            content.asks_usage.set(true);
-        }
         // Google and Bedrock say so in the path.
         let last = self.path().as_key();
         let last = last

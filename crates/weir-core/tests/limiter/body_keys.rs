@@ -147,6 +147,8 @@ fn what_servers_would_read_differently_is_refused() {
         (FORM, "username=a&username=b"),
         (FORM, "username=a&UserName=b"),
         (FORM, "username[]=a"),
+        (FORM, &"a&".repeat(100_000)),
+        (FORM, &format!("username={}", "a".repeat(70_000))),
         (FORM, "%5Busername%5D=a"),
         (FORM, "+username=a"),
         (FORM, "username%00x=a"),

@@ -201,9 +201,10 @@ fn a_request_reserves_its_input_and_the_most_output_that_it_allows() {
             900,
         ),
         (CHAT, json!({}), 1_000),
+        (CHAT, json!({ "max_tokens": 0 }), 1_000),
         (
             CHAT,
-            json!({ "max_tokens": 0, "messages": [{ "content": [{ "text": words }, picture] }] }),
+            json!({ "max_tokens": 1, "messages": [{ "content": [{ "text": words }, picture] }] }),
             31_000,
         ),
         (

@@ -28,6 +28,7 @@ pub fn check(written: &[(Spanned<Name>, Option<syntax::Cost>)], errors: &mut Err
             request_header: written.and_then(|cost| Some(cost.request_header.get()?.0.clone())),
             request_json: written.map_or(Vec::new(), |cost| terms(cost.request_json.items())),
             trusted: written.is_some_and(|cost| cost.trusted.or(false)),
+            logged_reservation: None,
             source,
             missing: written.and_then(|cost| cost.missing.get().copied()),
         });

@@ -126,8 +126,9 @@ impl Plan {
             };
             let is_stated = cost.is_stated();
             cost.request_json.clear();
-            if let Some(CostSource::Llm(_)) = cost.source {
-                // Without the request's body, only the learned cost is there to reserve.
+            if let Some(slot) = Slot::reservation(cost) {
+                cost.logged_reservation = position(&slot).and_then(|at| header(slots, at));
+                // In any other log, only the learned cost is there to reserve.
                 cost.estimate = cost.estimate.max(weir_policy::Amount(1));
             }
             if cost.source.is_some() {

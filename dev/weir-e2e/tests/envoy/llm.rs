@@ -215,10 +215,14 @@ async fn the_gateway_charges_what_the_model_did() {
         String::from_utf8_lossy(&output.stderr)
     );
     let replayed: Value = serde_json::from_slice(&output.stdout).unwrap();
-    println!("{replayed:#}");
-    for limit in replayed["limits"].as_array().unwrap() {
-        assert_eq!(limit["lacks"], json!([]), "{limit}");
-    }
+    // As when it was logged: 19 of the parallel calls and one more, and none of the free ones.
+    assert_eq!(
+        [&replayed["attempts"], &replayed["admitted"]],
+        [63, 43],
+        "{replayed}"
+    );
+    let tokens: f64 = teams.values().map(|it| it.0).sum();
+    assert_eq!(replayed["limits"][0]["cost"], tokens, "{replayed}");
 }
 
 async fn read_head(stream: &mut TcpStream) -> String {
