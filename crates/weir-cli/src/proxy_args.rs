@@ -22,6 +22,9 @@ pub struct ProxyArgs {
     /// Demand a caller's certificate, signed by an authority in this PEM file, for the key `peer`
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     client_ca: Option<PathBuf>,
+    /// Also take a ledger's jobs here, without TLS, for its --jobs-proxy
+    #[arg(long, value_name = "ADDR", value_parser = address, requires = "tls_cert")]
+    jobs_listen: Option<SocketAddr>,
     /// Trust an https:// upstream by the authorities in this PEM file [default: the system's]
     #[arg(long, value_name = "FILE")]
     upstream_ca: Option<PathBuf>,
@@ -68,6 +71,7 @@ impl ProxyArgs {
         let ledger_ca = authorities("ledger", has_tls_ledger, self.ledger_ca.as_deref())?;
         Ok(Options {
             tls: self.tls()?,
+            jobs_listen: self.jobs_listen,
             upstream_ca: upstream_ca.unwrap_or(default.upstream_ca.clone()),
             ledger_ca: ledger_ca.unwrap_or(default.ledger_ca.clone()),
             filters_before: self.filters_before()?,

@@ -49,6 +49,8 @@ pub(crate) struct Progress {
     pub grpc_status: Option<u16>,
     log: Option<String>,
     forwarded: Option<String>,
+    /// For a job, the headers that its caller's connection gave it.
+    pub restored: Vec<(&'static str, Option<String>)>,
 }
 
 impl Admission {
@@ -93,6 +95,12 @@ impl Admission {
                 .chain(progress.meters.reads_body().then(uncompressed))
                 .chain(usage)
         })
+    }
+
+    /// The headers to replace, or with `None` to remove, before a job goes upstream.
+    #[inline]
+    pub fn restored_headers(&self) -> &[(&'static str, Option<String>)] {
+        self.progress.as_ref().map_or(&[], |it| &it.restored)
     }
 
     /// What a shadow limit would have done, for the access log.

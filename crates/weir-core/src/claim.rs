@@ -263,11 +263,22 @@ pub(crate) struct Arrival {
     pub at: Instant,
     pub is_grpc: bool,
     pub is_usage_query: bool,
+    pub role: Role,
     pub timeouts: Timeouts,
     pub origin: Origin,
     pub fingerprint: u64,
     /// The caller's name under each claim.
     pub callers: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Role {
+    #[default]
+    Plain,
+    /// It may become a job.
+    Candidate,
+    /// It waits in any queue, for as long as its [ticket](crate::jobs::Ticket) says.
+    Job { hold_ms: u32, patience_s: u32 },
 }
 
 /// A request that has no answer yet.

@@ -20,6 +20,7 @@ mod encoding;
 mod fine;
 mod held_bodies;
 pub mod host;
+pub mod jobs;
 mod json;
 pub mod kind;
 mod lease;

@@ -6,6 +6,7 @@ use weir_policy::{KeyId, Policy, Span};
 use crate::body::BodyFault;
 use crate::claim::{Claim, LimitStatus};
 use crate::client::Client;
+use crate::jobs::JobReply;
 use crate::request::Fault;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -37,6 +38,8 @@ pub enum Reason {
     TooManyLookups,
     /// An operator has blocked the caller.
     Blocked,
+    /// It became a job, or asked about one. [`Refusal::job_reply`] has the answer.
+    Job,
 }
 
 impl Reason {
@@ -53,6 +56,7 @@ impl Reason {
             Self::UsageQuery => "usage_query",
             Self::TooManyLookups => "too_many_lookups",
             Self::Blocked => "blocked",
+            Self::Job => "job",
         }
     }
 }
@@ -70,6 +74,7 @@ pub struct Refusal {
     /// The body that answers a usage query.
     pub(crate) usage: Option<Box<str>>,
     pub(crate) client: Option<Box<Client>>,
+    pub(crate) job: Option<Box<JobReply>>,
 }
 
 impl Refusal {
@@ -103,6 +108,7 @@ impl Refusal {
             is_grpc,
             usage: None,
             client: None,
+            job: None,
             log: Some(format!("verdict=refused reason=ambiguous_key key={name}")),
         }
     }
@@ -117,6 +123,7 @@ impl Refusal {
             is_grpc: false,
             usage: None,
             client: None,
+            job: None,
             log: None,
         }
     }
@@ -138,8 +145,13 @@ impl Refusal {
             is_grpc,
             usage: None,
             client: None,
+            job: None,
             log: Some(format!("verdict=refused reason=blocked caller={caller}")),
         }
+    }
+
+    pub fn job_reply(&self) -> Option<&JobReply> {
+        self.job.as_deref()
     }
 
     pub fn limits(&self) -> impl Iterator<Item = LimitStatus> {
@@ -149,5 +161,16 @@ impl Refusal {
     /// The limit, caller and retry time, for the access log. `None` unless reporting.
     pub fn log(&self) -> Option<&str> {
         self.log.as_deref()
+    }
+}
+
+impl From<JobReply> for Refusal {
+    fn from(mut reply: JobReply) -> Self {
+        let plain = Self::of_usage_query(reply.status, Reason::Job, None);
+        Self {
+            log: reply.log.take(),
+            job: Some(Box::new(reply)),
+            ..plain
+        }
     }
 }

@@ -39,6 +39,7 @@ pub(crate) struct Rules {
     pub has_shadows: bool,
     pub has_keyed_terms: bool,
     pub has_forwards: bool,
+    pub defers: bool,
 }
 
 /// What a rule needs to know of a request's price.
@@ -148,6 +149,7 @@ impl Rules {
             body_reader: BodyReader::new(&policy),
             has_shadows: policy.limits.iter().any(|limit| limit.shadow),
             has_forwards: policy.limits.iter().any(|limit| limit.forward),
+            defers: policy.defers(),
             has_keyed_terms: limits
                 .iter()
                 .flat_map(|it| &it.rules)

@@ -12,6 +12,7 @@ use crate::{
 
 pub const TRAFFIC_LISTENER: &str = "traffic";
 pub const REPORT_LISTENER: &str = "report";
+pub const JOBS_LISTENER: &str = "jobs";
 
 /// Envoy buffers up to two of these for a waiting HTTP/2 request.
 const STREAM_WINDOW: u32 = 512 << 10;
@@ -19,20 +20,22 @@ const STREAM_WINDOW: u32 = 512 << 10;
 const MAX_STREAMS: u32 = 1024;
 
 impl Deployment {
-    /// The whole configuration. Its listeners are traffic, then report.
+    /// The whole configuration. Its listeners are traffic, then report, then any for jobs.
     pub fn bootstrap(&self) -> Value {
         let mut clusters = upstream::clusters(&self.options);
         let authorities = json!({ "filename": self.options.ledger_ca });
         let ledgers = |name| ledger::cluster(name, &self.options.ledgers, &authorities);
         clusters.extend(self.ledger_cluster().map(ledgers));
         clusters.extend(self.options.filters_before.clusters.iter().cloned());
+        let mut listeners = vec![self.traffic_listener(), self.report_listener()];
+        listeners.extend(self.jobs_listener());
         json!({
             "node": { "id": "weir", "cluster": "weir" },
             "admin": { "address": address(&self.options.admin.into()) },
             "overload_manager": { "resource_monitors": [connection_ceiling()] },
             "stats_config": { "stats_tags": stats_tags() },
             "static_resources": {
-                "listeners": [self.traffic_listener(), self.report_listener()],
+                "listeners": listeners,
                 "clusters": clusters,
             },
         })
@@ -106,6 +109,26 @@ impl Deployment {
             listener["filter_chains"][0]["transport_socket"] = socket;
         }
         listener
+    }
+
+    /// The traffic listener without its TLS. It is no way round that, since it takes no request
+    /// without a ticket, and the filter takes none with a bad one.
+    fn jobs_listener(&self) -> Option<Value> {
+        let listen = self.ledger_cluster().and(self.options.jobs_listen)?;
+        let mut listener = self.traffic_listener();
+        (listener["name"], listener["address"]) = (JOBS_LISTENER.into(), address(&listen.into()));
+        let chain = &mut listener["filter_chains"][0];
+        chain.as_object_mut()?.remove("transport_socket");
+        let has_ticket = json!({ "header": { "name": "weir-job-ticket", "present_match": true } });
+        let policy = json!({ "permissions": [has_ticket], "principals": [{ "any": true }] });
+        let rules = json!({ "rules": { "policies": { "jobs": policy } } });
+        let config = typed("envoy.extensions.filters.http.rbac.v3.RBAC", rules);
+        let filters = chain["filters"][0]["typed_config"]["http_filters"].as_array_mut()?;
+        filters.insert(
+            0,
+            json!({ "name": "envoy.filters.http.rbac", "typed_config": config }),
+        );
+        Some(listener)
     }
 
     fn report_listener(&self) -> Value {

@@ -23,7 +23,7 @@ mod yaml;
 pub use access_log::LOG_FILTER;
 pub use deployment::Deployment;
 pub use endpoint::Endpoint;
-pub use envoy::{REPORT_LISTENER, TRAFFIC_LISTENER};
+pub use envoy::{JOBS_LISTENER, REPORT_LISTENER, TRAFFIC_LISTENER};
 pub use filters::FiltersBefore;
 pub use forwarded::MAX_TRUSTED_HOPS;
 pub use kubernetes::{KubernetesLedger, SECRET};

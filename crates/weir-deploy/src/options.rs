@@ -17,6 +17,8 @@ pub struct Options {
     pub admin: SocketAddr,
     pub report: SocketAddr,
     pub tls: Option<Tls>,
+    /// A listener without TLS that takes only the jobs that a ledger sends. Needs a ledger.
+    pub jobs_listen: Option<SocketAddr>,
     pub upstream: Endpoint,
     /// A PEM file of the authorities that may vouch for an upstream with TLS.
     pub upstream_ca: String,
@@ -51,6 +53,7 @@ impl Default for Options {
             report: loopback(9902),
             upstream: loopback(8080).into(),
             tls: None,
+            jobs_listen: None,
             upstream_ca: SYSTEM_CA.to_owned(),
             upstream_http2: false,
             ledger_ca: SYSTEM_CA.to_owned(),

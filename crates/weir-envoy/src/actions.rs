@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use weir_core::host::Host;
+use weir_core::jobs;
 use weir_core::{Admission, Limiter, Refusal};
 use weir_policy::Span;
 
@@ -55,7 +56,11 @@ impl<E: Envoy> Host<E::Cells> for Actions<E> {
     }
 
     fn call_ledger(&mut self, id: u64, body: Vec<u8>) -> bool {
-        self.call(Caller::Limiter(id), LedgerCall::for_leases(body))
+        let call = match jobs::is_call(id) {
+            true => LedgerCall::about_jobs(body),
+            false => LedgerCall::for_leases(body),
+        };
+        self.call(Caller::Limiter(id), call)
     }
 
     fn listen(&mut self, mailbox: u32) {

@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 
 use weir_core::Reply;
+use weir_core::jobs::JobReply;
 
 #[derive(Debug)]
 #[must_use]
@@ -50,6 +51,20 @@ impl From<Reply> for Flow {
                 .map(|(name, value)| (Cow::from(name), value.into()))
                 .collect(),
             body: reply.body.into(),
+        })
+    }
+}
+
+impl From<JobReply> for Flow {
+    fn from(reply: JobReply) -> Self {
+        let own = |name: &[u8]| String::from_utf8_lossy(name).into_owned().into();
+        let headers = reply.message.headers.iter();
+        Self::from(LocalReply {
+            status: reply.status,
+            headers: headers
+                .map(|(name, value)| (own(name), value.to_vec()))
+                .collect(),
+            body: reply.message.body,
         })
     }
 }

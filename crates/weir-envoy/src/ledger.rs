@@ -1,5 +1,6 @@
 //! Calls to the ledger.
 
+use weir_core::jobs;
 use weir_core::wire::{MAX_BODY, PATH, VERSION};
 use weir_policy::{Fleet, Span};
 
@@ -23,6 +24,15 @@ pub struct LedgerCall {
 }
 
 impl LedgerCall {
+    pub fn about_jobs(body: Vec<u8>) -> Self {
+        Self {
+            path: jobs::wire::PATH,
+            body,
+            timeout: Some(jobs::wire::TIMEOUT),
+            is_repeatable: true,
+        }
+    }
+
     pub fn for_leases(body: Vec<u8>) -> Self {
         Self {
             path: PATH,
@@ -92,6 +102,12 @@ impl Ledger {
             Err(cause) => Some(cause.clone()),
         });
         answer.ok()
+    }
+
+    /// The calls for leases already log an outage or a wrong token.
+    pub fn read_about_jobs(&self, reply: Option<CallReply>) -> Option<Vec<u8>> {
+        let reply = reply.filter(|reply| reply.status == 200)?;
+        Some(reply.body).filter(|body| body.len() <= jobs::wire::MAX_ANSWER)
     }
 
     fn log_error<E: Envoy>(&mut self, error: Option<String>) {

@@ -2,6 +2,7 @@
 //! streams have ended.
 
 use weir_core::host::Worker;
+use weir_core::jobs;
 use weir_core::{Limiter, Now, Setup};
 use weir_policy::KeyId;
 
@@ -37,6 +38,8 @@ impl<E: Envoy> Plugin<E> {
             seed,
             reporting: !settings.serves_report,
             heartbeats: true,
+            jobs: !settings.serves_report,
+            sends_headers_early: !settings.holds_headers,
             answers_per_call: E::ANSWERS_PER_CALL,
         };
         let mut plugin = Self {
@@ -90,7 +93,10 @@ impl<E: Envoy> Plugin<E> {
         match caller {
             Caller::Stream(id) => drop(actions.deliver(id, Answer::LedgerReply(reply))),
             Caller::Limiter(id) => {
-                let body = (actions.ledger.as_mut()).and_then(|it| it.read_leases::<E>(reply));
+                let body = (actions.ledger.as_mut()).and_then(|it| match jobs::is_call(id) {
+                    true => it.read_about_jobs(reply),
+                    false => it.read_leases::<E>(reply),
+                });
                 (self.worker).handle_ledger_reply(now, id, body.as_deref(), actions);
             }
         }

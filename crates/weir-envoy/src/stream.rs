@@ -78,7 +78,7 @@ impl Stream {
         match self.decide(plugin, calls, !is_last, body) {
             Decision::Refuse(refusal) if self.has_upload && plugin.holds_headers => {
                 let length = stated_length(&calls.request_headers());
-                self.refuse_upload(plugin, calls, &refusal, length, Flow::Buffer)
+                self.refuse_upload(plugin, calls, refusal, length, Flow::Buffer)
             }
             decision => self.follow(plugin, calls, decision),
         }
@@ -128,7 +128,7 @@ impl Stream {
     ) -> Flow {
         match decision {
             Decision::Admit(admission) => self.admit(calls, admission),
-            Decision::Refuse(refusal) => reply_to(plugin, calls, &refusal),
+            Decision::Refuse(refusal) => reply_to(plugin, calls, refusal),
             Decision::Hold => {
                 self.is_held = true;
                 self.pause(plugin, Flow::Hold)
@@ -195,7 +195,7 @@ impl Stream {
                 self.is_held = false;
                 match self.upload.take() {
                     Some(upload) => self.cut_upload(plugin, calls, *upload, Some(refusal)),
-                    None => reply_to(plugin, calls, &refusal),
+                    None => reply_to(plugin, calls, refusal),
                 }
             }
             Some(Answer::LedgerReply(_)) | None => Flow::Hold,
@@ -345,6 +345,17 @@ impl Stream {
                 HeaderEdit::Replace,
             );
         }
+        for (name, value) in admission.restored_headers() {
+            match value {
+                Some(value) => calls.edit_header(
+                    Map::RequestHeaders,
+                    name,
+                    value.as_bytes(),
+                    HeaderEdit::Replace,
+                ),
+                None => calls.remove_header(Map::RequestHeaders, name),
+            }
+        }
         let is_limited = admission.limits().next().is_some();
         self.admission = is_limited.then_some(admission);
         self.log_costs(calls);
@@ -364,9 +375,16 @@ impl Stream {
     }
 }
 
-fn reply_to<E: Envoy>(plugin: &Plugin<E>, calls: &mut impl StreamCalls, refusal: &Refusal) -> Flow {
+fn reply_to<E: Envoy>(
+    plugin: &Plugin<E>,
+    calls: &mut impl StreamCalls,
+    mut refusal: Refusal,
+) -> Flow {
     if let Some(line) = refusal.log() {
         calls.set_logged("weir", line);
     }
-    plugin.worker.limiter.reply(refusal).into()
+    match plugin.worker.limiter.take_job_reply(&mut refusal) {
+        Some(reply) => reply.into(),
+        None => plugin.worker.limiter.reply(&refusal).into(),
+    }
 }

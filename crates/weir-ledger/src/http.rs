@@ -8,10 +8,12 @@ use hyper::body::Body;
 use hyper::header::CONTENT_TYPE;
 use hyper::{Method, StatusCode};
 use tokio::time::timeout;
+use weir_core::jobs;
 use weir_core::wire::{self, Item, MAX_BODY, PATH};
 
 use crate::admin::{self, Admin};
 use crate::committer::{CommitQueue, DEADLINE};
+use crate::jobs::JobSlot;
 use crate::metrics::{Metrics, Rejection};
 use crate::server::{Request, Response, TEXT, reply};
 use crate::token::Token;
@@ -24,12 +26,14 @@ pub struct Service {
     pub metrics: Arc<Metrics>,
     pub admin: Option<Admin>,
     pub has_webhook: bool,
+    pub jobs: JobSlot,
 }
 
 impl Service {
     pub async fn answer(self: Arc<Self>, request: Request) -> Response {
         match (request.method(), request.uri().path()) {
             (&Method::POST, PATH) => self.answer_proxy(request).await,
+            (&Method::POST, jobs::wire::PATH) => self.answer_about_jobs(request).await,
             (&Method::GET | &Method::HEAD, "/healthz") if self.metrics.store_is_up() => {
                 reply(StatusCode::OK, TEXT, "ok\n")
             }
@@ -37,13 +41,13 @@ impl Service {
             (&Method::GET, "/metrics") => reply(
                 StatusCode::OK,
                 "text/plain; version=0.0.4; charset=utf-8",
-                self.metrics.render(),
+                self.metrics.render(self.jobs.get().map(|it| it.totals())),
             ),
             (_, path)
                 if path.starts_with(admin::PREFIX)
                     || [admin::OPENAPI, admin::backup::PATH].contains(&path) =>
             {
-                admin::answer(self.admin.as_ref(), request).await
+                admin::answer(self.admin.as_ref(), self.jobs.get(), request).await
             }
             _ => reply(
                 StatusCode::NOT_FOUND,
@@ -68,7 +72,21 @@ impl Service {
         }
     }
 
-    async fn lease(&self, request: Request) -> Result<Vec<u8>, Rejection> {
+    async fn answer_about_jobs(&self, request: Request) -> Response {
+        let outcome = async {
+            self.admit(&request)?;
+            self.jobs.answer(request.into_body(), &self.metrics).await
+        };
+        match outcome.await {
+            Ok(answer) => reply(StatusCode::OK, BINARY, answer),
+            Err(rejection) => {
+                self.metrics.record_rejection(rejection);
+                explain(rejection)
+            }
+        }
+    }
+
+    fn admit(&self, request: &Request) -> Result<(), Rejection> {
         if !self.token.admits(request.headers()) {
             return Err(Rejection::Unauthorized);
         }
@@ -76,6 +94,11 @@ impl Service {
         if (request.headers().get(CONTENT_TYPE)).is_none_or(|given| given != BINARY) {
             return Err(Rejection::Malformed);
         }
+        Ok(())
+    }
+
+    async fn lease(&self, request: Request) -> Result<Vec<u8>, Rejection> {
+        self.admit(&request)?;
         if request.body().size_hint().lower() > MAX_BODY as u64 {
             return Err(Rejection::TooLarge);
         }

@@ -7,6 +7,7 @@ pub mod admin;
 mod batch;
 mod committer;
 mod http;
+mod jobs;
 mod log;
 mod metrics;
 pub mod server;
@@ -19,6 +20,7 @@ use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use futures_util::FutureExt;
@@ -26,13 +28,19 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::spawn_blocking;
 use weir_policy::Span;
 
 use committer::Committer;
+pub use jobs::{JobSlot, jobs_file};
 use log::log;
 pub use store::{Certificates, StoreOptions};
 pub use webhook::WebhookOptions;
+pub use weir_jobs::Options as JobOptions;
 pub use weir_ledger_core::DEFAULT_HISTORY;
+
+/// How long a stop waits for the jobs that are running: within the 30 s that Kubernetes allows.
+const JOB_DRAIN: Duration = Duration::from_secs(25);
 
 pub struct Options {
     pub listen: SocketAddr,
@@ -44,6 +52,8 @@ pub struct Options {
     pub history: Span,
     pub admin: admin::Options,
     pub webhook: Option<WebhookOptions>,
+    /// Without them, it runs no jobs until its [`JobSlot`] is started.
+    pub jobs: Option<JobOptions>,
 }
 
 /// Serves until SIGINT or SIGTERM, then answers the requests that it has taken.
@@ -65,7 +75,8 @@ pub fn run(options: Options) -> Result<()> {
     } else {
         "http"
     };
-    block_on(serve(options, stop, |address, store| {
+    let jobs = JobSlot::new(options.store.clone());
+    block_on(serve(options, jobs, stop, |address, store| {
         log(format_args!(
             "The ledger is ready on {scheme}://{address}, with its records in {store}"
         ));
@@ -75,6 +86,7 @@ pub fn run(options: Options) -> Result<()> {
 /// A ledger on a thread of this process. It stops when it is dropped.
 pub struct Embedded {
     pub address: SocketAddr,
+    pub jobs: JobSlot,
     running: Option<(oneshot::Sender<()>, JoinHandle<Result<()>>)>,
 }
 
@@ -82,13 +94,19 @@ impl Embedded {
     pub fn start(options: Options) -> Result<Self> {
         let ((stop, stopped), (ready, started)) = (oneshot::channel(), oneshot::channel());
         let announce = move |address, _: &store::Store| _ = ready.send(address);
-        let thread = thread::spawn(|| block_on(serve(options, stopped.map(drop), announce)));
+        let jobs = JobSlot::new(options.store.clone());
+        let slot = jobs.clone();
+        let thread = thread::spawn(|| block_on(serve(options, slot, stopped.map(drop), announce)));
         let Ok(address) = started.blocking_recv() else {
             let failure = thread.join().ok().and_then(Result::err);
             return Err(failure.unwrap_or_else(|| anyhow!("the ledger did not start")));
         };
         let running = Some((stop, thread));
-        Ok(Self { address, running })
+        Ok(Self {
+            address,
+            jobs,
+            running,
+        })
     }
 }
 
@@ -117,6 +135,7 @@ fn allow_many_connections() {
 
 async fn serve(
     options: Options,
+    jobs: JobSlot,
     stop: impl Future<Output = ()>,
     announce: impl FnOnce(SocketAddr, &store::Store),
 ) -> Result<()> {
@@ -128,6 +147,14 @@ async fn serve(
     let listener = TcpListener::bind(options.listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", options.listen))?;
     let store = store::Store::open(options.store).await?;
+    if let Some(options) = options.jobs {
+        let jobs = jobs.clone();
+        spawn_blocking(move || jobs.start(options)).await??;
+    }
+    let draining = jobs.clone();
+    let stop = stop.then(async |()| {
+        _ = spawn_blocking(move || draining.get().map(|it| it.drain(JOB_DRAIN))).await;
+    });
 
     // Polled once, so that a signal that follows the announcement finds its handler.
     let mut stop = pin!(stop.fuse());
@@ -149,6 +176,7 @@ async fn serve(
         token,
         admin: admin_token.map(|token| admin::Admin::new(token, digest_key, queue.clone(), audit)),
         has_webhook: webhook.is_some(),
+        jobs,
         queue: queue.clone(),
         metrics,
     });

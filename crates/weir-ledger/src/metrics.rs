@@ -10,6 +10,7 @@ use prometheus::{
     TextEncoder,
 };
 use weir_core::wire::Membership;
+use weir_jobs::Totals;
 
 use crate::log::log;
 
@@ -30,10 +31,11 @@ pub enum Rejection {
     /// This and the next are of one item, not of a whole request.
     UnreadableRecord,
     NodeFailed,
+    NoJobs,
 }
 
 /// The label and cause of each [`Rejection`], in its order.
-const REJECTIONS: [(&str, &str); 8] = [
+const REJECTIONS: [(&str, &str); 9] = [
     (
         "unauthorized",
         "the token is not this ledger's WEIR_LEDGER_TOKEN",
@@ -54,6 +56,10 @@ const REJECTIONS: [(&str, &str); 8] = [
         "node_failed",
         "the node of the cluster that holds a record is failing",
     ),
+    (
+        "no_jobs",
+        "its policy has `defer`; start this ledger with --jobs-proxy and WEIR_JOB_KEY",
+    ),
 ];
 
 impl Rejection {
@@ -72,6 +78,8 @@ pub struct Metrics {
     rejected: IntCounterVec,
     proxies: IntGaugeVec,
     digest_keys_disagree: IntGaugeVec,
+    jobs: IntGaugeVec,
+    job_bytes: IntGaugeVec,
     registry: Registry,
     rejections_logged: Mutex<[Option<Instant>; REJECTIONS.len()]>,
     fleets: Mutex<BTreeMap<String, (Membership, Instant)>>,
@@ -81,12 +89,10 @@ impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
         let registry = Registry::new_custom(Some("weir_ledger".into()), None)?;
         let counter = |name, help| register(&registry, IntCounter::new(name, help));
-        let by_policy = |name, help| {
-            register(
-                &registry,
-                IntGaugeVec::new(Opts::new(name, help), &["policy"]),
-            )
+        let gauges = |name, help, labels: &[&str]| {
+            register(&registry, IntGaugeVec::new(Opts::new(name, help), labels))
         };
+        let by_policy = |name, help| gauges(name, help, &["policy"]);
         let store_up = IntGauge::new("store_up", "Whether the store last worked.");
         let answers = HistogramOpts::new("answer_seconds", "Time to answer a proxy.");
         let answers = Histogram::with_opts(answers.buckets(BUCKET_SECONDS.into()));
@@ -107,6 +113,8 @@ impl Metrics {
                 "digest_keys_disagree",
                 "Whether they differ in WEIR_DIGEST_KEY.",
             )?,
+            jobs: gauges("jobs", "Jobs in the store.", &["policy", "limit", "state"])?,
+            job_bytes: gauges("job_bytes", "What the jobs take in the store.", &["of"])?,
             registry,
             rejections_logged: Mutex::default(),
             fleets: Mutex::default(),
@@ -172,8 +180,33 @@ impl Metrics {
         }
     }
 
+    fn record_jobs(&self, totals: &Totals) {
+        for (policy, limit, counts) in &totals.limits {
+            for (state, count) in [
+                ("waiting", counts.waiting),
+                ("running", counts.running),
+                ("done", counts.done),
+                ("failed", counts.failed),
+                ("cancelled", counts.cancelled),
+            ] {
+                (self
+                    .jobs
+                    .with_label_values(&[policy.as_str(), limit, state]))
+                .set(count as i64);
+            }
+        }
+        for (of, bytes) in [
+            ("requests", totals.open_bytes),
+            ("responses", totals.ended_bytes),
+        ] {
+            self.job_bytes.with_label_values(&[of]).set(bytes as i64);
+        }
+    }
+
     /// In Prometheus's text format.
-    pub fn render(&self) -> String {
+    pub fn render(&self, jobs: Option<Totals>) -> String {
+        self.jobs.reset();
+        jobs.inspect(|totals| self.record_jobs(totals));
         self.proxies.reset();
         self.digest_keys_disagree.reset();
         for (policy, (fleet, heard)) in lock(&self.fleets).iter() {

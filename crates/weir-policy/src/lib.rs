@@ -4,6 +4,7 @@
 mod check;
 mod coverage;
 mod credentials;
+mod defer;
 mod key;
 mod keyed;
 mod kind;
@@ -21,6 +22,7 @@ mod units;
 mod uses;
 
 pub use credentials::canonical_credentials;
+pub use defer::{Defer, DeferWhen};
 pub use key::{BodyField, Key, KeyId, KeySource, Normalisation, lowercase};
 pub use keyed::{Burst, KeyedAmount, KeyedTerms};
 pub use kind::{Adaptive, Breaker, DefaultStatus, Kind, Queueing, Traits};

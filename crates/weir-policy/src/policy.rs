@@ -3,7 +3,9 @@
 use std::ops::RangeInclusive;
 
 use crate::replies::{Cors, RefusalFormat};
-use crate::{Amount, Key, KeyId, KeyedTerms, Kind, Llm, Match, PathPattern, Span, TextPattern};
+use crate::{
+    Amount, Defer, Key, KeyId, KeyedTerms, Kind, Llm, Match, PathPattern, Span, TextPattern,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
@@ -26,6 +28,8 @@ pub struct Policy {
     pub body_memory: u32,
     /// How long a held body may take to arrive.
     pub body_timeout: Span,
+    /// Where callers poll their jobs, if a limit defers. It has no trailing slash.
+    pub jobs_path: String,
 }
 
 impl Policy {
@@ -163,6 +167,7 @@ pub struct Limit {
     pub shadow: bool,
     /// Always set for a leaky bucket.
     pub queue: Option<Queue>,
+    pub defer: Option<Defer>,
     /// The status of a refusal.
     pub status: u16,
     pub headers: HeaderStyle,

@@ -70,6 +70,7 @@ impl Policy {
                 .into_iter()
                 .chain(limit.per.clone())
                 .chain(fair)
+                .chain(limit.defer.and_then(|defer| defer.fair))
                 .chain(limit.keys_of_terms()),
         )
     }

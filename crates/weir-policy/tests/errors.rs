@@ -459,3 +459,35 @@ fn a_lockout_a_refusal_or_an_origin_that_cannot_work_says_why() {
         assert_error(&text, marked.trim_end_matches(':'), says);
     }
 }
+
+#[test]
+fn defer_needs_a_ledger_and_sound_fields() {
+    assert_error(
+        &with_limit("concurrency: { limit: 1 }, defer: {}"),
+        "defer",
+        "weir run --store",
+    );
+    let in_fleet =
+        |fields: &str| with_limit(fields).replacen('{', "{ name: s, fleet: { cluster: c },", 1);
+    for (defer, marked, says) in [
+        ("wait: 31d", "31d", "at most 30d"),
+        ("when: allways", "allways", "always"),
+        ("fair: usr", "usr", "user"),
+        ("size: 0", "0", "1"),
+    ] {
+        assert_error(
+            &in_fleet(&format!(
+                "concurrency: {{ limit: 1 }}, defer: {{ {defer} }}"
+            )),
+            marked,
+            says,
+        );
+    }
+    for path in ["jobs", "/", "/a/../b", "/a b", "/{id}"] {
+        assert_error(
+            &format!("{{ jobs_path: '{path}', limits: [] }}"),
+            "'",
+            "plain path",
+        );
+    }
+}

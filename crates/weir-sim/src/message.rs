@@ -121,6 +121,11 @@ impl Message {
         }
     }
 
+    /// Only for a copy that is not filled in again.
+    pub(crate) fn add_header(&mut self, name: &str, value: String) {
+        self.headers.pairs.insert(3, (name.into(), value));
+    }
+
     /// Fills it in as the first try of the first caller, at a cost of 1.
     pub(crate) fn fill_as_first(&mut self) {
         self.fill(

@@ -74,6 +74,13 @@ impl Network {
         None
     }
 
+    /// The time that a call and its reply take; `None` if the call is lost.
+    pub fn round_trip(&mut self, proxy: u32) -> Option<Span> {
+        let is_lost = self.is_cut_off[proxy as usize] || self.rng.chance(self.link.loss);
+        let mut one_way = || micros(self.link.delay.draw(&mut self.rng)).max(Span(1));
+        (!is_lost).then(|| one_way() + one_way())
+    }
+
     pub fn summary(&self) -> LedgerSummary {
         LedgerSummary {
             updates: self.ledger.items(),

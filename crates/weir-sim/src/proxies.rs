@@ -75,6 +75,7 @@ impl<T> Proxies<T> {
             let setup = Setup {
                 default_name: "simulation",
                 digest_key: Some(DIGEST_KEY),
+                jobs: self.policy.defers(),
                 seed: self.rng.bits().into(),
                 ..Setup::default()
             };

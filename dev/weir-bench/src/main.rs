@@ -80,6 +80,10 @@ enum Suite {
     Ledger,
     /// Exports, grants and blocks with 5,000 and a million callers; fails on a wrong count
     Accounts,
+    /// 1,000 deferred jobs, and jobs under `kill -9`, on each kind of store; fails on a broken promise
+    Jobs,
+    /// The ledger with 100,000 jobs waiting; fails if its memory grows or its leases slow
+    JobsWaiting,
     /// Memory on the way to ten million keys (about 6 minutes)
     Flood,
     /// Every kind under hang-ups, odd bytes and reloads; fails on a broken promise
@@ -133,6 +137,16 @@ async fn run(args: &Args) -> ExitCode {
             Suite::Ledger => suites::ledger::run(rounds(3)).await,
             Suite::Accounts => {
                 if !suites::accounts::run().await {
+                    return ExitCode::FAILURE;
+                }
+            }
+            Suite::Jobs => {
+                if !suites::jobs::run().await {
+                    return ExitCode::FAILURE;
+                }
+            }
+            Suite::JobsWaiting => {
+                if !suites::jobs::waiting().await {
                     return ExitCode::FAILURE;
                 }
             }

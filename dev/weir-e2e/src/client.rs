@@ -95,6 +95,11 @@ impl Connection {
         Self::http1_over(connect(to).await).await
     }
 
+    /// `None` if nothing listens there.
+    pub async fn try_http1(to: SocketAddr) -> Option<Self> {
+        Some(Self::http1_over(TcpStream::connect(to).await.ok()?).await)
+    }
+
     /// From another loopback address, such as 127.0.0.2.
     pub async fn http1_from(source: IpAddr, to: SocketAddr) -> Self {
         let socket = TcpSocket::new_v4().expect("a socket");

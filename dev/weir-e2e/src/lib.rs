@@ -4,6 +4,7 @@
 
 mod client;
 mod envoy;
+pub mod jobs;
 mod ledger;
 pub mod ledger_client;
 mod operator;

@@ -3,6 +3,7 @@
 mod caller;
 pub mod changes;
 pub mod digest;
+mod jobs;
 mod text;
 pub mod usage;
 

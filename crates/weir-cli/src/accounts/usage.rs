@@ -6,9 +6,10 @@ use anyhow::{Context, Result, ensure};
 use ureq::Body;
 use ureq::http::Response;
 use weir_ledger::admin::api::{Call, EXPECTED_ROWS, Row};
+use weir_policy::Policy;
 
 use super::caller::CallerArgs;
-use super::text;
+use super::{jobs, text};
 use crate::progress::Progress;
 use crate::{output, table};
 
@@ -28,17 +29,41 @@ pub struct Args {
     /// Print CSV
     #[arg(long, conflicts_with = "json")]
     csv: bool,
+    /// Only the jobs of limits with `defer`
+    #[arg(long, conflicts_with_all = ["csv", "period"])]
+    jobs: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let policy = args.caller.policy()?;
-    let call = args.caller.call(&policy)?;
-    let client = args.caller.client(&policy)?;
+    let is_table = !args.csv && !args.caller.json;
+    if !args.jobs {
+        print_usage(&args, &policy)?;
+    }
+    if args.jobs || (is_table && policy.defers() && args.period.is_none()) {
+        let call = Call {
+            limit: args.limit,
+            ..args.caller.call(&policy)?
+        };
+        let body = args.caller.client(&policy)?.post("jobs", &call, None)?;
+        let gap = if args.jobs { "" } else { "\n" };
+        output::print(if is_table {
+            gap.to_owned() + &jobs::table(&body)?
+        } else {
+            body
+        })?;
+    }
+    Ok(())
+}
+
+fn print_usage(args: &Args, policy: &Policy) -> Result<()> {
+    let call = args.caller.call(policy)?;
+    let client = args.caller.client(policy)?;
     let format = if args.csv { "csv" } else { "json" };
     let is_table = !args.csv && !args.caller.json;
     if !args.caller.caller.is_empty() {
         let call = Call {
-            limit: args.limit,
+            limit: args.limit.clone(),
             ..call
         };
         let body = client.post(&format!("usage?format={format}"), &call, None)?;

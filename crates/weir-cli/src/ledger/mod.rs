@@ -10,16 +10,21 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, bail};
 use weir_deploy::ADMIN_TOKEN;
 use weir_ledger::tls::Identity;
-use weir_ledger::{Certificates, DEFAULT_HISTORY, Options, StoreOptions, WebhookOptions, admin};
+use weir_ledger::{
+    Certificates, DEFAULT_HISTORY, JobOptions, Options, StoreOptions, WebhookOptions, admin,
+};
 use weir_policy::{Span, Window};
 
 use crate::proxy_args;
+
+pub const JOB_KEY: &str = "WEIR_JOB_KEY";
 
 #[derive(clap::Args)]
 #[command(after_help = "Environment:
   WEIR_LEDGER_TOKEN       What proxies must present; needed to listen beyond loopback
   WEIR_ADMIN_TOKEN        What operators must present; without it, no account is served
   WEIR_DIGEST_KEY         The proxies' own, so that admin calls can name callers by value
+  WEIR_JOB_KEY            Encrypts deferred requests and their responses
   WEIR_WEBHOOK_SECRET     Signs what is posted to --webhook
   WEIR_STORE_PASSWORD     The store's password, if its URL holds none
   WEIR_SENTINEL_PASSWORD  The sentinels' own password")]
@@ -63,6 +68,9 @@ pub struct ServeArgs {
     /// The key of --store-cert
     #[arg(long, value_name = "FILE", requires = "store_cert")]
     store_key: Option<PathBuf>,
+    /// Run the jobs of limits with `defer` through this proxy; repeat it for several
+    #[arg(long, value_name = "HOST:PORT")]
+    jobs_proxy: Vec<weir_deploy::Endpoint>,
     #[command(flatten)]
     accounts: AccountArgs,
 }
@@ -79,9 +87,16 @@ pub struct AccountArgs {
     /// How long to keep what was used in a closed period [default: 13mo]
     #[arg(long, value_name = "DURATION")]
     keep: Option<Window>,
+    /// The most that all jobs and their responses may take in the store
+    #[arg(long, value_name = "MIB", default_value_t = 1024, value_parser = clap::value_parser!(u32).range(1..))]
+    jobs_space: u32,
 }
 
 impl AccountArgs {
+    pub fn jobs_capacity(&self) -> u64 {
+        u64::from(self.jobs_space) << 20
+    }
+
     pub fn is_used(&self) -> bool {
         self.webhook.is_some() || self.audit_log.is_some() || self.keep.is_some()
     }
@@ -116,6 +131,7 @@ impl AccountArgs {
                 url,
                 secret: webhook_secret,
             }),
+            jobs: None,
         })
     }
 }
@@ -138,7 +154,30 @@ fn serve(args: ServeArgs) -> Result<()> {
         .options(args.listen, args.store, certificates)?;
     let files = args.tls_cert.zip(args.tls_key);
     options.tls = files.map(|(certificate, key)| Identity { certificate, key });
+    options.jobs = jobs(&args.jobs_proxy, &args.accounts)?;
     weir_ledger::run(options)
+}
+
+fn jobs(proxies: &[weir_deploy::Endpoint], accounts: &AccountArgs) -> Result<Option<JobOptions>> {
+    if proxies.is_empty() {
+        return Ok(None);
+    }
+    if proxies.iter().any(|proxy| proxy.is_tls) {
+        bail!(
+            "jobs are sent without TLS; give the proxy --jobs-listen, and name that address here"
+        );
+    }
+    let Some(keys) = secret(JOB_KEY)? else {
+        bail!(
+            "--jobs-proxy needs {JOB_KEY}, since stored requests hold credentials: set it to one \
+             secret for all ledgers, such as the output of `openssl rand -hex 32`"
+        );
+    };
+    Ok(Some(JobOptions {
+        keys,
+        proxies: proxies.iter().map(ToString::to_string).collect(),
+        capacity: accounts.jobs_capacity(),
+    }))
 }
 
 pub fn random_secret() -> Result<String> {

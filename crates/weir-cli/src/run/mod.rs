@@ -3,10 +3,11 @@
 mod drain;
 mod envoy;
 mod files;
+mod jobs;
 mod store;
 mod watch;
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,14 +18,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use weir_deploy::{
-    DIGEST_KEY, Deployment, Endpoint, Need, Options, REPORT_LISTENER, TRAFFIC_LISTENER,
-    WATCHED_FILTERS,
+    DIGEST_KEY, Deployment, Endpoint, JOBS_LISTENER, Need, Options, REPORT_LISTENER,
+    TRAFFIC_LISTENER, WATCHED_FILTERS,
 };
 use weir_ledger::tls::{Identity, read_certificates};
 use weir_policy::Span;
 
 use self::envoy::{Envoy, Launch};
 use self::files::Files;
+use self::jobs::OwnJobs;
 use self::watch::Watch;
 use crate::input::Source;
 use crate::proxy_args::{ProxyArgs, ensure_ledgers_are_used};
@@ -72,6 +74,11 @@ pub fn run(args: Args) -> Result<()> {
         .dir
         .options(args.proxy.options(args.upstream.clone())?);
     options.own_ledger = args.store.is_some();
+    if options.own_ledger && options.tls.is_some() {
+        options
+            .jobs_listen
+            .get_or_insert((Ipv4Addr::LOCALHOST, 0).into());
+    }
     ensure!(
         options.own_ledger || !args.accounts.is_used(),
         "--webhook, --audit-log and --keep need --store; in a fleet, they are flags of `weir ledger`"
@@ -111,13 +118,27 @@ pub fn run(args: Args) -> Result<()> {
         }
         output::note("A default port was taken; starting again on free ones.");
     };
+    let proxy = envoy
+        .listener(JOBS_LISTENER)
+        .or_else(|_| envoy.listener(TRAFFIC_LISTENER))?
+        .parse()?;
+    let jobs = (own_ledger.as_ref().zip(args.store.clone())).map(|(own, store)| OwnJobs {
+        slot: own.ledger.jobs.clone(),
+        store,
+        capacity: args.accounts.jobs_capacity(),
+        proxy,
+    });
+    jobs.iter()
+        .try_for_each(|it| it.start_for(&deployment.policy))?;
     announce(&envoy, &deployment, &source)?;
 
     let mut watch = Watch::new(source);
     while !stop.swap(false, Ordering::Relaxed) {
         envoy.ensure_running()?;
         if let Some(saved) = watch.poll() {
-            match saved.and_then(|source| reload(&source, &deployment, &files, &mut envoy)) {
+            match saved
+                .and_then(|source| reload(&source, &deployment, &files, jobs.as_ref(), &mut envoy))
+            {
                 Ok(reloaded) => deployment = reloaded,
                 Err(error) => {
                     output::report(&error);
@@ -126,6 +147,9 @@ pub fn run(args: Args) -> Result<()> {
             }
         }
         thread::sleep(POLL);
+    }
+    if let Some(jobs) = jobs.as_ref().and_then(|it| it.slot.get()) {
+        jobs.stop_sending();
     }
     let has_fleet = deployment.policy.fleet.is_some();
     drain::run(
@@ -258,6 +282,7 @@ fn reload(
     source: &Source,
     current: &Deployment,
     files: &Files,
+    jobs: Option<&OwnJobs>,
     envoy: &mut Envoy,
 ) -> Result<Deployment> {
     let next = deploy(source, current.options.clone())?;
@@ -265,6 +290,7 @@ fn reload(
         next.ledger_cluster() == current.ledger_cluster(),
         "adding or removing `fleet`, or changing its `cluster`, takes a restart"
     );
+    jobs.iter().try_for_each(|it| it.start_for(&next.policy))?;
     let subscriptions =
         WATCHED_FILTERS.map(|name| format!("extension_config_discovery.http_filter.{name}"));
     envoy.apply(&subscriptions.each_ref().map(String::as_str), || {

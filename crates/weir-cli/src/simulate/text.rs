@@ -19,6 +19,7 @@ pub fn summary(outcome: &Outcome) -> String {
         groups,
         limits,
         ledger,
+        jobs,
     } = &outcome.summary;
     let mut load = Table::new(&["Load", "Total", "Per second", ""]);
     let mut row = |name: &str, total: u64, remark: String| {
@@ -44,6 +45,8 @@ pub fn summary(outcome: &Outcome) -> String {
     row("Refused", limiter.refused, of_offered(limiter.refused));
     let setbacks = [
         ("Held in a queue", limiter.held),
+        ("Deferred", jobs.map_or(0, |jobs| jobs.deferred)),
+        ("Failed as jobs", jobs.map_or(0, |jobs| jobs.failed)),
         ("Limited upstream", service.limited),
         ("Failed upstream", service.failed),
         ("Timed out", callers.timed_out),
@@ -51,6 +54,9 @@ pub fn summary(outcome: &Outcome) -> String {
     ];
     for (name, total) in setbacks.into_iter().filter(|(_, total)| *total > 0) {
         row(name, total, of_offered(total));
+    }
+    if let Some(jobs) = jobs {
+        row("Polls for jobs", jobs.polls, String::new());
     }
     if callers.throttled > 0 {
         row("Self-throttled", callers.throttled, String::new());

@@ -206,6 +206,9 @@ fn state(limit: &LimitReport) -> Vec<String> {
         (limit.fleet.as_ref()).map_or((0, 0), |fleet| (fleet.lease_waits, fleet.degraded));
     let noun =
         |total, one: &str, many: &str| (total, if total == 1 { one } else { many }.to_owned());
+    let deferred = limit.jobs.as_ref().map_or(0, |jobs| jobs.deferred);
+    let stored = limit.jobs.as_ref().map(|jobs| jobs.stored);
+    let jobs = stored.flatten().unwrap_or_default();
     let counts = [
         (limit.in_flight, "in flight".to_owned()),
         queue.map_or_else(Default::default, |queue| {
@@ -220,6 +223,10 @@ fn state(limit: &LimitReport) -> Vec<String> {
         queue.map_or_else(Default::default, |queue| {
             (queue.full, "found the queue full".to_owned())
         }),
+        (deferred, "deferred".to_owned()),
+        noun(jobs.waiting, "job waiting", "jobs waiting"),
+        noun(jobs.running, "job running", "jobs running"),
+        noun(jobs.failed, "job failed", "jobs failed"),
         (lease_waits, "waited for a lease".to_owned()),
         (degraded, "decided without the ledger".to_owned()),
         noun(retries.marked, "marked retry", "marked retries"),
@@ -242,5 +249,6 @@ fn state(limit: &LimitReport) -> Vec<String> {
         .iter()
         .filter_map(|budget| budget.why.clone())
         .chain(counts)
+        .chain((stored == Some(None)).then(|| "cannot defer: no ledger runs jobs".into()))
         .collect()
 }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use weir_policy::{Amount, Limit, Span};
 
 use crate::budget::{BudgetTerms, Cell};
-use crate::claim::{Arrival, Charge, Claim, OwnTerms, Verdict};
+use crate::claim::{Arrival, Charge, Claim, OwnTerms, Role, Verdict};
 use crate::fine::Remainders;
 use crate::kind::{Algorithm, Demand, Env, Receipt, Wait};
 use crate::lease::{Target, Upkeep};
@@ -336,7 +336,7 @@ impl Decision<'_, '_, '_> {
                 Wait::Exact(_) if claim.rule(self.context.rules).counts_failures() => {
                     Reason::TooManyFailures
                 }
-                _ if claim.limit(self.context.rules).queue.is_some() => Reason::WaitTooLong,
+                _ if claim.limit(self.context.rules).holds_requests() => Reason::WaitTooLong,
                 _ => Reason::OverLimit,
             });
         }
@@ -404,7 +404,12 @@ fn may_wait(
     arrival: &Arrival,
     entry: Option<&QueueEntry>,
 ) -> bool {
-    let Some(queue) = &limit.queue else {
+    if let (Role::Job { patience_s, .. }, Some(_)) = (arrival.role, &limit.queue) {
+        let is_hopeless = matches!(wait, Wait::Never | Wait::Unreachable);
+        return !is_hopeless
+            && !matches!(wait, Wait::Exact(span) if span > Span::secs(patience_s.into()));
+    }
+    let Some(queue) = limit.queue.as_ref().filter(|_| limit.holds_requests()) else {
         return wait == Wait::Lease;
     };
     let timeout = arrival.timeouts.shortest();

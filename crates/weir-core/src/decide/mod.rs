@@ -13,5 +13,5 @@ pub(crate) use self::decision::{Context, Next, decide, inspect};
 pub(crate) use self::leases::StoredLeases;
 pub(crate) use self::plan::{find_block, origin, plan, stated_in_request};
 pub(crate) use self::retry_time::retry_time;
-pub(crate) use self::settle::{settle_end, settle_response};
+pub(crate) use self::settle::{refund, settle_end, settle_response};
 pub(crate) use self::usage::{plan_usage, read_usage};

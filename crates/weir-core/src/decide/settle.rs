@@ -182,6 +182,23 @@ fn settle_attempt(
     claim.cost = Amount::units((outcome == Outcome::Failure).into());
 }
 
+/// The request will not go upstream after all.
+pub(crate) fn refund(context: &mut Context<'_>, cells: &mut impl CellStore, claim: &mut Claim) {
+    let cost = claim.cost;
+    let seen = Observation {
+        health: Health::Abandoned,
+        ..Outcome::Neither.into()
+    };
+    let settlement = match claim.rule(context.rules).traits.follows {
+        Follows::Outcome => Settlement::NOTHING_HELD.seeing(seen),
+        // A breaker waits to hear of its probes.
+        Follows::Health => Settlement::default().seeing(seen),
+        _ => Settlement::NOTHING_HELD,
+    };
+    settle(context, cells, claim, settlement);
+    (claim.charge, claim.cost) = (Charge::None, cost);
+}
+
 /// `None` if what was charged simply stands.
 fn measure(claim: &Claim, progress: &Progress, elapsed: Span, end: End) -> Option<Measured> {
     let is_refunded = claim.charge == Charge::None && claim.verdict == Verdict::Fits;

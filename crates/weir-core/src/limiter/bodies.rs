@@ -21,18 +21,22 @@ impl<S: CellStore> Limiter<S> {
     /// If false, [`Self::body_need`] is always `None`.
     #[inline]
     pub fn reads_request_bodies(&self) -> bool {
-        self.rules.body_reader.is_used
+        self.rules.body_reader.is_used || self.rules.defers
     }
 
     /// Whether the decision must wait for a body that is [pending](crate::Body::Pending).
     pub fn body_need(&self, request: &impl Request) -> Option<BodyNeed> {
         let facts = self.rules.facts(request);
-        match plan(&self.rules, &facts, false, &mut Vec::new()) {
+        let mut claims = Vec::new();
+        match plan(&self.rules, &facts, false, &mut claims) {
             Err(Fault::Body(_)) => Some(BodyNeed::Required),
             Err(Fault::Ambiguous(_)) => None,
-            // Only a shadow limit has asked for it.
+            // Only a shadow limit has asked for it, or it may be stored with a job.
             Ok(()) => {
-                matches!(facts.fault.get(), Some(Fault::Body(_))).then_some(BodyNeed::Optional)
+                let jobs = self.parts.jobs.as_ref().filter(|_| self.rules.defers);
+                (matches!(facts.fault.get(), Some(Fault::Body(_)))
+                    || jobs.is_some_and(|it| it.callers.may_defer(&self.rules, request, &claims)))
+                .then_some(BodyNeed::Optional)
             }
         }
     }

@@ -3,18 +3,20 @@
 use rustc_hash::FxHashMap;
 use weir_policy::{KeyId, Policy};
 
+use super::job_requests::Received;
 use super::parts::{Action, Decision, Parts, Setup};
 use crate::admission::{Admission, End, Settled};
-use crate::claim::{Arrival, Claim, LimitStatus, Pending, Verdict};
+use crate::claim::{Arrival, Claim, LimitStatus, Pending, Role, Verdict};
 use crate::client::Client;
 use crate::deadline::Timeouts;
 use crate::decide::{
     Next, decide, find_block, inspect, origin, plan, plan_usage, settle_end, settle_response,
 };
+use crate::jobs::{self, JobReply};
 use crate::matching::Facts;
 use crate::metrics::{Stat, report::Report};
 use crate::refusal::Refusal;
-use crate::reply::{HeaderEdit, Replies, Reply, passes_for_forwarded};
+use crate::reply::{HeaderEdit, Replies, Reply, about_job, passes_for_forwarded};
 use crate::request::{Headers, Request, is_grpc};
 use crate::rules::Rules;
 use crate::store::{CellStore, MemoryCells};
@@ -95,6 +97,14 @@ impl<S: CellStore> Limiter<S> {
                 return Decision::Refuse(Refusal::with_usage(String::new()));
             }
         }
+        let mut run = None;
+        if parts.jobs.is_some() {
+            match parts.receive(rules, now, id, &facts) {
+                Received::Request => {}
+                Received::Job(job) => run = Some(job),
+                Received::Decided(decision) => return decision,
+            }
+        }
         let mut claims = self.spare.pop().unwrap_or_default();
         claims.clear();
         if let Err(fault) = plan(rules, &facts, parts.metrics.is_some(), &mut claims) {
@@ -107,6 +117,21 @@ impl<S: CellStore> Limiter<S> {
             let caller = facts.label(&limit.per, &limit.matches);
             let left = (end != Instant::NEVER).then(|| end - now.monotonic);
             return Decision::Refuse(Refusal::of_block(&caller, left, is_grpc(request)));
+        }
+        if rules.defers || run.is_some() {
+            let role = parts.assign_role(rules, id, &facts, &claims, run);
+            if role != Role::Plain {
+                let mut arrival = Arrival {
+                    at: now.monotonic,
+                    role,
+                    ..Arrival::default()
+                };
+                describe(rules, &facts, &claims, &mut arrival);
+                let pending = Pending { claims, arrival };
+                let decision = parts.decide_with_role(rules, now, id, &facts, pending);
+                self.in_flight += u64::from(matches!(decision, Decision::Admit(_)));
+                return decision;
+            }
         }
         if claims.is_empty() {
             self.spare.push(claims);
@@ -163,6 +188,7 @@ impl<S: CellStore> Limiter<S> {
         self.parts.held.remove(&id);
         self.clients.remove(&id);
         self.parts.leave_queue(now, id, false);
+        self.parts.forget_job_request(&self.rules, now, id);
     }
 
     #[inline]
@@ -222,6 +248,9 @@ impl<S: CellStore> Limiter<S> {
     /// The answer to an [`Action::Call`]; `None` if it failed. A call that is never answered times out.
     pub fn handle_ledger_reply(&mut self, now: Now, call: u64, body: Option<&[u8]>) {
         self.parts.workers.heartbeat(now.monotonic);
+        if jobs::is_call(call) {
+            return self.parts.handle_job_answer(&self.rules, now, call, body);
+        }
         self.parts
             .with_ledger(&self.rules, now, |ledger, env, leases| {
                 ledger.handle_reply(env, leases, call, body)
@@ -249,6 +278,9 @@ impl<S: CellStore> Limiter<S> {
         if let Some(ledger) = ledger {
             next = next.min(ledger.next_tick());
         }
+        if let Some(jobs) = &self.parts.jobs {
+            next = next.min(jobs.next_tick());
+        }
         (next != Instant::NEVER).then_some(next)
     }
 
@@ -262,6 +294,7 @@ impl<S: CellStore> Limiter<S> {
         if let (Some(ledger), Some(metrics)) = (&mut parts.ledger, &parts.metrics) {
             ledger.poll(now.monotonic, metrics.shown_leases(rules, now.monotonic));
         }
+        parts.tick_jobs(rules, now);
         parts.serve(rules, now);
         if parts
             .metrics
@@ -283,7 +316,10 @@ impl<S: CellStore> Limiter<S> {
     #[inline]
     pub(crate) fn may_have_actions(&mut self) -> bool {
         let parts = &mut self.parts;
-        parts.workers.has_mail() || !parts.answers.is_empty() || parts.ledger.is_some()
+        parts.workers.has_mail()
+            || !parts.answers.is_empty()
+            || parts.ledger.is_some()
+            || parts.jobs.is_some()
     }
 
     pub fn poll_action(&mut self) -> Option<Action> {
@@ -299,10 +335,18 @@ impl<S: CellStore> Limiter<S> {
                 Action::Release { id, .. } => _ = self.clients.remove(id),
                 _ => {}
             }
-            self.in_flight += u64::from(matches!(answer, Action::Release { .. }));
+            let is_limited = |it: &Admission| !it.claims.is_empty();
+            self.in_flight += u64::from(
+                matches!(&answer, Action::Release { admission, .. } if is_limited(admission)),
+            );
             return Some(answer);
         }
-        let (id, body) = self.parts.ledger.as_mut()?.poll_call()?;
+        let about_job = self
+            .parts
+            .jobs
+            .as_mut()
+            .and_then(|it| it.unsent.pop_front());
+        let (id, body) = about_job.or_else(|| self.parts.ledger.as_mut()?.poll_call())?;
         Some(Action::Call { id, body })
     }
 
@@ -378,6 +422,11 @@ impl<S: CellStore> Limiter<S> {
         }
     }
 
+    /// If there is one, it is sent in place of [`Self::reply`].
+    pub fn take_job_reply(&self, refusal: &mut Refusal) -> Option<JobReply> {
+        about_job(refusal, &self.rules.policy)
+    }
+
     pub fn reply(&self, refusal: &Refusal) -> Reply {
         self.replies.to(refusal, &self.rules.policy)
     }
@@ -431,7 +480,7 @@ fn describe(
     arrival.is_grpc = is_grpc(facts.request);
     let may_wait =
         |claim: &Claim| claim.limit(rules).queue.is_some() || claim.limit(rules).fleet.is_some();
-    if claims.iter().any(may_wait) {
+    if claims.iter().any(may_wait) && !matches!(arrival.role, Role::Job { .. }) {
         arrival.timeouts = Timeouts::of(facts.request);
     }
     if claims

@@ -3,7 +3,7 @@
 use weir_policy::{Amount, Span};
 
 use super::parts::{Action, Decision, Parts, env};
-use crate::claim::{Arrival, Claim, Pending, Verdict};
+use crate::claim::{Arrival, Claim, Pending, Role, Verdict};
 use crate::decide::{Next, decide, inspect};
 use crate::kind::Wait;
 use crate::lease::Waiting;
@@ -25,6 +25,12 @@ impl<S: CellStore> Parts<S> {
         deadline: Instant,
     ) -> Decision {
         match next {
+            Next::Admit if pending.arrival.role != Role::Plain => {
+                return self.conclude(rules, now, id, pending, None);
+            }
+            Next::Refuse(reason) if pending.arrival.role != Role::Plain => {
+                return self.conclude(rules, now, id, pending, Some(reason));
+            }
             Next::Admit => {
                 return Decision::Admit(self.admit(
                     rules,
@@ -53,7 +59,8 @@ impl<S: CellStore> Parts<S> {
                     .join(&env(&self.workers, &self.ledger, now), id, entry)
                 {
                     claim.verdict = Verdict::Refuses;
-                    return Decision::Refuse(self.refuse(rules, now, pending, Reason::QueueFull));
+                    let full = Next::Refuse(Reason::QueueFull);
+                    return self.carry_out(rules, now, id, pending, full, deadline);
                 }
                 claim.flags.has_waited = true;
                 self.metrics
@@ -81,6 +88,10 @@ impl<S: CellStore> Parts<S> {
             .as_ref()
             .map(|queue| queue.wait)
             .unwrap_or_default();
+        let wait = match arrival.role {
+            Role::Job { hold_ms, .. } => Span::millis(hold_ms.into()),
+            _ => wait,
+        };
         let timeout = arrival
             .timeouts
             .shortest()

@@ -5,6 +5,8 @@ mod bodies;
 mod catalog;
 mod events;
 mod held;
+mod job_answers;
+mod job_requests;
 mod parts;
 mod usage;
 

@@ -12,6 +12,7 @@ use crate::decide::{Context, StoredLeases, retry_time};
 use crate::digest::DigestKey;
 use crate::fine::Remainders;
 use crate::held_bodies::HeldBodies;
+use crate::jobs::{Callers, Jobs};
 use crate::kind::Env;
 use crate::lease::{LeasedLimit, LedgerClient, Synchroniser, Target, Upkeep};
 use crate::matching::Facts;
@@ -38,6 +39,10 @@ pub struct Setup<'a> {
     pub reporting: bool,
     /// Whether a worker can die while the others live, so that each must show that it is alive.
     pub heartbeats: bool,
+    /// Whether the host makes [calls about jobs](crate::jobs::is_call). If not, `defer` does nothing.
+    pub jobs: bool,
+    /// Whether headers go upstream ahead of a held body. Such a request cannot become a job.
+    pub sends_headers_early: bool,
     /// The most held requests that the host can answer after one event.
     pub answers_per_call: Option<usize>,
 }
@@ -86,6 +91,7 @@ pub(super) struct Parts<S> {
     pub queues: Queues,
     pub ledger: Option<Box<LedgerClient>>,
     pub metrics: Option<Box<Metrics>>,
+    pub jobs: Option<Box<Jobs>>,
     /// The requests that wait in a queue or for a lease, and the answers that the host has yet to collect.
     pub held: FxHashMap<u64, Pending>,
     pub answers: VecDeque<Action>,
@@ -95,11 +101,11 @@ pub(super) struct Parts<S> {
     pub bodies: HeldBodies,
     remainders: Remainders,
     used_leases: Vec<(Target, Upkeep)>,
-    random: fastrand::Rng,
+    pub random: fastrand::Rng,
 }
 
 impl<S: CellStore> Parts<S> {
-    pub fn new(policy: Policy, setup: Setup<'_>, mut cells: S) -> (Rules, Self) {
+    pub fn new(mut policy: Policy, setup: Setup<'_>, mut cells: S) -> (Rules, Self) {
         let shared = cells.shared();
         let first_seed = |key: &mut Option<[u8; 16]>| *key.get_or_insert(setup.seed.to_le_bytes());
         let digest_key = match setup.digest_key {
@@ -110,6 +116,10 @@ impl<S: CellStore> Parts<S> {
             .name
             .clone()
             .unwrap_or_else(|| setup.default_name.into());
+        let has_jobs = setup.jobs && (policy.defers() || policy.fleet.is_some());
+        if has_jobs && policy.defers() {
+            policy.add_job_queues();
+        }
         let rules = Rules::new(policy, name, digest_key);
         cells.open(&rules.layout());
         // Hashed, because callers see what this generator yields.
@@ -156,6 +166,10 @@ impl<S: CellStore> Parts<S> {
             metrics: setup
                 .reporting
                 .then(|| Box::new(Metrics::new(shared, &rules))),
+            jobs: has_jobs.then(|| {
+                let callers = Callers::new(&rules, setup.seed, setup.sends_headers_early);
+                Box::new(Jobs::new(&rules, callers, setup.reporting))
+            }),
             held: FxHashMap::default(),
             answers: VecDeque::new(),
             answers_per_call: setup.answers_per_call.unwrap_or(usize::MAX),
@@ -317,6 +331,7 @@ impl<S: CellStore> Parts<S> {
             log: log_refusal(rules, &pending, index, reason, retry),
             is_grpc: pending.arrival.is_grpc,
             claims: pending.claims,
+            job: None,
             usage: None,
             client: None,
         }

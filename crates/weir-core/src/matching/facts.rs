@@ -67,6 +67,17 @@ impl<'r, R: Request> Facts<'r, R> {
         }
     }
 
+    /// A job is its caller's, and not that of the ledger's connection. Call it before any key is read.
+    pub fn restore(&self, address: Option<IpAddr>, peer: Option<&Vec<u8>>) {
+        _ = self.address.set(address);
+        let values = (self.values).get_or_init(|| vec![OnceCell::new(); self.keys.len()]);
+        for (key, value) in self.keys.iter().zip(values) {
+            if key.source == KeySource::Peer {
+                _ = value.set(peer.cloned().unwrap_or_default().into());
+            }
+        }
+    }
+
     pub(super) fn method(&self) -> &'r [u8] {
         self.request.first(":method").unwrap_or_default()
     }

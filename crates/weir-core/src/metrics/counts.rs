@@ -37,6 +37,7 @@ counters! {
     QueueFull = "queue_full",
     LeaseWaits = "lease_waits",
     Degraded = "degraded",
+    Deferred = "deferred",
 }
 
 impl Counter {
@@ -48,9 +49,10 @@ impl Counter {
             .chain([limit.price]);
         match self {
             Self::Queued | Self::QueueAdmitted | Self::QueueWaitMs | Self::QueueFull => {
-                limit.queue.is_some()
+                limit.holds_requests()
             }
             Self::LeaseWaits | Self::Degraded => limit.fleet.is_some(),
+            Self::Deferred => limit.defer.is_some(),
             Self::CostMissing => prices.any(|price| matches!(price, Price::Named(_))),
             _ => true,
         }

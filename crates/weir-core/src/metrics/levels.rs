@@ -97,7 +97,7 @@ pub(super) fn gauges(
             "ledger_unreachable",
             levels.is_unreachable.into(),
         ),
-        (limit.queue.is_some(), "waiting", levels.waiting),
+        (limit.holds_requests(), "waiting", levels.waiting),
         (
             is_whole && rule.holds_permit(),
             "current_limit",

@@ -7,6 +7,7 @@ use weir_policy::Price;
 use super::counts::{Counter, Counts};
 use super::levels::{BudgetLevel, Sources};
 use super::totals::{CallerCounts, Totals};
+use crate::jobs::{LedgerCounts, wire};
 use crate::kind::Control;
 use crate::store::CellStore;
 
@@ -55,6 +56,8 @@ pub struct LimitReport {
     pub traffic: Traffic,
     pub in_flight: u64,
     pub queue: Option<QueueReport>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub jobs: Option<JobReport>,
     pub fleet: Option<LeaseReport>,
     pub evictions: u64,
     /// Requests whose key found no room, and drew on the limit's shared budget.
@@ -81,6 +84,14 @@ pub struct QueueReport {
     pub full: u64,
     /// Of those admitted after waiting.
     pub mean_wait_ms: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobReport {
+    /// Requests that this proxy answered with 202.
+    pub deferred: u64,
+    /// The whole fleet's jobs; `None` if the ledger does not answer, or runs none.
+    pub stored: Option<wire::Counts>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -199,13 +210,21 @@ fn limit_report(sources: &mut Sources<'_, impl CellStore>, index: usize) -> Limi
         },
         traffic: Traffic::of(&totals.counts),
         in_flight: levels.in_flight,
-        queue: limit.queue.as_ref().map(|_| QueueReport {
+        queue: limit.holds_requests().then(|| QueueReport {
             waiting: levels.waiting,
             queued: count(Counter::Queued),
             admitted: count(Counter::QueueAdmitted),
             full: count(Counter::QueueFull),
             mean_wait_ms: count(Counter::QueueWaitMs) as f64
                 / count(Counter::QueueAdmitted).max(1) as f64,
+        }),
+        jobs: limit.defer.map(|_| {
+            let counts: LedgerCounts = sources.shared.get(LedgerCounts::entry(rules));
+            let own = |all: Vec<(String, _)>| all.into_iter().find(|it| it.0 == limit.name);
+            JobReport {
+                deferred: count(Counter::Deferred),
+                stored: (counts.by_limit).map(|all| own(all).unwrap_or_default().1),
+            }
         }),
         fleet: limit.fleet.map(|_| LeaseReport {
             lease_waits: count(Counter::LeaseWaits),

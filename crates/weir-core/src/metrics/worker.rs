@@ -121,6 +121,10 @@ impl Metrics {
         self.count(now, claim, |counts| counts.add(Counter::Queued, 1));
     }
 
+    pub fn defer(&mut self, now: Instant, claim: &Claim) {
+        self.count(now, claim, |counts| counts.add(Counter::Deferred, 1));
+    }
+
     pub fn await_leases(&mut self, now: Instant, claims: &[Claim]) {
         for claim in claims.iter().filter(|claim| claim.lacks_lease()) {
             self.count(now, claim, |counts| counts.add(Counter::LeaseWaits, 1));

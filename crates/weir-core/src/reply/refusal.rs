@@ -192,6 +192,7 @@ fn detail(refusal: &Refusal, policy: &Policy) -> String {
         }
         Reason::Body(fault) => return fault.detail(policy),
         Reason::Blocked => return "This caller is blocked.".into(),
+        Reason::Job => return String::new(),
         Reason::NeverFits => "never allows a request of this cost",
         Reason::OverLimit => "has no room for this request",
         Reason::TooManyFailures => "has seen too many failed attempts",

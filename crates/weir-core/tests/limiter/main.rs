@@ -10,6 +10,7 @@ mod fleet_counts;
 mod fleet_rig;
 mod fleet_week;
 mod healthy;
+mod jobs;
 mod keys;
 mod ledger;
 mod llm;

@@ -24,6 +24,7 @@ pub fn limiter<S: CellStore>(policy: &str, seed: usize, store: S) -> Limiter<S> 
         reporting: true,
         heartbeats: true,
         answers_per_call: Some(48),
+        ..Setup::default()
     };
     Limiter::new(policy, setup, store)
 }

@@ -183,7 +183,7 @@ impl Stream {
             }
         };
         let decision = self.decide(plugin, calls, true, body);
-        if let Decision::Refuse(refusal) = &decision {
+        if let Decision::Refuse(refusal) = decision {
             calls.replace_body(Body::Request, b"");
             return self.refuse_upload(plugin, calls, refusal, held.left, Flow::Hold);
         }
@@ -212,18 +212,19 @@ impl Stream {
         &mut self,
         plugin: &mut Plugin<E>,
         calls: &mut impl StreamCalls,
-        refusal: &Refusal,
+        refusal: Refusal,
         left: Option<u64>,
         reading: Flow,
     ) -> Flow {
         plugin.worker.limiter.end_body(self.id);
+        let reason = refusal.reason;
         let reply = reply_to(plugin, calls, refusal);
         let is_http_1 = || {
             (calls.attribute(&["request", "protocol"])).is_some_and(|it| it.starts_with(b"HTTP/1"))
         };
         let is_drained = self.has_upload
             && left <= Some(LONGEST_DRAIN)
-            && refusal.reason != Reason::Body(BodyFault::TooSlow)
+            && reason != Reason::Body(BodyFault::TooSlow)
             && is_http_1();
         if !is_drained {
             return reply;
@@ -247,10 +248,10 @@ impl Stream {
     ) -> Flow {
         match (upload, refusal) {
             (Upload::Held(held), Some(refusal)) => {
-                self.refuse_upload(plugin, calls, &refusal, held.left, Flow::Hold)
+                self.refuse_upload(plugin, calls, refusal, held.left, Flow::Hold)
             }
             (Upload::Held(_), None) => {
-                reply_to(plugin, calls, &Refusal::of_body(BodyFault::Framing, false))
+                reply_to(plugin, calls, Refusal::of_body(BodyFault::Framing, false))
             }
             (Upload::Drained { reply, .. }, _) => reply,
             (Upload::Dropped, _) => {
@@ -276,7 +277,7 @@ impl Stream {
         self.has_upload = false;
         match self.decide(plugin, calls, false, Sent::Absent) {
             Decision::Admit(admission) => self.admission = Some(admission),
-            Decision::Refuse(refusal) => return Some(reply_to(plugin, calls, &refusal)),
+            Decision::Refuse(refusal) => return Some(reply_to(plugin, calls, refusal)),
             Decision::Hold => {
                 let now = plugin.now();
                 plugin
@@ -285,7 +286,7 @@ impl Stream {
                 return Some(reply_to(
                     plugin,
                     calls,
-                    &Refusal::of_body(BodyFault::TooSlow, false),
+                    Refusal::of_body(BodyFault::TooSlow, false),
                 ));
             }
         }

@@ -42,6 +42,15 @@ pub struct Row {
     pub keys: BTreeMap<String, String>,
 }
 
+/// One caller's jobs under one limit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobRow {
+    pub limit: String,
+    pub caller: String,
+    #[serde(flatten)]
+    pub counts: weir_core::jobs::wire::Counts,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BlockRow {
     pub caller: String,

@@ -5,6 +5,7 @@ mod audit;
 pub mod backup;
 mod callers;
 mod changes;
+mod jobs;
 mod policy;
 mod problem;
 mod routes;

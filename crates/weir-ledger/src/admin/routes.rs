@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::timeout;
 use weir_core::DigestKey;
+use weir_jobs::Jobs;
 use weir_policy::Span;
 
 use super::api::{self, Call, Problem};
@@ -39,13 +40,13 @@ pub struct Admin {
     audit: AuditLog,
 }
 
-pub async fn answer(admin: Option<&Admin>, request: Request) -> Response {
+pub async fn answer(admin: Option<&Admin>, jobs: Option<&Jobs>, request: Request) -> Response {
     let outcome = match admin {
         None => Err(Problem::new(
             404,
             "this ledger has no WEIR_ADMIN_TOKEN, so it serves no accounts",
         )),
-        Some(admin) if admin.token.admits(request.headers()) => admin.route(request).await,
+        Some(admin) if admin.token.admits(request.headers()) => admin.route(jobs, request).await,
         Some(_) => Err(Problem::new(
             401,
             "the token is not this ledger's WEIR_ADMIN_TOKEN",
@@ -83,7 +84,7 @@ impl Admin {
         }
     }
 
-    async fn route(&self, request: Request) -> Result<Response> {
+    async fn route(&self, jobs: Option<&Jobs>, request: Request) -> Result<Response> {
         let (head, body) = request.into_parts();
         if head.uri.path() == backup::PATH {
             return self.back_up_or_restore(&head, body).await;
@@ -97,7 +98,7 @@ impl Admin {
             ("GET", "usage") => (&[], &["limit", "period", "format"]),
             ("POST", "usage") => (&["limit"], &["format"]),
             ("POST", "grants") => (&["limit", "amount", "for"], &[]),
-            ("POST", "resets") => (&["limit"], &[]),
+            ("POST", "resets" | "jobs") => (&["limit"], &[]),
             ("POST", "blocks") => (&["for"], &[]),
             ("GET", "blocks") | ("POST", "unblocks" | "digests") => (&[], &[]),
             _ => {
@@ -142,6 +143,11 @@ impl Admin {
 
         let call = &read_call(body, fields).await?;
         let caller = &Caller::new(&policy.catalog.current, call, self.digest_key)?;
+        if resource == "jobs" {
+            return Ok(json_reply(
+                &super::jobs::rows(jobs, name, caller, call.limit.as_deref()).await?,
+            ));
+        }
         if !caller.is_named() && call.limit.is_none() {
             return Err(Problem::invalid("name a caller in `keys` or `digests`"));
         }

@@ -12,9 +12,11 @@ use anyhow::{Result, ensure};
 use self::file::File;
 pub use self::scan::{Records, Scan};
 use self::valkey::Valkey;
+pub use self::valkey::blocking_connection;
 use crate::batch::Batch;
 use prometheus::IntCounter;
 
+#[derive(Clone)]
 pub struct StoreOptions {
     /// A file's path, or a URL.
     pub location: String,
@@ -25,7 +27,7 @@ pub struct StoreOptions {
 }
 
 /// PEM files.
-#[derive(Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Certificates {
     /// Trusted in place of the system's authorities.
     pub authority: Option<PathBuf>,

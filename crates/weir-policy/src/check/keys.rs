@@ -65,7 +65,13 @@ pub fn show_terms(written: &[(Spanned<Name>, Option<syntax::Key>)], policy: &mut
     );
     let fair = limits
         .clone()
-        .filter_map(|limit| limit.queue.as_ref()?.fair);
+        .flat_map(|limit| {
+            [
+                limit.queue.as_ref().and_then(|it| it.fair),
+                limit.defer.and_then(|it| it.fair),
+            ]
+        })
+        .flatten();
     for id in limits
         .flat_map(|limit| limit.per.clone())
         .chain(matched)

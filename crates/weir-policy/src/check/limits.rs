@@ -56,6 +56,7 @@ pub fn check(
         .queue
         .get()
         .map(|written| queue(written, &scope, errors));
+    let defer = super::defer::check(written, queue.as_ref(), ledger, &scope, errors);
 
     let (keyed, kind) = (kind.keyed, kind.kind?);
     let traits = kind.traits();
@@ -85,6 +86,7 @@ pub fn check(
         outcomes,
         shadow,
         queue: queue.or((traits.queueing == Queueing::Always).then_some(DEFAULT_QUEUE)),
+        defer,
         status,
         headers: headers.unwrap_or(policy.headers.or(HeaderStyle::default())),
         refusal,
@@ -123,6 +125,9 @@ fn fields_fit_kind(
     }
     if !traits.has_capacity {
         useless(limit.forward.given(), &why, errors);
+    }
+    if matches!(written.kind, Some(crate::Kind::Lockout { .. })) {
+        useless(limit.defer.given(), &why, errors);
     }
     if traits.queueing == Queueing::Never {
         useless(limit.queue.given(), &why, errors);

@@ -4,6 +4,7 @@
 mod bodies;
 mod budget;
 mod costs;
+mod defer;
 mod fields;
 mod fleet;
 mod keys;
@@ -89,6 +90,8 @@ pub fn policy(written: &syntax::Policy, cluster: Option<&str>, errors: &mut Erro
         max_body,
         body_memory,
         body_timeout: (written.body_timeout.get()).map_or(bodies::DEFAULT_TIMEOUT, |it| it.0),
+        jobs_path: (written.jobs_path.get())
+            .map_or(Policy::DEFAULT_JOBS_PATH.into(), |it| it.0.clone()),
         max_keys: written
             .max_keys
             .get()

@@ -1,6 +1,7 @@
 //! A policy as it is written. These doc comments are the descriptions in the JSON Schema.
 
 mod bodies;
+mod defer;
 mod keyed;
 mod kinds;
 mod patterns;
@@ -10,6 +11,7 @@ mod request;
 mod values;
 
 pub use bodies::*;
+pub use defer::*;
 pub use kinds::*;
 pub use patterns::*;
 pub use replies::*;
@@ -52,12 +54,14 @@ record! {
         optional fleet: Fleet,
         /// A path at which a caller can read their own usage, such as `/v1/usage`.
         optional usage_path: UsagePath,
-        /// The largest request body that is held to read a key or a cost from it. Default `8MiB`.
+        /// The largest request body that is held, to read a key or a cost from it or to defer it. Default `8MiB`.
         optional max_body: Size,
         /// The most that one worker holds of all request bodies. Default `64MiB`, or twice `max_body`.
         optional body_memory: Size,
         /// How long a held body may take to arrive. Default `30s`.
         optional body_timeout: Period,
+        /// The path under which callers poll their jobs. Default `/_weir/jobs`.
+        optional jobs_path: JobsPath,
     }
 
     /// How a proxy reaches the ledger.
@@ -142,6 +146,8 @@ record! {
         optional shadow: bool,
         /// Hold requests that are over the limit, rather than refuse them at once.
         optional queue: Queue,
+        /// Take requests that are over the limit as jobs, and answer them later. Needs a ledger.
+        optional defer: Defer,
         /// The status of a refusal. Default 429, or 503 where the limit means that the service is full.
         optional status: Whole<400, 599>,
         /// The rate-limit headers for this limit. Default: the policy's.

@@ -94,6 +94,7 @@ pub fn why_refused(policy: &Policy, refusal: &Refusal) -> String {
         (Reason::LedgerUnreachable, _) => {
             format!("The ledger could not be reached, and the limit “{name}” fails closed.")
         }
+        (Reason::Job, _) => "Weir took it as a job, to answer later.".into(),
         (Reason::Blocked, _) => "An operator had blocked it.".into(),
         (Reason::QueueFull, _) => format!("The queue of the limit “{name}” was full."),
         (Reason::WaitTooLong, _) => format!("The limit “{name}” could not admit it in time."),

@@ -14,8 +14,8 @@ pub use explain::{settle_checks, why_admitted, why_refused};
 pub use journey::{Attempt, Check, Ending, Journey, LimitVerdict, Reply, Verdict};
 pub use series::{Change, FaultSpan, Gauge, GroupSeries, Series};
 pub use summary::{
-    CallerView, CostSpread, GroupSummary, Latency, LedgerSummary, LimitSummary, LimiterView,
-    PeakInSpan, ServiceView, Summary,
+    CallerView, CostSpread, GroupSummary, JobSummary, Latency, LedgerSummary, LimitSummary,
+    LimiterView, PeakInSpan, ServiceView, Summary,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -36,6 +36,9 @@ pub struct Series {
     /// The peak of those that Weir holds.
     pub queued: Vec<f64>,
     pub mean_queued: Vec<f64>,
+    /// Jobs that wait in the ledger; empty unless a limit has `defer`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<f64>,
     /// Retries that are waiting for their time.
     pub backing_off: Vec<f64>,
     /// In the scenario's order.

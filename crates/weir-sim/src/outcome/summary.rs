@@ -14,6 +14,9 @@ pub struct Summary {
     pub limits: Vec<LimitSummary>,
     /// Present if the policy has a fleet.
     pub ledger: Option<LedgerSummary>,
+    /// Present if a limit has `defer`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub jobs: Option<JobSummary>,
 }
 
 /// What the callers lived through: `requests = served + gave_up + unfinished`.
@@ -121,6 +124,17 @@ pub struct LedgerSummary {
     pub updates: u64,
     /// Calls or their replies that never arrived.
     pub lost: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(tsify::Tsify))]
+pub struct JobSummary {
+    /// Attempts that got 202.
+    pub deferred: u64,
+    /// Those whose callers found that the job had expired, was interrupted or was refused.
+    pub failed: u64,
+    pub polls: u64,
+    pub peak_waiting: u64,
 }
 
 /// Milliseconds. Percentiles are within 1%.

@@ -70,7 +70,8 @@ pub enum Focus {
 impl Preset {
     /// A variant as it runs. Panics if its text has been edited into something that is not valid.
     pub fn load(&self, variant: &Variant) -> (Policy, Scenario) {
-        let policy = weir_policy::parse(&variant.policy).expect("a preset's policy is valid");
+        let policy =
+            weir_policy::parse_to_rehearse(&variant.policy).expect("a preset's policy is valid");
         let scenario = Scenario::parse(&self.scenario).expect("a preset's scenario is valid");
         match &variant.retry {
             Some(name) => (
@@ -112,6 +113,7 @@ const FOLDERS: &[Folder] = folders! {
     "limit-per-replica": "per-proxy", "share", "open", "closed";
     "window-edge": "fixed", "sliding", "token", "leaky";
     "flash-crowd": "same-time", "spread";
+    "answer-later": "refuse", "defer", "hold";
     "noisy-neighbour": "shared", "fair", "per-tenant";
     "capacity-moved": "static", "adaptive", "breaker";
     "limit-behind": "forward", "pace", "back-off";

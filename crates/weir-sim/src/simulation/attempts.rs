@@ -26,6 +26,7 @@ impl Simulation {
             worker: id,
             sent_at: self.now,
             journey,
+            job_send: None,
         };
         let proxy = self.proxies.get(id.proxy);
         self.sent += u64::from(!sent.attempt.throttled);
@@ -53,9 +54,15 @@ impl Simulation {
     }
 
     pub(super) fn end_wait(&mut self, sent: &SentAttempt) {
+        if sent.job_send.is_none() {
+            self.leave_held();
+            self.counters.waits.record(self.now - sent.sent_at);
+        }
+    }
+
+    pub(super) fn leave_held(&mut self) {
         self.counters.held_until(self.now, self.held);
         self.held -= 1;
-        self.counters.waits.record(self.now - sent.sent_at);
     }
 
     pub(super) fn admit(&mut self, mut sent: SentAttempt, admission: Admission) {
@@ -84,6 +91,9 @@ impl Simulation {
     }
 
     pub(super) fn refuse(&mut self, sent: SentAttempt, refusal: &Refusal) {
+        if let Some(reply) = refusal.job_reply() {
+            return self.handle_job_reply(sent, reply);
+        }
         self.counters.refuse(sent.attempt.info.group, refusal);
         if let Some(journey) = sent.journey
             && let Some(proxy) = self.proxies.get(sent.worker.proxy)
@@ -214,6 +224,9 @@ impl Simulation {
     }
 
     pub(super) fn end(&mut self, sent: SentAttempt, result: Result<(), Failure>) {
+        if let Some(number) = sent.job_send {
+            return self.end_job_send(number.get(), result);
+        }
         let SentAttempt {
             attempt, journey, ..
         } = sent;
@@ -237,13 +250,14 @@ impl Simulation {
             Event::LeaveUpstream(job) | Event::ProxyTimeout(job) => {
                 self.at_upstream.contains_key(*job)
             }
-            Event::Tick(_) | Event::FaultsChange => true,
+            Event::Tick(_) | Event::FaultsChange | Event::Job(_) => true,
         });
         self.events.push(at, event);
     }
 
     fn deadline(&self, sent: &SentAttempt) -> Span {
         let timeout = self.scenario.groups[sent.attempt.info.group].timeout;
+        let timeout = timeout.filter(|_| sent.job_send.is_none());
         timeout.map_or(NEVER, |timeout| sent.sent_at + timeout)
     }
 }

@@ -3,15 +3,18 @@
 
 mod attempts;
 mod faults;
+mod jobs;
 mod proxy_events;
 mod results;
 
 use std::fmt;
+use std::num::NonZeroU32;
 
 use slotmap::SecondaryMap;
 use weir_core::Admission;
 use weir_policy::{Policy, Span};
 
+use self::jobs::{JobEvent, Jobs};
 use crate::callers::{Attempt, Callers};
 use crate::message::{Message, Response};
 use crate::network::Network;
@@ -76,6 +79,8 @@ struct SentAttempt {
     worker: WorkerAddress,
     sent_at: Span,
     journey: Option<JourneyRef>,
+    /// Set if it is the ledger that sends it, as a job.
+    job_send: Option<NonZeroU32>,
 }
 
 enum Event {
@@ -86,6 +91,7 @@ enum Event {
     LeaveUpstream(JobKey),
     ProxyTimeout(JobKey),
     FaultsChange,
+    Job(Box<JobEvent>),
 }
 
 pub struct Simulation {
@@ -108,6 +114,9 @@ pub struct Simulation {
     counters: Counters,
     timeline: Timeline,
     journeys: Journeys,
+    jobs: Box<Jobs>,
+    /// How many times a job has been sent. Their ids count down from the highest.
+    sent_jobs: u64,
 }
 
 impl Simulation {
@@ -132,6 +141,8 @@ impl Simulation {
             counters: Counters::new(policy, scenario),
             timeline: Timeline::new(scenario, detail.points),
             journeys: Journeys::new(detail.journeys),
+            jobs: Box::default(),
+            sent_jobs: 0,
         };
         simulation.schedule_faults();
         (0..scenario.proxies.count).for_each(|proxy| simulation.start(proxy));
@@ -146,7 +157,7 @@ impl Simulation {
                 break;
             }
             let alive = self.callers.backing_off() + self.held + self.upstream.in_flight as usize;
-            if alive > MAX_ALIVE {
+            if alive + self.jobs.polled() > MAX_ALIVE {
                 return Err(Overrun { at: self.now });
             }
             self.step();
@@ -186,6 +197,7 @@ impl Simulation {
             Some(Event::LeaveUpstream(job)) => self.leave_upstream(job),
             Some(Event::ProxyTimeout(job)) => self.time_out_upstream(job),
             Some(Event::FaultsChange) => self.apply_faults(),
+            Some(Event::Job(event)) => self.handle_job_event(*event),
             None => {}
         }
     }

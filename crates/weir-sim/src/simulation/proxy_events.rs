@@ -1,6 +1,7 @@
 //! What the proxies do by themselves: verdicts on held attempts, timers and calls to the ledger.
 
 use weir_core::host::{NEVER, ProxyEvent};
+use weir_core::jobs;
 
 use super::{Event, Simulation};
 use crate::network::Packet;
@@ -29,8 +30,17 @@ impl Simulation {
         while let Some(event) = self.proxies.get(index).and_then(|it| it.poll_event(now)) {
             match event {
                 ProxyEvent::Released(sent, admission) => {
+                    if sent.job_send.is_some() {
+                        self.counters.waits.record(now - sent.sent_at);
+                    }
                     self.end_wait(&sent);
                     self.admit(sent, admission);
+                }
+                // It was held only while the ledger stored it.
+                ProxyEvent::Refused(sent, refusal) if refusal.status == 202 => {
+                    self.leave_held();
+                    self.counters.held -= 1;
+                    self.refuse(sent, &refusal);
                 }
                 ProxyEvent::Refused(sent, refusal) => {
                     self.end_wait(&sent);
@@ -46,7 +56,10 @@ impl Simulation {
                         call: id,
                         body,
                     };
-                    self.network.call(now, packet);
+                    match jobs::is_call(id) {
+                        true => self.call_about_job(packet),
+                        false => self.network.call(now, packet),
+                    }
                 }
             }
         }
@@ -70,9 +83,12 @@ impl Simulation {
     }
 
     pub(super) fn deliver(&mut self) {
-        let Some(reply) = self.network.deliver(self.now) else {
-            return;
-        };
+        if let Some(reply) = self.network.deliver(self.now) {
+            self.receive(&reply);
+        }
+    }
+
+    pub(super) fn receive(&mut self, reply: &Packet) {
         let replica = &mut self.proxies.all[reply.worker.proxy as usize];
         if reply.incarnation == replica.incarnation
             && let Some(proxy) = &mut replica.proxy

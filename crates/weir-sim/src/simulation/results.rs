@@ -83,6 +83,7 @@ impl Simulation {
                 .fleet
                 .is_some()
                 .then(|| self.network.summary()),
+            jobs: self.proxies.policy.defers().then_some(self.jobs.summary),
         }
     }
 
@@ -128,6 +129,9 @@ impl Simulation {
             backing_off: self.callers.backing_off() as u64,
         };
         self.timeline.close_step(self.now, flows, levels);
+        if self.proxies.policy.defers() {
+            self.timeline.series.jobs.push(self.jobs.waiting as f64);
+        }
         // Read just before the step ends, so that a window that ends with the step shows what it used.
         for group in self.timeline.watched_groups() {
             let statuses = self.peek(group, self.now - Span(1));

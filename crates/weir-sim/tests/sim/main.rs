@@ -4,6 +4,7 @@ mod callers;
 mod determinism;
 mod diagnostics;
 mod fleet;
+mod jobs;
 mod presets;
 mod proxies;
 mod retries;
@@ -23,7 +24,7 @@ fn simulate(policy: &str, scenario: &str) -> Outcome {
 #[track_caller]
 fn run(policy: &str, scenario: &Scenario) -> Outcome {
     weir_sim::run(
-        &weir_policy::parse(policy).unwrap(),
+        &weir_policy::parse_to_rehearse(policy).unwrap(),
         scenario,
         Detail::default(),
     )

@@ -87,7 +87,7 @@ fn sliders_start_in_range_and_keep_their_file_valid() {
                     assert_eq!(Quantity::read(&edited, &slider.path).unwrap().value, value);
                     match slider.file {
                         File::Scenario => drop(Scenario::parse(&edited).unwrap()),
-                        File::Policy => drop(weir_policy::parse(&edited).unwrap()),
+                        File::Policy => drop(weir_policy::parse_to_rehearse(&edited).unwrap()),
                     }
                 }
             }
@@ -310,6 +310,24 @@ fn a_crowd_told_one_time_collides_and_a_spread_one_is_served() {
     let spread = play("flash-crowd", "spread").summary.callers;
     assert_eq!(spread.served, 1000);
     assert!(spread.amplification <= 2.0);
+}
+
+#[test]
+fn refused_and_held_callers_give_up_and_deferred_ones_are_all_served() {
+    for variant in ["refuse", "hold"] {
+        let callers = play("answer-later", variant).summary.callers;
+        assert!(
+            callers.gave_up > 100 && callers.amplification > 2.0,
+            "{callers:?}"
+        );
+    }
+    let deferred = play("answer-later", "defer").summary;
+    let callers = &deferred.callers;
+    assert_eq!(
+        [callers.served, callers.attempts, deferred.service.received],
+        [600; 3]
+    );
+    assert_eq!(deferred.service.peak_in_flight, 10);
 }
 
 #[test]

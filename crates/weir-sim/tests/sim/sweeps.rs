@@ -74,7 +74,7 @@ fn every_number_of_every_preset_can_be_named_and_rewritten() {
             {
                 let sweep = Sweep::new(policy, &preset.scenario, &path).unwrap();
                 let written = (
-                    weir_policy::parse(policy),
+                    weir_policy::parse_to_rehearse(policy),
                     Scenario::parse(&preset.scenario),
                 );
                 assert_eq!(

@@ -6,6 +6,7 @@ pub mod core;
 pub mod crowd;
 pub mod fidelity;
 pub mod fleet;
+pub mod jobs;
 pub mod leases;
 pub mod ledger;
 pub mod memory;

@@ -16,6 +16,7 @@ mod fleet;
 mod fleet_counts;
 mod hazards;
 mod identity;
+mod jobs;
 mod keys;
 mod ledger;
 mod ledger_tls;

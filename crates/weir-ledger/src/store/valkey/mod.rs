@@ -111,6 +111,17 @@ impl Valkey {
     }
 }
 
+/// A connection of its own, for a thread that may block.
+pub fn blocking_connection(options: StoreOptions) -> Result<weir_jobs::store::Connection> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let mut valkey = runtime.block_on(Valkey::open(options))?;
+    Ok(Box::new(move |command| {
+        runtime.block_on(valkey.with_connection(async |mut it| it.ask(command).await))
+    }))
+}
+
 /// Checks health with a write, since a replica or a full store still answers a ping. A cluster works if any shard does.
 async fn probe(connection: Connection) -> Result<()> {
     let write = async |shard| {

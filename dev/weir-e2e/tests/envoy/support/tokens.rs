@@ -22,10 +22,16 @@ pub fn as_bearer(path: &str, claims: Value) -> Call {
     Call::get(path).header("authorization", token(SECRET, &claims))
 }
 
-pub async fn verifying_proxy(policy: &str) -> Proxy {
+/// The file that verifies tokens signed with [`SECRET`].
+pub fn key_set() -> NamedTempFile {
     let keys = json!({ "keys": [{ "kty": "oct", "alg": "HS256", "k": BASE64.encode(SECRET) }] });
     let file = NamedTempFile::new().unwrap();
     std::fs::write(&file, keys.to_string()).unwrap();
+    file
+}
+
+pub async fn verifying_proxy(policy: &str) -> Proxy {
+    let file = key_set();
     let jwt = Jwt {
         jwks: file.path().display().to_string(),
         issuer: None,
