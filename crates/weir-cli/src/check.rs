@@ -16,6 +16,9 @@ pub struct Args {
     /// Check them for `weir run --store`, which gives a policy without `fleet` a ledger
     #[arg(long)]
     store: bool,
+    /// Also print the hash by which `weir top` shows each
+    #[arg(long)]
+    hash: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -39,6 +42,9 @@ pub fn run(args: Args) -> Result<()> {
                 colour,
             ));
             summary += &format!(", {}", output::counted(warnings.len(), "warning"));
+        }
+        if args.hash {
+            summary += &format!(", hash {}", policy.hash);
         }
         output::print(format!("{}: ok, {summary}\n", path.display()))
     };

@@ -5,6 +5,7 @@ mod check;
 mod coverage;
 mod credentials;
 mod defer;
+mod hash;
 mod key;
 mod keyed;
 mod kind;
@@ -60,8 +61,11 @@ pub fn parse_to_rehearse(text: &str) -> Result<Policy, Vec<Diagnostic>> {
 }
 
 fn read(text: &str, cluster: Option<&str>) -> Result<Policy, Vec<Diagnostic>> {
-    weir_yaml::read(text, "policy", |written, errors| {
-        check::policy(&written, cluster, errors)
+    weir_yaml::read(text, "policy", |hash::Hashed(written, hash), errors| {
+        Policy {
+            hash,
+            ..check::policy(&written, cluster, errors)
+        }
     })
 }
 

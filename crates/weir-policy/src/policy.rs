@@ -10,6 +10,8 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
     pub name: Option<String>,
+    /// The same for two texts that differ only in comments, layout and the order of fields.
+    pub hash: String,
     pub exempt: Vec<Match>,
     /// The built-in keys, then the named ones.
     pub keys: Vec<Key>,

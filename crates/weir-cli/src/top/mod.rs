@@ -1,23 +1,26 @@
 //! `weir top`.
 
+mod proxies;
+mod sum;
 mod view;
 
 use std::io::{self, IsTerminal};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use weir_core::report::Report;
 use weir_deploy::{Endpoint, Options};
 use weir_policy::Span;
 
-use crate::{http, output};
+use self::proxies::{Proxies, Proxy};
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The proxy's report listener; a port alone means loopback
-    #[arg(long, value_name = "HOST:PORT", value_parser = endpoint, default_value_t = Options::default().report.into())]
-    report: Endpoint,
+    /// A proxy's report listener; a port alone means loopback. Repeat it to sum several
+    #[arg(long, value_name = "HOST:PORT", value_parser = endpoint, default_values_t = [Endpoint::from(Options::default().report)])]
+    report: Vec<Endpoint>,
     /// Show only this limit; repeat it for several
     #[arg(long, value_name = "NAME")]
     limit: Vec<String>,
@@ -42,20 +45,38 @@ pub fn run(args: Args) -> Result<()> {
         args.interval >= Span::millis(100),
         "--interval is at least 100ms"
     );
-    let mut report = fetch(&args)?;
-    if args.json {
-        return output::print_json(&report);
+    let mut addresses = Vec::new();
+    for address in args.report {
+        if !addresses.contains(&address) {
+            addresses.push(address);
+        }
     }
-    if args.once || !io::stdout().is_terminal() {
-        return output::print(view::frame(&report, None, usize::MAX));
+    let mut latest = Proxies::ask(&addresses, &args.limit)?;
+    let (report, proxies) = (latest.total()?, latest.list());
+    if args.json || args.once || !io::stdout().is_terminal() {
+        match args.json {
+            true => output::print_json(&Json {
+                report: &report,
+                proxies: &proxies,
+            })?,
+            false => output::print(view::frame(&report, &proxies, None, usize::MAX))?,
+        }
+        let silent = proxies.iter().filter(|it| it.error.is_some()).count();
+        ensure!(
+            silent == 0,
+            "{silent} of {} proxies gave no report",
+            proxies.len()
+        );
+        return Ok(());
     }
-    draw(|rows| view::frame(&report, None, rows))?;
+    draw(|rows| view::frame(&report, &proxies, None, rows))?;
     loop {
         thread::sleep(Duration::from_micros(args.interval.0));
-        match fetch(&args) {
+        match Proxies::ask(&addresses, &args.limit) {
             Ok(next) => {
-                draw(|rows| view::frame(&next, Some(&report), rows))?;
-                report = next;
+                let (report, baseline) = (next.total()?, next.baseline(&latest));
+                draw(|rows| view::frame(&report, &next.list(), baseline.as_ref(), rows))?;
+                latest = next;
             }
             // The proxy may be restarting.
             Err(error) => draw(|_| format!("{error:#}\nStill trying; Ctrl-C stops.\n"))?,
@@ -63,38 +84,11 @@ pub fn run(args: Args) -> Result<()> {
     }
 }
 
-/// What a report of any version has.
-#[derive(serde::Deserialize)]
-struct Versioned {
-    version: u32,
-}
-
-fn fetch(args: &Args) -> Result<Report> {
-    let address = &args.report;
-    let body = http::get(address, "/", &[]).with_context(|| {
-        format!("no report from {address}; pass the --report that `weir run` printed")
-    })?;
-    let not_a_report =
-        || format!("{address} did not answer with Weir's report; is it the report listener?");
-    let Versioned { version } = serde_json::from_str(&body)
-        .ok()
-        .with_context(not_a_report)?;
-    ensure!(
-        version == Report::VERSION,
-        "the proxy's report has version {version}, and this weir reads version {}",
-        Report::VERSION
-    );
-    let mut report: Report = serde_json::from_str(&body).with_context(not_a_report)?;
-    for name in &args.limit {
-        ensure!(
-            report.limits.iter().any(|limit| limit.name == *name),
-            "the policy has no limit {name:?}"
-        );
-    }
-    report
-        .limits
-        .retain(|limit| args.limit.is_empty() || args.limit.contains(&limit.name));
-    Ok(report)
+#[derive(serde::Serialize)]
+struct Json<'a> {
+    #[serde(flatten)]
+    report: &'a Report,
+    proxies: &'a [Proxy<'a>],
 }
 
 /// Paints over the last frame. It changes no mode of the terminal, so Ctrl-C has nothing to restore.

@@ -2,9 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use weir_core::report::{BudgetReport, CallerReport, FleetReport, LimitReport, Report, Traffic};
 
+use super::proxies::Proxy;
 use crate::table::{Table, count, marked_if_shadow, number};
 
 const BAR: usize = 4;
@@ -12,10 +14,16 @@ const LONGEST_NAME: usize = 36;
 const MOST_CALLERS: usize = 64;
 const COLUMNS: [&str; 7] = ["Limit", "Use", "Offered", "Refused", "Cost", "Each", "Load"];
 
-/// Shows totals, or rates if there is an earlier report. Callers are left out until it fits in `rows`.
-pub fn frame(report: &Report, earlier: Option<&Report>, rows: usize) -> String {
-    let earlier = earlier.filter(|earlier| earlier.clock_ms < report.clock_ms);
-    let spare = rows.saturating_sub(with_callers(report, earlier, 0).lines().count());
+/// Shows totals, or rates if there is an earlier report and its age. Callers are left out until it fits in `rows`.
+pub fn frame(
+    report: &Report,
+    proxies: &[Proxy<'_>],
+    earlier: Option<&(Report, Duration)>,
+    rows: usize,
+) -> String {
+    let heading = heading(report, proxies, earlier.is_some());
+    let with_callers = |places| format!("{heading}\n{}", body(report, earlier, places));
+    let spare = rows.saturating_sub(with_callers(0).lines().count());
     let fits = |places: &usize| {
         let lists = report
             .limits
@@ -24,7 +32,7 @@ pub fn frame(report: &Report, earlier: Option<&Report>, rows: usize) -> String {
         lists.map(|list| list.len().min(*places)).sum::<usize>() <= spare
     };
     let places = (0..=MOST_CALLERS).rfind(fits).unwrap_or_default();
-    let frame = with_callers(report, earlier, places);
+    let frame = with_callers(places);
     // The text came over the network, so it may hold control characters.
     frame.replace(
         |character: char| character.is_control() && character != '\n',
@@ -32,11 +40,11 @@ pub fn frame(report: &Report, earlier: Option<&Report>, rows: usize) -> String {
     )
 }
 
-fn with_callers(report: &Report, earlier: Option<&Report>, callers: usize) -> String {
-    let seconds = earlier.map(|earlier| (report.clock_ms - earlier.clock_ms) as f64 / 1e3);
+fn body(report: &Report, earlier: Option<&(Report, Duration)>, callers: usize) -> String {
+    let seconds = earlier.map(|earlier| earlier.1.as_secs_f64());
     let mut table = Table::new(&COLUMNS);
     let mut remarks = String::new();
-    let earlier_limits: HashMap<_, _> = (earlier.iter().flat_map(|earlier| &earlier.limits))
+    let earlier_limits: HashMap<_, _> = (earlier.iter().flat_map(|earlier| &earlier.0.limits))
         .map(|limit| (&limit.name, limit))
         .collect();
     for limit in &report.limits {
@@ -68,24 +76,44 @@ fn with_callers(report: &Report, earlier: Option<&Report>, callers: usize) -> St
             remarks += &format!("{}: {}\n", limit.name, state.join("; "));
         }
     }
-    let period = if seconds.is_some() {
-        "rates per second"
-    } else {
-        "totals since the proxy started"
-    };
     let gap = if remarks.is_empty() { "" } else { "\n" };
-    let fleet = report.fleet.as_ref().map(fleet).unwrap_or_default();
-    format!(
-        "Policy {}: {period}\n{fleet}\n{table}{gap}{remarks}",
-        report.policy
-    )
+    format!("{table}{gap}{remarks}")
 }
 
-/// The table holds this proxy's traffic alone, so the heading says how many others there are.
-fn fleet(fleet: &FleetReport) -> String {
+fn heading(report: &Report, proxies: &[Proxy<'_>], has_rates: bool) -> String {
+    let period = match (has_rates, proxies) {
+        (true, _) => "rates per second",
+        (false, [_]) => "totals since the proxy started",
+        (false, _) => "totals since each proxy started",
+    };
+    let mut lines = format!("Policy {}: {period}\n", report.policy);
+    for proxy in proxies {
+        let state = match (&proxy.error, proxy.policy_hash) {
+            (Some(error), _) => format!("is left out: {error}"),
+            (None, hash) => format!("has policy hash {}", hash.unwrap_or("unknown")),
+        };
+        let is_degraded = proxies.len() > 1 && proxy.ledger_reachable == Some(false);
+        let ledger = if is_degraded { ", and no ledger" } else { "" };
+        lines += &format!("{} {state}{ledger}\n", proxy.report);
+    }
+    let hashes = BTreeSet::from_iter(proxies.iter().filter_map(|proxy| proxy.policy_hash));
+    if hashes.len() > 1 {
+        lines += "WARNING: the proxies run different policies\n";
+    }
+    let shown = proxies.iter().filter(|it| it.error.is_none()).count();
+    lines.extend(report.fleet.as_ref().map(|it| fleet(it, shown)));
+    lines
+}
+
+/// The table holds the traffic of the `shown` proxies alone, so the heading says how many there are.
+fn fleet(fleet: &FleetReport, shown: usize) -> String {
     let proxies = count(fleet.proxies.into());
+    let whose = match shown {
+        1 => "this one's".into(),
+        _ => format!("that of {shown}"),
+    };
     let mut lines = if fleet.ledger_reachable {
-        format!("Proxies in the fleet: {proxies}; the traffic below is this one's\n")
+        format!("Proxies in the fleet: {proxies}; the traffic below is {whose}\n")
     } else if fleet.ledger_incompatible {
         "DEGRADED: the ledger cannot read this proxy's calls; run the same release in both\n".into()
     } else {
@@ -211,6 +239,7 @@ fn state(limit: &LimitReport) -> Vec<String> {
     let jobs = stored.flatten().unwrap_or_default();
     let counts = [
         (limit.in_flight, "in flight".to_owned()),
+        (limit.traffic.blocked, "refused by a block".to_owned()),
         queue.map_or_else(Default::default, |queue| {
             (queue.waiting, "waiting".to_owned())
         }),

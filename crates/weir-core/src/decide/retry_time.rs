@@ -12,30 +12,35 @@ use crate::store::CellStore;
 /// The wait for a shortage that may end at any moment.
 const SHORT_WAIT: Span = Span::SECOND;
 
-/// Returns the claim that keeps the caller away longest, and for how long.
+/// Returns the claim that keeps the caller away longest, what its budget has used, and for how long.
 pub(crate) fn retry_time(
     context: &Context<'_>,
     cells: &mut impl CellStore,
     random: &mut fastrand::Rng,
     Pending { claims, arrival }: &mut Pending,
-) -> (usize, Retry) {
+) -> (usize, Amount, Retry) {
     let Context { env, rules, .. } = context;
     let refuses = |claim: &Claim| claim.verdict == Verdict::Refuses;
     let never = claims
         .iter()
         .position(|claim| refuses(claim) && claim.wait == Wait::Never);
-    let mut longest = (Span::ZERO, 0);
+    let mut longest = (Span::ZERO, 0, Amount::ZERO);
     for (index, claim) in claims.iter_mut().enumerate().filter(|it| refuses(it.1)) {
         let random = random.u64(..);
         let slot = claim.slot(rules, claim.own_terms().map(|own| &**own));
-        let told = cells.update(env, slot, |cell| match never {
-            Some(_) => {
-                RetrySchedule::note(cell.usage_and_retries().1, env.now);
-                claim.wait.span()
-            }
-            None => schedule(context, cell, claim, arrival, random),
+        let (told, used) = cells.update(env, slot, |cell| {
+            let told = match never {
+                Some(_) => {
+                    RetrySchedule::note(cell.usage_and_retries().1, env.now);
+                    claim.wait.span()
+                }
+                None => schedule(context, cell, claim, arrival, random),
+            };
+            (told, cell.usage.used(slot.terms, env))
         });
-        longest = longest.max((told.max(Span(1)), index));
+        if never.is_none_or(|never| never == index) {
+            longest = longest.max((told.max(Span(1)), index, used));
+        }
         let more_within = told.min(claim.wait.span()).ceil_secs();
         claim.refill_seconds = claim
             .refill_seconds
@@ -45,9 +50,12 @@ pub(crate) fn retry_time(
             claim.remaining = claim.remaining.min(claim.cost - Amount(1));
         }
     }
-    never.map_or((longest.1, Retry::After(longest.0)), |index| {
-        (index, Retry::Never)
-    })
+    let (wait, index, used) = longest;
+    (
+        index,
+        used,
+        never.map_or(Retry::After(wait), |_| Retry::Never),
+    )
 }
 
 /// Finds the caller a time among the others that the budget has refused.

@@ -283,6 +283,8 @@ impl Lease for AttemptLease {
             in_use: held,
             unit: Amount::ONE,
             need: held + ask.need,
+            // The ledger must remember the lease, or it might count a failure twice.
+            is_closing: false,
             covered: told.spent,
             credited: told.successes,
             ..ask

@@ -113,6 +113,9 @@ impl<S: CellStore> Limiter<S> {
         if let Some(blocks) = parts.ledger.as_ref().and_then(|ledger| ledger.blocks())
             && let Some((limit, end)) = find_block(rules, &facts, blocks, now.monotonic)
         {
+            if let Some(metrics) = &mut parts.metrics {
+                metrics.block(rules, now.monotonic, &facts, &claims, limit);
+            }
             let limit = &rules.policy.limits[limit];
             let caller = facts.label(&limit.per, &limit.matches);
             let left = (end != Instant::NEVER).then(|| end - now.monotonic);

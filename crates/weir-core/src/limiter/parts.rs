@@ -311,7 +311,7 @@ impl<S: CellStore> Parts<S> {
         reason: Reason,
     ) -> Refusal {
         let mut random = self.random.fork();
-        let (index, retry) = self.with_budgets(rules, now, |context, cells| {
+        let (index, used, retry) = self.with_budgets(rules, now, |context, cells| {
             retry_time(context, cells, &mut random, &mut pending)
         });
         if let Some(metrics) = &mut self.metrics {
@@ -328,7 +328,7 @@ impl<S: CellStore> Parts<S> {
             retry,
             reason,
             limit: Some(claim.limit.into()),
-            log: log_refusal(rules, &pending, index, reason, retry),
+            log: log_refusal(rules, &pending, (index, used), reason, retry),
             is_grpc: pending.arrival.is_grpc,
             claims: pending.claims,
             job: None,

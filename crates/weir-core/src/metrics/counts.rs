@@ -1,7 +1,7 @@
 //! What is counted, alike for a limit, a caller and a tenant.
 
 use serde::{Deserialize, Serialize};
-use weir_policy::{Amount, Limit, Price};
+use weir_policy::{Amount, Limit, Policy, Price};
 
 macro_rules! counters {
     ($($variant:ident = $name:literal,)*) => {
@@ -23,6 +23,7 @@ counters! {
     Requests = "requests",
     Admitted = "admitted",
     Refused = "refused",
+    Blocked = "blocked",
     WouldRefuse = "would_refuse",
     Cost = "cost",
     CostMissing = "cost_missing",
@@ -41,7 +42,7 @@ counters! {
 }
 
 impl Counter {
-    pub fn applies_to(self, limit: &Limit) -> bool {
+    pub fn applies_to(self, policy: &Policy, limit: &Limit) -> bool {
         let mut prices = limit
             .overrides
             .iter()
@@ -53,6 +54,7 @@ impl Counter {
             }
             Self::LeaseWaits | Self::Degraded => limit.fleet.is_some(),
             Self::Deferred => limit.defer.is_some(),
+            Self::Blocked => policy.fleet.is_some() && !limit.per.is_empty() && !limit.shadow,
             Self::CostMissing => prices.any(|price| matches!(price, Price::Named(_))),
             _ => true,
         }

@@ -15,6 +15,9 @@ use crate::store::CellStore;
 pub struct Report {
     pub version: u32,
     pub policy: String,
+    /// Tells one version of the policy from another. Absent from a sum of several versions.
+    #[serde(default)]
+    pub policy_hash: Option<String>,
     /// On the proxy's monotonic clock; the difference between two reports gives rates.
     pub clock_ms: u64,
     pub fleet: Option<FleetReport>,
@@ -109,6 +112,9 @@ pub struct Traffic {
     pub requests: u64,
     pub admitted: u64,
     pub refused: u64,
+    /// Those of `refused` whose caller an operator had blocked.
+    #[serde(default)]
+    pub blocked: u64,
     pub would_refuse: u64,
     pub cost: CostReport,
     pub retries: Retries,
@@ -118,6 +124,9 @@ pub struct Traffic {
 /// The final costs of requests that have ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CostReport {
+    /// How many requests they are of.
+    #[serde(default)]
+    pub count: u64,
     pub total: f64,
     pub mean: f64,
     pub stddev: f64,
@@ -152,6 +161,7 @@ impl Report {
         Self {
             version: Self::VERSION,
             policy: rules.name.clone(),
+            policy_hash: Some(rules.policy.hash.clone()),
             clock_ms: sources.env.now.0 / 1000,
             fleet: fleet.map(|fleet| FleetReport {
                 ledger_reachable: !fleet.is_unreachable,
@@ -184,11 +194,10 @@ fn limit_report(sources: &mut Sources<'_, impl CellStore>, index: usize) -> Limi
         )
     };
     let callers: Vec<_> = totals.callers.iter().map(caller_report).collect();
-    let share = |budget: &BudgetReport| budget.used / budget.capacity.max(f64::MIN_POSITIVE);
     let fullest = callers
         .iter()
         .flat_map(|it| it.budget.clone())
-        .max_by(|a, b| share(a).total_cmp(&share(b)));
+        .max_by(|a, b| a.share().total_cmp(&b.share()));
     let count = |counter| totals.counts.get(counter);
     LimitReport {
         name: limit.name.clone(),
@@ -241,6 +250,13 @@ fn limit_report(sources: &mut Sources<'_, impl CellStore>, index: usize) -> Limi
     }
 }
 
+impl BudgetReport {
+    /// How full it is.
+    pub fn share(&self) -> f64 {
+        self.used / self.capacity.max(f64::MIN_POSITIVE)
+    }
+}
+
 impl From<BudgetLevel> for BudgetReport {
     fn from(level: BudgetLevel) -> Self {
         Self {
@@ -252,6 +268,17 @@ impl From<BudgetLevel> for BudgetReport {
     }
 }
 
+impl Amplification {
+    pub fn of(requests: u64, marked: u64, estimated: u64) -> Self {
+        let ratio =
+            |retries| requests.max(1) as f64 / requests.saturating_sub(retries).max(1) as f64;
+        Self {
+            marked: ratio(marked),
+            total: ratio(marked.saturating_add(estimated)),
+        }
+    }
+}
+
 impl Traffic {
     fn of(counts: &Counts) -> Self {
         let requests = counts.get(Counter::Requests);
@@ -259,16 +286,16 @@ impl Traffic {
             counts.get(Counter::RetriesMarked),
             counts.get(Counter::RetriesEstimated),
         );
-        let amplification =
-            |retries| requests.max(1) as f64 / requests.saturating_sub(retries).max(1) as f64;
         let ended = counts.ended.max(1) as f64;
         let mean = counts.cost_sum / ended;
         Self {
             requests,
             admitted: counts.get(Counter::Admitted),
             refused: counts.get(Counter::Refused),
+            blocked: counts.get(Counter::Blocked),
             would_refuse: counts.get(Counter::WouldRefuse),
             cost: CostReport {
+                count: counts.ended,
                 total: counts.cost_sum,
                 mean,
                 stddev: libm::sqrt((counts.cost_square_sum / ended - mean * mean).max(0.0)),
@@ -280,10 +307,7 @@ impl Traffic {
                 estimated,
                 early: counts.get(Counter::RetriesEarly),
             },
-            amplification: Amplification {
-                marked: amplification(marked),
-                total: amplification(marked.saturating_add(estimated)),
-            },
+            amplification: Amplification::of(requests, marked, estimated),
         }
     }
 }

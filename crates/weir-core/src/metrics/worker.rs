@@ -84,25 +84,13 @@ impl Metrics {
             .then(|| self.refused.take(arrival.fingerprint, now))
             .flatten();
         for claim in claims {
-            let (limit, local) = (
-                claim.limit(rules),
-                &mut self.limits[usize::from(claim.limit)],
-            );
-            let caller = || facts.label(&limit.per, &limit.matches);
             if is_in_trouble {
-                arrival.callers.push(caller());
+                let limit = claim.limit(rules);
+                arrival
+                    .callers
+                    .push(facts.label(&limit.per, &limit.matches));
             }
-            if !limit.per.is_empty() {
-                claim.flags.is_followed = local.callers.follow(claim.caller, claim, caller);
-                if rules.has_keyed_terms {
-                    local.note_terms(claim);
-                }
-            }
-            if let Some(tenant) = claim.tenant() {
-                let label =
-                    || facts.label(claim.limit_rules(rules).tenant.as_slice(), &limit.matches);
-                claim.flags.is_followed |= local.tenants.follow(tenant, claim, label);
-            }
+            self.follow(rules, facts, claim);
             self.count(now, claim, |counts| {
                 counts.add(Counter::Requests, 1);
                 if attempt == Attempt::Retry || was_told.is_some() {
@@ -170,6 +158,55 @@ impl Metrics {
                 counts.add_if(Counter::QueueFull, reason == Reason::QueueFull);
                 count_flags(counts, claim);
             });
+        }
+    }
+
+    /// Counts a blocked request under the limit through which its caller was found.
+    #[cold]
+    pub fn block(
+        &mut self,
+        rules: &Rules,
+        now: Instant,
+        facts: &Facts<'_, impl Request>,
+        claims: &[Claim],
+        index: usize,
+    ) {
+        let (limit, own) = (&rules.policy.limits[index], &rules.limits[index]);
+        // An unlimited caller has made no claim.
+        let made = claims
+            .iter()
+            .find(|claim| usize::from(claim.limit) == index);
+        let mut claim = Claim {
+            limit: index as u16,
+            caller: facts.caller(&own.per, &limit.matches),
+            verdict: Verdict::Refuses,
+            ..made.cloned().unwrap_or_default()
+        };
+        self.follow(rules, facts, &mut claim);
+        self.count(now, &claim, |counts| {
+            for counter in [Counter::Requests, Counter::Refused, Counter::Blocked] {
+                counts.add(counter, 1);
+            }
+        });
+    }
+
+    /// Keeps counts of the claim's own caller and tenant, if there is room.
+    #[inline]
+    fn follow(&mut self, rules: &Rules, facts: &Facts<'_, impl Request>, claim: &mut Claim) {
+        let (limit, local) = (
+            claim.limit(rules),
+            &mut self.limits[usize::from(claim.limit)],
+        );
+        if !limit.per.is_empty() {
+            let caller = || facts.label(&limit.per, &limit.matches);
+            claim.flags.is_followed = local.callers.follow(claim.caller, claim, caller);
+            if rules.has_keyed_terms {
+                local.note_terms(claim);
+            }
+        }
+        if let Some(tenant) = claim.tenant() {
+            let label = || facts.label(claim.limit_rules(rules).tenant.as_slice(), &limit.matches);
+            claim.flags.is_followed |= local.tenants.follow(tenant, claim, label);
         }
     }
 
@@ -281,8 +318,8 @@ impl Metrics {
         levels: Option<&Levels>,
     ) {
         let counters = Counter::ALL.iter().filter_map(|&counter| {
-            let added =
-                added(counter).filter(|_| counter.applies_to(&rules.policy.limits[limit]))?;
+            let added = added(counter)
+                .filter(|_| counter.applies_to(&rules.policy, &rules.policy.limits[limit]))?;
             Some((counter.name(), StatKind::Counter(added)))
         });
         let gauges = gauges(rules, limit, levels.unwrap_or(&Levels::default()));

@@ -271,6 +271,19 @@ fn a_block_reaches_every_worker_in_a_second_and_ends_on_time() {
     let refusal = fleet.refused.last().unwrap();
     assert_eq!((refusal.status, refusal.reason), (403, Reason::Blocked));
     assert_eq!(fleet.burst(0, &user("b"), 2), 2);
+    fleet.sleep(Span::millis(300));
+    let limit = fleet.report(0).limits.remove(0);
+    let blocked = limit
+        .callers
+        .iter()
+        .find(|it| it.caller == "user:a")
+        .unwrap();
+    for (traffic, requests) in [(&limit.traffic, 7), (&blocked.traffic, 5)] {
+        assert_eq!(
+            (traffic.requests, traffic.refused, traffic.blocked),
+            (requests, 4, 4)
+        );
+    }
     // It holds through a reload, without the ledger.
     fleet.is_ledger_down = true;
     fleet.reload(
@@ -279,7 +292,7 @@ fn a_block_reaches_every_worker_in_a_second_and_ends_on_time() {
     );
     assert_eq!(spread(&mut fleet, 6), 0);
     fleet.is_ledger_down = false;
-    fleet.sleep(Span::secs(58));
+    fleet.sleep(Span::millis(57_700));
     assert_eq!(spread(&mut fleet, 6), 0);
     fleet.sleep(Span::millis(1200));
     assert_eq!(spread(&mut fleet, 6), 6);

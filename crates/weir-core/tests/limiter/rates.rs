@@ -197,7 +197,7 @@ fn a_shadow_limit_counts_and_never_shows() {
     ));
     assert_eq!(proxy.burst(&user("a"), 4), 4);
     let open = proxy.open(&user("a")).unwrap();
-    let line = "verdict=would_refuse limit=only caller=user:a retry_ms=500 reason=over_limit";
+    let line = "verdict=would_refuse limit=only caller=user:a retry_ms=500 reason=over_limit used=2 quota=2 cost=1 override=none";
     assert_eq!(open.admission.log(), Some(line));
     proxy
         .newest()

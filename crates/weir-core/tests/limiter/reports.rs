@@ -69,7 +69,9 @@ fn a_callers_text_cannot_forge_a_log_line() {
     let caller = "user:a%22%20limit%3Dother%0A%1B%C3%A9";
     assert_eq!(
         refusal.log().unwrap(),
-        format!("verdict=refused limit=only caller={caller} retry_ms=never reason=never_fits")
+        format!(
+            "verdict=refused limit=only caller={caller} retry_ms=never reason=never_fits used=0 quota=0 cost=1 override=none"
+        )
     );
 }
 

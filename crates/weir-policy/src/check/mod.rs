@@ -77,6 +77,7 @@ pub fn policy(written: &syntax::Policy, cluster: Option<&str>, errors: &mut Erro
     let mut policy = Policy {
         name: (written.name.get().map(|name| name.0.clone()))
             .or(ledger.is_present().then(|| Policy::DEFAULT_NAME.into())),
+        hash: String::new(),
         exempt,
         keys: names.keys,
         costs: names.costs,
