@@ -4,7 +4,7 @@
 metric_relabel_configs:
   - source_labels: [__name__]
     regex: &stat "(?:envoy_)?(?:wasmcustom_)?weir_policy_(.+?)_limit_(.+?)_(\
-      requests|admitted|refused|would_refuse|cost|cost_missing|\
+      requests|admitted|refused|blocked|would_refuse|cost|cost_missing|\
       retries_marked|retries_estimated|retries_early|evictions|overflowed|\
       queued|queue_admitted|queue_full|queue_wait_ms|lease_waits|degraded|deferred|\
       in_flight|waiting|current_limit|breaker_state|ledger_unreachable)"

@@ -32,16 +32,20 @@ pub fn cannot_read(path: &Path) -> String {
 
 impl Source {
     pub fn read(path: &Path) -> Result<Self> {
+        Self::read_within(path, MAX_BYTES)
+    }
+
+    pub fn read_within(path: &Path, most_bytes: usize) -> Result<Self> {
         let name = path.display();
         let mut bytes = Vec::new();
         let read = open(path)?
-            .take(MAX_BYTES as u64 + 1)
+            .take(most_bytes as u64 + 1)
             .read_to_end(&mut bytes);
         read.with_context(|| cannot_read(path))?;
         ensure!(
-            bytes.len() <= MAX_BYTES,
+            bytes.len() <= most_bytes,
             "{name} is larger than {} MiB",
-            MAX_BYTES >> 20
+            most_bytes >> 20
         );
         let text = String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
@@ -56,11 +60,17 @@ impl Source {
 
     /// Runs a parser on the text. Its diagnostics become an error that shows their lines.
     pub fn parse<T>(&self, parser: impl FnOnce(&str) -> Result<T, Vec<Diagnostic>>) -> Result<T> {
-        parser(&self.text).map_err(|diagnostics| {
-            let path = self.path.display().to_string();
-            let colour = output::has_colour(&io::stderr());
-            Rendered(weir_yaml::render(&diagnostics, &self.text, &path, colour)).into()
-        })
+        let colour = output::has_colour(&io::stderr());
+        parser(&self.text).map_err(|errors| Rendered(self.render(&errors, colour)).into())
+    }
+
+    pub fn render(&self, diagnostics: &[Diagnostic], colour: bool) -> String {
+        weir_yaml::render(
+            diagnostics,
+            &self.text,
+            &self.path.display().to_string(),
+            colour,
+        )
     }
 }
 

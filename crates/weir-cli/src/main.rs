@@ -3,6 +3,7 @@
 mod accounts;
 mod check;
 mod config_dir;
+mod explain;
 mod export;
 mod http;
 mod input;
@@ -18,6 +19,7 @@ mod schema;
 mod simulate;
 mod suggest;
 mod table;
+mod test;
 mod top;
 
 use std::process::ExitCode;
@@ -30,6 +32,10 @@ use clap::{CommandFactory, Parser};
 enum Command {
     /// Report every error in a policy
     Check(check::Args),
+    /// Run a policy's test cases, in virtual time
+    Test(test::Args),
+    /// Show which limits apply to a request, on what terms, and why
+    Explain(Box<explain::Args>),
     /// Run Envoy with a policy in front of an upstream, and reload the policy on save
     Run(Box<run::Args>),
     /// Serve the playground
@@ -68,6 +74,8 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Check(args) => check::run(args),
+        Command::Test(args) => test::run(args),
+        Command::Explain(args) => explain::run(*args),
         Command::Run(args) => run::run(*args),
         Command::Play(args) => play::run(args),
         Command::Simulate(args) => simulate::run(args),

@@ -15,11 +15,13 @@ pub struct Args {
 enum File {
     Policy,
     Scenario,
+    Cases,
 }
 
 pub fn run(args: Args) -> Result<()> {
     output::print_json(&match args.file {
         File::Policy => weir_policy::schema(),
         File::Scenario => weir_sim::scenario::schema(),
+        File::Cases => weir_cases::schema(),
     })
 }

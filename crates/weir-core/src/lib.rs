@@ -47,7 +47,7 @@ pub use claim::{LimitStatus, Verdict};
 pub use digest::DigestKey;
 pub use held_bodies::BodyNeed;
 pub use kind::{Circuit, Control, Move};
-pub use limiter::{Action, Decision, Limiter, Setup};
+pub use limiter::{Action, Decision, Explanation, Limiter, OverrideExplanation, Setup};
 pub use matching::{KeyValue, read_label};
 pub use meter::{Framing, JsonPaths, JsonScanner};
 pub use metrics::{Stat, StatKind, report};

@@ -47,9 +47,7 @@ impl From<Reply> for Flow {
         let headers = reply.headers.into_iter();
         Self::from(LocalReply {
             status: reply.status,
-            headers: headers
-                .map(|(name, value)| (Cow::from(name), value.into()))
-                .collect(),
+            headers: headers.map(|(name, value)| (name, value.into())).collect(),
             body: reply.body.into(),
         })
     }

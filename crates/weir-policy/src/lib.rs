@@ -2,6 +2,7 @@
 //! so whatever enforces it has no error left to report.
 
 mod check;
+mod conditions;
 mod coverage;
 mod credentials;
 mod defer;
@@ -22,6 +23,7 @@ mod template;
 mod units;
 mod uses;
 
+pub use conditions::Condition;
 pub use credentials::canonical_credentials;
 pub use defer::{Defer, DeferWhen};
 pub use key::{BodyField, Key, KeyId, KeySource, Normalisation, lowercase};

@@ -148,7 +148,7 @@ impl Template {
     }
 }
 
-pub(crate) fn json_string(text: &str) -> String {
+fn json_string(text: &str) -> String {
     serde_json::to_string(text).unwrap_or_else(|_| "\"\"".into())
 }
 

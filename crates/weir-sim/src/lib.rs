@@ -13,6 +13,7 @@
 pub mod callers;
 mod clock;
 mod distribution;
+pub mod envoy;
 #[cfg(feature = "golden")]
 pub mod golden;
 mod message;

@@ -6,11 +6,25 @@ use granit_parser::{ErrorKind, Event, Parser, ScanError, StructureStyle};
 
 use crate::{Errors, Node, Place, Value, quote};
 
-/// The most text in a file, also after its aliases are expanded.
 pub const MAX_BYTES: usize = 4 << 20;
-/// The most keys and values in a file, after its aliases are expanded.
-const MAX_VALUES: usize = 250_000;
 const MAX_DEPTH: usize = 32;
+
+/// The most that a file may hold, also after its aliases are expanded.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    pub bytes: usize,
+    /// Keys and values.
+    pub values: usize,
+}
+
+impl Default for Bounds {
+    fn default() -> Self {
+        Self {
+            bytes: MAX_BYTES,
+            values: 250_000,
+        }
+    }
+}
 
 /// How much of each limit a subtree takes, which an alias to it takes again.
 #[derive(Clone, Copy, Default)]
@@ -32,17 +46,18 @@ struct Open {
 
 #[derive(Default)]
 struct Builder {
+    bounds: Bounds,
     open: Vec<Open>,
     anchors: HashMap<usize, (Node, Size)>,
     total: Size,
     root: Option<Node>,
 }
 
-pub(crate) fn parse(text: &str, noun: &str, errors: &mut Errors) -> Option<Node> {
-    if text.len() > MAX_BYTES {
+pub(crate) fn parse(bounds: Bounds, text: &str, noun: &str, errors: &mut Errors) -> Option<Node> {
+    if text.len() > bounds.bytes {
         errors.at(
             Place::default(),
-            format!("the {noun} is larger than {} MiB", MAX_BYTES >> 20),
+            format!("the {noun} is larger than {} MiB", bounds.bytes >> 20),
         );
         return None;
     }
@@ -51,7 +66,10 @@ pub(crate) fn parse(text: &str, noun: &str, errors: &mut Errors) -> Option<Node>
         error.help("it holds NUL bytes; save it as UTF-8");
         return None;
     }
-    let mut builder = Builder::default();
+    let mut builder = Builder {
+        bounds,
+        ..Builder::default()
+    };
     for event in Parser::new_from_str(text) {
         let (event, span) = event
             .map_err(|error| report_syntax(&error, text, errors))
@@ -203,8 +221,9 @@ impl Builder {
             report_depth(place, errors);
             return None;
         }
-        if self.total.bytes > MAX_BYTES || self.total.values > MAX_VALUES {
-            let most = format!("{MAX_VALUES} values or {} MiB", MAX_BYTES >> 20);
+        let Bounds { bytes, values } = self.bounds;
+        if self.total.bytes > bytes || self.total.values > values {
+            let most = format!("{values} values or {} MiB", bytes >> 20);
             errors.at(
                 place,
                 format!("with its aliases expanded, the file holds more than {most}"),

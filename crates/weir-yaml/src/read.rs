@@ -1,6 +1,6 @@
 //! From text to typed values.
 
-use crate::parse::parse;
+use crate::parse::{Bounds, parse};
 use crate::{Diagnostic, Errors, Node, Shape};
 
 /// A value that can be read from a node.
@@ -19,8 +19,18 @@ pub fn read<T: FromYaml, Checked>(
     noun: &str,
     check: impl FnOnce(T, &mut Errors) -> Checked,
 ) -> Result<Checked, Vec<Diagnostic>> {
+    read_within(Bounds::default(), text, noun, check)
+}
+
+/// Like [`read`], for a sort of file that has other bounds.
+pub fn read_within<T: FromYaml, Checked>(
+    bounds: Bounds,
+    text: &str,
+    noun: &str,
+    check: impl FnOnce(T, &mut Errors) -> Checked,
+) -> Result<Checked, Vec<Diagnostic>> {
     let mut errors = Errors::default();
-    let checked = parse(text, noun, &mut errors)
+    let checked = parse(bounds, text, noun, &mut errors)
         .and_then(|root| T::read(&root, &mut errors))
         .map(|document| check(document, &mut errors));
     match checked {
@@ -32,6 +42,6 @@ pub fn read<T: FromYaml, Checked>(
 /// The tree of a file, whatever it holds.
 pub fn tree(text: &str, noun: &str) -> Result<Node, Vec<Diagnostic>> {
     let mut errors = Errors::default();
-    let root = parse(text, noun, &mut errors).filter(|_| errors.is_empty());
+    let root = parse(Bounds::default(), text, noun, &mut errors).filter(|_| errors.is_empty());
     root.ok_or_else(|| errors.locate(text))
 }

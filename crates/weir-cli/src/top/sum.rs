@@ -79,6 +79,11 @@ fn add_limit(total: &mut LimitReport, other: LimitReport) {
         add(&mut total.full, other.full);
         total.mean_wait_ms = waited / total.admitted.max(1) as f64;
     });
+    add_optional(&mut total.jobs, other.jobs, |total, other| {
+        add(&mut total.deferred, other.deferred);
+        // Each has the whole fleet's.
+        total.stored = total.stored.or(other.stored);
+    });
     add_optional(&mut total.fleet, other.fleet, |total, other| {
         add(&mut total.lease_waits, other.lease_waits);
         add(&mut total.degraded, other.degraded);

@@ -7,6 +7,7 @@ fn the_docs_name_every_flag_and_hold_only_sound_policies() {
     let folder = Folder::with(&[]);
     let docs = [
         include_str!("../../../../docs/commands.md"),
+        include_str!("../../../../docs/testing.md"),
         include_str!("../../../../docs/replay.md"),
         include_str!("../../../../docs/deploy.md"),
         include_str!("../../../../docs/migrate.md"),
@@ -14,6 +15,8 @@ fn the_docs_name_every_flag_and_hold_only_sound_policies() {
     ]
     .concat();
     for command in [
+        "test",
+        "explain",
         "run",
         "play",
         "top",

@@ -2,6 +2,7 @@
 
 mod check;
 mod docs;
+mod explain;
 mod export;
 mod ledger;
 mod play;
@@ -9,6 +10,7 @@ mod replay;
 mod run;
 mod simulate;
 mod suggest;
+mod test;
 mod top;
 
 use std::fs;

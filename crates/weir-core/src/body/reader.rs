@@ -27,6 +27,7 @@ pub(crate) struct BodyReader {
     pub is_used: bool,
     /// Empty unless a limit has an `llm` cost.
     pub endpoints: Endpoints,
+    max_body: usize,
     paths: Paths<Label>,
     /// Each key's name in a form, and whether the policy gave it.
     fields: Vec<(KeyId, FieldName, bool)>,
@@ -102,7 +103,10 @@ impl Content {
 
 impl BodyReader {
     pub fn new(policy: &Policy) -> Self {
-        let mut reader = Self::default();
+        let mut reader = Self {
+            max_body: policy.max_body as usize,
+            ..Self::default()
+        };
         for id in policy.keys_used() {
             if let KeySource::Body(field) = &policy.keys[id.0].source {
                 reader.paths.add(&field.json, Label::Key(id));
@@ -130,6 +134,13 @@ impl BodyReader {
     }
 
     pub fn read(&self, head: &Head<'_>, body: &[u8]) -> Content {
+        // A rehearsal has its body whole, so nothing has checked the size as it came.
+        if body.len() > self.max_body {
+            return Content {
+                fault: Some(BodyFault::TooLarge),
+                ..Content::default()
+            };
+        }
         let mut content = Content::default();
         if !body.is_empty() {
             content.fault = self.read_body(head, body, &mut content).err();

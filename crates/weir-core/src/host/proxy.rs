@@ -106,9 +106,22 @@ impl<T> Proxy<T> {
     }
 
     pub fn start_worker(&mut self, time: Span, policy: Policy, setup: Setup<'_>) -> WorkerId {
+        self.add_worker(time, Limiter::new(policy, setup, self.cells.clone()))
+    }
+
+    /// Forgets everything but the newest policy, on which worker 0 starts at time zero.
+    pub fn restart(&mut self, clock: Clock, setup: Setup<'_>) {
+        let old = std::mem::replace(self, Self::new(clock, self.shared.timer_resolution));
+        if let Some(newest) = old.workers.into_iter().flatten().next_back() {
+            let limiter = newest.worker.limiter.restarted(setup, self.cells.clone());
+            self.add_worker(Span::ZERO, limiter);
+        }
+    }
+
+    fn add_worker(&mut self, time: Span, limiter: Limiter) -> WorkerId {
         let id = self.workers.len();
         self.workers.push(Some(Box::new(Slot {
-            worker: Worker::new(Limiter::new(policy, setup, self.cells.clone())),
+            worker: Worker::new(limiter),
             local: Local {
                 id,
                 tick_at: NEVER,

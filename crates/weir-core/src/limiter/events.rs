@@ -42,8 +42,18 @@ pub struct Limiter<S = MemoryCells> {
 impl<S: CellStore> Limiter<S> {
     pub fn new(policy: Policy, setup: Setup<'_>, cells: S) -> Self {
         let (rules, parts) = Parts::new(policy, setup, cells);
+        Self::assemble(Replies::new(&rules), rules, parts)
+    }
+
+    /// As a new one on the same policy, but spared the work of preparing that.
+    pub(crate) fn restarted(self, setup: Setup<'_>, cells: S) -> Self {
+        let parts = Parts::for_rules(&self.rules, setup, cells);
+        Self::assemble(self.replies, self.rules, parts)
+    }
+
+    fn assemble(replies: Replies, rules: Rules, parts: Parts<S>) -> Self {
         Self {
-            replies: Replies::new(&rules),
+            replies,
             is_watchful: rules.holds_anything(),
             rules,
             parts,

@@ -4,6 +4,7 @@
 mod bodies;
 mod catalog;
 mod events;
+mod explain;
 mod held;
 mod job_answers;
 mod job_requests;
@@ -11,4 +12,5 @@ mod parts;
 mod usage;
 
 pub use self::events::Limiter;
+pub use self::explain::{Explanation, OverrideExplanation};
 pub use self::parts::{Action, Decision, Setup};

@@ -105,7 +105,7 @@ pub(super) struct Parts<S> {
 }
 
 impl<S: CellStore> Parts<S> {
-    pub fn new(mut policy: Policy, setup: Setup<'_>, mut cells: S) -> (Rules, Self) {
+    pub fn new(mut policy: Policy, setup: Setup<'_>, cells: S) -> (Rules, Self) {
         let shared = cells.shared();
         let first_seed = |key: &mut Option<[u8; 16]>| *key.get_or_insert(setup.seed.to_le_bytes());
         let digest_key = match setup.digest_key {
@@ -116,11 +116,16 @@ impl<S: CellStore> Parts<S> {
             .name
             .clone()
             .unwrap_or_else(|| setup.default_name.into());
-        let has_jobs = setup.jobs && (policy.defers() || policy.fleet.is_some());
-        if has_jobs && policy.defers() {
+        if setup.jobs && policy.defers() {
             policy.add_job_queues();
         }
         let rules = Rules::new(policy, name, digest_key);
+        let parts = Self::for_rules(&rules, setup, cells);
+        (rules, parts)
+    }
+
+    pub fn for_rules(rules: &Rules, setup: Setup<'_>, mut cells: S) -> Self {
+        let (shared, digest_key) = (cells.shared(), rules.digest_key);
         cells.open(&rules.layout());
         // Hashed, because callers see what this generator yields.
         let mut random = fastrand::Rng::with_seed(digest_key.hash(&setup.seed.to_le_bytes()));
@@ -153,22 +158,23 @@ impl<S: CellStore> Parts<S> {
                 // A rehearsal has no operator.
                 setup
                     .reporting
-                    .then(|| Synchroniser::new(shared.clone(), catalog(&rules))),
+                    .then(|| Synchroniser::new(shared.clone(), catalog(rules))),
             ))
         });
+        let has_jobs = setup.jobs && (rules.policy.defers() || rules.policy.fleet.is_some());
         let registers =
             setup.reporting || ledger.is_some() || rules.holds_anything() || rules.follows_health();
-        let parts = Self {
+        Self {
             cells,
             workers: WorkerRegistry::new(shared.clone(), registers, setup.heartbeats),
-            queues: Queues::new(shared.clone(), &rules),
+            queues: Queues::new(shared.clone(), rules),
             ledger,
             metrics: setup
                 .reporting
-                .then(|| Box::new(Metrics::new(shared, &rules))),
+                .then(|| Box::new(Metrics::new(shared, rules))),
             jobs: has_jobs.then(|| {
-                let callers = Callers::new(&rules, setup.seed, setup.sends_headers_early);
-                Box::new(Jobs::new(&rules, callers, setup.reporting))
+                let callers = Callers::new(rules, setup.seed, setup.sends_headers_early);
+                Box::new(Jobs::new(rules, callers, setup.reporting))
             }),
             held: FxHashMap::default(),
             answers: VecDeque::new(),
@@ -178,8 +184,7 @@ impl<S: CellStore> Parts<S> {
             remainders: Remainders::default(),
             used_leases: Vec::new(),
             random,
-        };
-        (rules, parts)
+        }
     }
 
     /// Runs a step on the budgets, and then sees to the leases that it has used.

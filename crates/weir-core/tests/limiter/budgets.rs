@@ -184,7 +184,7 @@ fn hanging_up_on_a_part_reservation_costs_the_whole_guess() {
 }
 
 #[test]
-fn the_sixth_of_six_correct_logins_is_told_seconds_and_a_guesser_minutes() {
+fn the_sixth_of_six_correct_logins_is_told_seconds_and_a_guesser_a_minute() {
     let mut proxy = Proxy::new(include_str!("../../../../envoy/login.yaml"));
     let login = PlainRequest {
         method: "POST".into(),
@@ -197,7 +197,7 @@ fn the_sixth_of_six_correct_logins_is_told_seconds_and_a_guesser_minutes() {
         five.into_iter()
             .for_each(|open| proxy.finish(open, &response(status, &[])));
     }
-    assert!(wait_of(&proxy.open(&login).unwrap_err()) >= Span::secs(900));
+    assert_eq!(wait_of(&proxy.open(&login).unwrap_err()), Span::secs(60));
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! How `refusal` and `cors` are written.
 
-use weir_yaml::{Errors, FromYaml, Named, Node, OneOrMany, Shape, Value, choice, record};
+use weir_yaml::{Errors, FromYaml, Named, Node, OneOrMany, Shape, Value, choice, record, to_json};
 
 use super::request::{Fault, HeaderName, fault, read_text};
-use crate::template::{json_string, split_name};
+use crate::template::split_name;
 use crate::{OriginPattern, RefusalBody};
 
 record! {
@@ -55,7 +55,7 @@ pub struct BodyTemplate {
 impl FromYaml for BodyTemplate {
     fn read(node: &Node, errors: &mut Errors) -> Option<Self> {
         let (text, is_structured) = match node.value {
-            Value::Map(_) | Value::List(_) => (to_json(node), true),
+            Value::Map(_) | Value::List(_) => (to_json(node, is_placeholder), true),
             _ => (errors.scalar("text or a mapping", node)?.to_owned(), false),
         };
         Some(Self {
@@ -70,30 +70,9 @@ impl FromYaml for BodyTemplate {
 }
 
 /// A value that is only a placeholder is left unquoted, so that a number stays one.
-fn to_json(node: &Node) -> String {
-    match &node.value {
-        Value::Null => "null".into(),
-        Value::Scalar { text, quoted } => {
-            let name = text.strip_prefix('$').and_then(split_name);
-            let is_literal = !quoted
-                && (matches!(&**text, "true" | "false")
-                    || serde_json::from_str::<f64>(text).is_ok());
-            match is_literal || name.is_some_and(|(_, rest)| rest.is_empty()) {
-                true => text.to_string(),
-                false => json_string(text),
-            }
-        }
-        Value::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(to_json)).join(",")),
-        Value::Map(entries) => {
-            let member = |(name, value): &(Node, Node)| {
-                json_string(name.text().unwrap_or_default()) + ":" + &to_json(value)
-            };
-            format!(
-                "{{{}}}",
-                Vec::from_iter(entries.iter().map(member)).join(",")
-            )
-        }
-    }
+fn is_placeholder(text: &str) -> bool {
+    let name = text.strip_prefix('$').and_then(split_name);
+    name.is_some_and(|(_, rest)| rest.is_empty())
 }
 
 impl FromYaml for OriginPattern {

@@ -1,8 +1,6 @@
 //! A proxy on the page's clock, for trying requests by hand. Times are in seconds since it started.
 
-mod envoy;
 mod form;
-mod path;
 mod updates;
 
 use tsify::{Ts, Tsify};
@@ -10,9 +8,9 @@ use wasm_bindgen::prelude::*;
 use weir_core::host::{Clock, EventQueue, NEVER, Proxy, ProxyEvent, WorkerId};
 use weir_core::{Admission, Decision, End, Reason, Refusal, Setup};
 use weir_policy::Span;
+use weir_sim::envoy::{self, Rejection};
 use weir_sim::outcome::{self, Check, Reply};
 
-use envoy::Rejection;
 use form::Call;
 pub use form::{CallForm, check_call};
 pub use updates::{Budget, Exchange, Phase, Updates};

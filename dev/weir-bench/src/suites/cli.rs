@@ -16,6 +16,7 @@ use crate::table::{Table, median};
 
 const LIMITS: usize = 100;
 const REQUESTS: usize = 100_000;
+const TEST_CASES: usize = 1000;
 const CALLERS: f64 = 50_000.0;
 const PER_IP: &str = "limits: [{ name: ip, per: ip, fixed_window: { limit: 10, window: 1m } }]";
 /// In both, the first field is the address, and the fourth starts with the minute.
@@ -31,7 +32,7 @@ struct Case {
     peer: Option<(&'static str, &'static [&'static str])>,
 }
 
-const CASES: [Case; 5] = [
+const CASES: [Case; 6] = [
     Case {
         weir: &["check", "limits.json"],
         input: (LIMITS, "limits"),
@@ -45,6 +46,11 @@ const CASES: [Case; 5] = [
             "--upstream=127.0.0.1:8080",
         ],
         input: (LIMITS, "limits"),
+        peer: None,
+    },
+    Case {
+        weir: &["test", "ip.yaml", "cases.yaml"],
+        input: (TEST_CASES, "cases"),
         peer: None,
     },
     Case {
@@ -192,7 +198,19 @@ async fn write_inputs(scale: usize) -> TempDir {
         "duration: {}s\ncallers: [{{ name: a, count: {CALLERS}, arrivals: {{ poisson: 1000/s }} }}]",
         REQUESTS * scale / 1000
     );
+    let case = |n| {
+        let request = format!("{{ path: /products/{n}, headers: {{ x-api-key: k-{n} }} }}");
+        format!(
+            "  - name: case {n}
+    steps:
+      - {{ request: {request}, times: 2, expect: {{ remaining: {{ ip: 8 }} }} }}
+      - wait: 1m
+      - {{ request: {request}, response: 404, expect: 404 }}\n"
+        )
+    };
+    let cases = String::from_iter((0..TEST_CASES * scale).map(case));
     for (name, text) in [
+        ("cases.yaml", format!("cases:\n{cases}")),
         ("limits.json", format!("{:#}", policy(limits))),
         ("envoy.json", plan.bootstrap.to_string()),
         ("ip.yaml", PER_IP.into()),

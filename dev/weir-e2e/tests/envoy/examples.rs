@@ -8,7 +8,7 @@ use serde_json::json;
 use weir_e2e::{Call, Connection, Envoy, Launch, Plan, Proxy, Script, tools};
 
 use crate::support::tokens::{as_bearer, verifying_proxy};
-use crate::support::{Occupants, Pending, ms, named, passing, settled, statuses, with_status};
+use crate::support::{Occupants, Pending, ms, named, passing, settled, with_status};
 
 fn example(name: &str) -> String {
     fs::read_to_string(tools::checkout().join("envoy").join(name)).unwrap()
@@ -47,30 +47,6 @@ async fn public_api() {
     let running = Occupants::enter(&proxy, &workers, &export, 2).await;
     assert_eq!(proxy.send(&export).await.status, 429);
     running.leave().await;
-}
-
-#[tokio::test]
-async fn login() {
-    let proxy = Proxy::start(&example("login.yaml")).await;
-    let workers = proxy.workers().await;
-    let login = Call::post("/login", "password");
-    assert_eq!(statuses(&proxy, [&login; 8]).await, [200; 8]);
-
-    let guess = proxy.upstream.script(login.clone(), Script::status(401));
-    let replies = workers.send_all(repeat_n(guess, 50)).await;
-    assert_eq!(
-        (with_status(401, &replies), with_status(429, &replies)),
-        (5, 45)
-    );
-    assert!(replies.iter().all(|it| it.header("ratelimit").is_none()));
-    assert_eq!(
-        statuses(&proxy, &[login, Call::get("/login")]).await,
-        [429, 200]
-    );
-    assert_eq!(
-        passing(&workers, &Call::post("/password-reset", ""), 8).await,
-        3
-    );
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
-//! A lock-out across two Envoys, and an operator who lifts it.
+//! Lock-outs through `weir run`, in one Envoy and across two.
 
 use futures_util::future::join_all;
-use weir_e2e::{Call, Ledger, Operator, Run, Script, Upstream, eventually};
+use weir_e2e::{Call, Connection, Ledger, Operator, Run, Script, Upstream, eventually, tools};
 
 const POLICY: &str = "
 name: login
@@ -55,5 +55,52 @@ async fn guesses_spread_over_proxies_are_counted_together_until_a_reset() {
     operator.run("reset user=ann --limit login").await;
     for proxy in &proxies {
         eventually("the reset", async || proxy.send(&login).await.status == 200).await;
+    }
+}
+
+#[tokio::test]
+async fn the_login_example_protects_accounts_and_limits_addresses() {
+    let upstream = Upstream::start().await;
+    let policy = std::fs::read_to_string(tools::checkout().join("envoy/login.yaml")).unwrap();
+    let run = Run::start(&policy, upstream.address(), |weir| {
+        _ = weir.arg("--workers=2")
+    })
+    .await;
+    let form = |user: &str| {
+        Call::post("/login", format!("username={user}&password=a"))
+            .header("content-type", "application/x-www-form-urlencoded")
+    };
+    let json = Call::post("/login", r#"{"password": "a", "username": "ANN"}"#)
+        .header("content-type", "application/json");
+    let wrong = |call| upstream.script(call, Script::status(401));
+    let from = async |host: u8, call: Call| {
+        let connection = Connection::http1_from([127, 0, 0, host].into(), run.address).await;
+        connection.send(&call).await
+    };
+    for _ in 0..8 {
+        assert_eq!(run.send(&form("ann")).await.status, 200);
+    }
+
+    let guesses = [form("ann"), json].into_iter().cycle().map(wrong);
+    let replies = join_all((2..42).zip(guesses).map(|(host, call)| from(host, call))).await;
+    let with = |status| replies.iter().filter(|it| it.status == status).count();
+    assert_eq!((with(401), with(429)), (5, 35));
+    assert!(replies.iter().all(|it| it.header("ratelimit").is_none()));
+    let locked = run.send(&form("Ann")).await;
+    assert!(
+        (30..=60).contains(&locked.number("retry-after")),
+        "{locked:?}"
+    );
+    assert_eq!(run.send(&form("bob")).await.status, 200);
+
+    for user in 0..21 {
+        let reply = from(99, wrong(form(&format!("user-{user}")))).await;
+        assert_eq!(reply.status, if user < 20 { 401 } else { 429 });
+    }
+    for status in [200, 200, 200, 429] {
+        assert_eq!(
+            run.send(&Call::post("/password-reset", "")).await.status,
+            status
+        );
     }
 }

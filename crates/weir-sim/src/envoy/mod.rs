@@ -1,10 +1,11 @@
 //! What the Envoy of `weir run` does to an HTTP/1.1 request before the filter sees it, and to a
 //! reply afterwards. The page's tests compare it with a real one.
 
-use weir_core::{Headers, PlainRequest, PlainResponse};
-use weir_sim::outcome::Reply;
+mod path;
 
-use super::path;
+use weir_core::{Headers, PlainRequest, PlainResponse};
+
+use crate::outcome::Reply;
 
 /// Envoy keeps one value for each of these, and joins repeats with commas.
 const JOINED: &str = "accept accept-encoding access-control-request-headers \
