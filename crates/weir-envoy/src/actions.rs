@@ -18,11 +18,20 @@ pub enum Answer {
     LedgerReply(#[allow(dead_code)] Option<CallReply>),
 }
 
+/// Requests often end in batches, and one look at a line serves for all of them.
+#[derive(Default)]
+pub struct OwnWakes {
+    mailbox: Option<u32>,
+    /// The line of the latest wake that this plugin has sent itself, until it handles any.
+    pub pending: Option<u64>,
+}
+
 pub struct Actions<E> {
     pub envoy: E,
     pub ledger: Option<Ledger>,
     /// One for each stream that has been paused and has not ended.
     pub inboxes: FxHashMap<u64, SmallVec<[Answer; 1]>>,
+    pub own_wakes: OwnWakes,
 }
 
 impl<E: Envoy> Actions<E> {
@@ -64,11 +73,18 @@ impl<E: Envoy> Host<E::Cells> for Actions<E> {
     }
 
     fn listen(&mut self, mailbox: u32) {
+        self.own_wakes = OwnWakes {
+            mailbox: Some(mailbox),
+            pending: None,
+        };
         self.envoy.listen(mailbox);
     }
 
     fn wake(&mut self, mailbox: u32, line: u64) {
-        self.envoy.wake(mailbox, line);
+        let own = &mut self.own_wakes;
+        if own.mailbox != Some(mailbox) || own.pending.replace(line) != Some(line) {
+            self.envoy.wake(mailbox, line);
+        }
     }
 
     fn set_timer(&mut self, after: Option<Span>) {

@@ -47,6 +47,7 @@ impl<E: Envoy> Plugin<E> {
                 envoy,
                 ledger: policy.fleet.as_ref().map(|it| Ledger::new(it, token)),
                 inboxes: Default::default(),
+                own_wakes: Default::default(),
             },
             clock: Clock::default(),
             edits: HeaderEdits::default(),
@@ -77,12 +78,15 @@ impl<E: Envoy> Plugin<E> {
 
     pub fn handle_tick(&mut self) {
         let now = self.now();
+        // In case a wake was lost.
+        self.actions.own_wakes.pending = None;
         self.worker.handle_tick(now, &mut self.actions);
         self.publish_stats();
     }
 
     pub fn handle_wake(&mut self, line: u64) {
         let now = self.now();
+        self.actions.own_wakes.pending = None;
         self.worker.handle_wake(now, line, &mut self.actions);
     }
 

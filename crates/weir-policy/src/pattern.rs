@@ -35,6 +35,16 @@ impl Digest {
         }
     }
 
+    /// Without `fmt`, since the access log takes a digest from every request.
+    pub fn write_hex(self, text: &mut String) {
+        let (bits, count) = match self {
+            Self::Whole(hash) => (hash, 16),
+            Self::Logged(bits) => (bits, 12),
+        };
+        let digit = |place| b"0123456789abcdef"[(bits >> (4 * place)) as usize & 15] & 0x7f;
+        text.extend((0..count).rev().map(|place: u32| char::from(digit(place))));
+    }
+
     /// Reads 16 or 12 digits, which may follow a `#`.
     pub fn read_hex(text: &str) -> Option<Self> {
         let digits = text.strip_prefix('#').unwrap_or(text);
@@ -49,10 +59,9 @@ impl Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Whole(hash) => write!(f, "{hash:016x}"),
-            Self::Logged(hash) => write!(f, "{hash:012x}"),
-        }
+        let mut text = String::new();
+        self.write_hex(&mut text);
+        f.write_str(&text)
     }
 }
 

@@ -162,6 +162,7 @@ impl<S: CellStore> Parts<S> {
         while self.answers.len() < self.answers_per_call
             && (self.serve_lease_waiter(rules, now) || self.serve_queue(rules, now))
         {}
+        self.queues.stop_serving();
         self.with_ledger(rules, now, |ledger, env, leases| {
             ledger.send_due(env, leases)
         });

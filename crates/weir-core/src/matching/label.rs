@@ -52,20 +52,25 @@ impl<'a> KeyValue<'a> {
 
     /// Adds it to a caller's name.
     pub fn label(&self, label: &mut String, name: &str, show: bool, digest: impl Fn() -> Digest) {
-        let comma = if label.is_empty() { "" } else { "," };
-        let _ = write!(label, "{comma}{name}:");
-        let _ = match self {
-            Self::Network(IpAddr::V6(network), bits) => write!(label, "{network}/{bits}"),
-            Self::Network(ip, _) => write!(label, "{ip}"),
-            Self::Text(text) if text.is_empty() => write!(label, "-"),
-            Self::Text(_) if !show => write!(label, "#{}", digest()),
-            Self::Text(text) => match text.split_at_checked(LONGEST_SHOWN_VALUE) {
-                Some((start, [_, ..])) => {
-                    write!(label, "{}#{}", percent_encode(start, ESCAPED), digest())
+        if !label.is_empty() {
+            label.push(',');
+        }
+        label.push_str(name);
+        label.push(':');
+        match self {
+            Self::Network(IpAddr::V6(network), bits) => _ = write!(label, "{network}/{bits}"),
+            Self::Network(ip, _) => _ = write!(label, "{ip}"),
+            Self::Text(text) if text.is_empty() => label.push('-'),
+            Self::Text(text) => {
+                let shown = if show { LONGEST_SHOWN_VALUE } else { 0 };
+                let (start, rest) = text.split_at(shown.min(text.len()));
+                label.extend(percent_encode(start, ESCAPED));
+                if !rest.is_empty() {
+                    label.push('#');
+                    digest().write_hex(label);
                 }
-                _ => write!(label, "{}", percent_encode(text, ESCAPED)),
-            },
-        };
+            }
+        }
     }
 }
 
@@ -87,14 +92,16 @@ impl<R: Request> Facts<'_, R> {
     }
 
     fn label_with(&self, keys: &[KeyId], scope: &[Match], digest: fn(u64) -> Digest) -> String {
-        let mut label = String::new();
+        let mut label = String::with_capacity(32 * keys.len());
         for &id in keys {
             let Key { name, show, .. } = &self.keys[id.0];
             let value = match self.network(id) {
                 Some((network, bits)) => KeyValue::Network(network, bits),
                 None => KeyValue::Text(self.value(id, scope).into()),
             };
-            value.label(&mut label, name, *show, || digest(self.digest(id, scope)));
+            value.label(&mut label, name, *show, || {
+                digest(value.digest(self.secret))
+            });
         }
         label
     }

@@ -1,5 +1,7 @@
 //! One worker's part in every limit's queue.
 
+use std::cell::Cell;
+
 use smallvec::SmallVec;
 use weir_policy::Span;
 
@@ -38,6 +40,8 @@ pub(crate) struct Queues {
     /// One for each limit. A shadow holds nothing, and so has none.
     rules: Vec<Option<QueueRules>>,
     local: LocalWaiters,
+    /// A limit's waiters as the last step of serving saw them, which spares the next step a read.
+    just_seen: Cell<Option<(usize, SharedQueue)>>,
 }
 
 impl Queues {
@@ -55,6 +59,7 @@ impl Queues {
             shared,
             rules: rules.collect(),
             local: LocalWaiters::default(),
+            just_seen: Cell::new(None),
         }
     }
 
@@ -76,9 +81,12 @@ impl Queues {
     }
 
     fn read_live(&self, env: &Env<'_>, limit: usize, entry: EntryId) -> SharedQueue {
-        let mut queue = SharedQueue::from_bytes(&self.shared.bytes(entry));
+        let mut queue = match self.just_seen.take() {
+            Some((seen, queue)) if seen == limit => queue,
+            _ => SharedQueue::from_bytes(&self.shared.bytes(entry)),
+        };
         let mut workers = SmallVec::<[WorkerId; 8]>::new();
-        for worker in queue.workers() {
+        for worker in queue.workers().filter(|&worker| worker != env.worker()) {
             if !workers.contains(&worker) {
                 workers.push(worker);
             }
@@ -90,7 +98,13 @@ impl Queues {
         queue
     }
 
-    fn update<R>(&self, limit: usize, mut change: impl FnMut(&mut SharedQueue) -> R) -> Option<R> {
+    /// Returns the queue as it then is, too.
+    fn update<R>(
+        &self,
+        limit: usize,
+        mut change: impl FnMut(&mut SharedQueue) -> R,
+    ) -> Option<(R, SharedQueue)> {
+        self.just_seen.take();
         Some(
             self.shared
                 .update_bytes(self.rules[limit].as_ref()?.entry, |bytes| {
@@ -98,7 +112,7 @@ impl Queues {
                     let result = change(&mut queue);
                     let has_changed = queue.as_bytes() != bytes;
                     queue.as_bytes().clone_into(bytes);
-                    (result, has_changed)
+                    ((result, queue), has_changed)
                 }),
         )
     }
@@ -109,13 +123,8 @@ impl Queues {
             .as_ref()
             .map_or(0, |rules| rules.size);
         let (lane, place) = (self.local.insert(id, entry), entry.place(env.worker()));
-        let join = |queue: &mut SharedQueue| {
-            (
-                queue.join(&place, lane, size),
-                queue.next_of(entry.key, place.worker),
-            )
-        };
-        let Some((Joined::Yes { displaced }, first)) = self.update(entry.limit, join) else {
+        let join = |queue: &mut SharedQueue| queue.join(&place, lane, size);
+        let Some((Joined::Yes { displaced }, queue)) = self.update(entry.limit, join) else {
             self.local.remove(id);
             return false;
         };
@@ -125,7 +134,8 @@ impl Queues {
         // A visit decides only this worker's first waiter, so one that joins behind it needs none.
         // One that comes from another limit's queue keeps its age, and may join at the front.
         let leads_lane = self.local.ids(entry.line, entry.rank).next() == Some(id);
-        if leads_lane && first == Some(place.rank) {
+        let first = || queue.next_of(entry.key, place.worker).map(|next| next.0);
+        if leads_lane && first() == Some(place.rank) {
             // Whoever freed capacity since the decision did not see this lane.
             self.local.visit_at(entry.line, env.now + HEARTBEAT);
             env.wake(place.worker, entry.line);
@@ -135,17 +145,18 @@ impl Queues {
 
     pub fn leave(&mut self, env: &Env<'_>, id: u64, was_served: bool) -> Option<QueueEntry> {
         let (entry, lane) = self.local.remove(id)?;
-        let next = self.update(entry.limit, |queue| {
-            queue.leave(&entry.place(env.worker()), lane, was_served);
-            queue.next_worker(entry.key)
-        });
+        let place = entry.place(env.worker());
+        let leave = |queue: &mut SharedQueue| queue.leave(&place, lane, was_served);
+        let Some(((), queue)) = self.update(entry.limit, leave) else {
+            return Some(entry);
+        };
         // After serving, this worker looks at its own lanes again anyway.
-        if let Some(next) = next
-            .flatten()
-            .filter(|next| !was_served || *next != env.worker())
-        {
+        let next = queue.next_worker(entry.key);
+        if let Some(next) = next.filter(|next| !was_served || *next != env.worker()) {
             env.wake(next, entry.line);
         }
+        self.just_seen
+            .set(was_served.then_some((entry.limit, queue)));
         Some(entry)
     }
 
@@ -157,6 +168,11 @@ impl Queues {
         {
             env.wake(next, self.line(limit, key));
         }
+    }
+
+    /// Must follow each run of [`Self::poll_due`] and the decisions that it asks for.
+    pub fn stop_serving(&mut self) {
+        self.just_seen.take();
     }
 
     pub fn visit(&mut self, line: u64, now: Instant) {
@@ -222,17 +238,17 @@ impl Queues {
             {
                 return Some(Due::Displaced(id));
             }
-            if let Some(id) = queue
-                .next_of(key, worker)
-                .and_then(|rank| lane(rank).next())
+            if let Some((rank, is_first)) = queue.next_of(key, worker)
+                && let Some(id) = lane(rank).next()
                 && let Some(entry) = self.local.entry(id)
             {
+                self.just_seen.set(Some((limit, queue)));
                 return Some(match entry.timeout <= env.now {
                     true => Due::Expired(id),
                     false => Due::Turn {
                         id,
                         entry,
-                        is_first: queue.next_worker(key) == Some(worker),
+                        is_first,
                     },
                 });
             }

@@ -168,7 +168,11 @@ pub(crate) struct SharedQueue(Vec<SharedLane>);
 
 impl SharedQueue {
     pub fn from_bytes(bytes: &[u8]) -> Self {
-        Self(bytemuck::pod_collect_to_vec(bytes))
+        let rows = bytes.chunks_exact(size_of::<SharedLane>());
+        // With room for one that joins.
+        let mut lanes = Vec::with_capacity(rows.len() + 1);
+        lanes.extend(rows.map(bytemuck::pod_read_unaligned::<SharedLane>));
+        Self(lanes)
     }
 
     pub fn as_bytes(&self) -> &[u8] {
@@ -176,14 +180,24 @@ impl SharedQueue {
     }
 
     fn line(&self, key: u64) -> &[SharedLane] {
+        // Most queues have one budget.
+        if self
+            .0
+            .first()
+            .zip(self.0.last())
+            .is_none_or(|(a, z)| a.key == key && z.key == key)
+        {
+            return &self.0;
+        }
         &self.0[self.0.partition_point(|row| row.key < key)
             ..self.0.partition_point(|row| row.key <= key)]
     }
 
     fn rows_of(&self, place: &Place) -> Range<usize> {
         let flow = (place.key, place.rank.priority, place.rank.fair);
-        self.0.partition_point(|row| row.flow() < flow)
-            ..self.0.partition_point(|row| row.flow() <= flow)
+        let start = self.0.partition_point(|row| row.flow() < flow);
+        let rows = self.0[start..].iter().take_while(|row| row.flow() == flow);
+        start..start + rows.count()
     }
 
     pub fn count(&self) -> u32 {
@@ -237,10 +251,14 @@ impl SharedQueue {
         first(Flow::all(self.line(key))).map(|flow| flow.first.worker)
     }
 
-    /// Of the worker's lanes, the one that is served first.
-    pub fn next_of(&self, key: u64, worker: WorkerId) -> Option<Rank> {
+    /// Of the worker's lanes, the one that is served first, and whether no other worker's is ahead of it.
+    pub fn next_of(&self, key: u64, worker: WorkerId) -> Option<(Rank, bool)> {
         let is_own = |flow: &Flow<'_>| flow.rows.iter().any(|row| row.worker == worker);
-        first(Flow::all(self.line(key)).filter(is_own)).map(|flow| flow.first.rank)
+        let next = first(Flow::all(self.line(key)))?;
+        if is_own(&next) {
+            return Some((next.first.rank, next.first.worker == worker));
+        }
+        first(Flow::all(self.line(key)).filter(is_own)).map(|flow| (flow.first.rank, false))
     }
 
     /// A lane of the worker's that must give up a waiter.
