@@ -1,4 +1,4 @@
-//! Finds or builds the filter and the page, and writes the expressions that embed them.
+//! Finds or builds the filter, the native module and the page, and writes the expressions that embed them.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -25,7 +25,7 @@ fn main() {
     }
 }
 
-/// The directory that holds `weir_filter.wasm` and `web/`.
+/// The directory that holds `weir_filter.wasm`, `libweir.so` and `web/`.
 fn locate() -> Result<PathBuf> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..");
     if env::var("PROFILE")? == "debug" {
@@ -68,10 +68,12 @@ fn build_in_copy(root: &Path) -> Result<PathBuf> {
             "--",
             "build",
             "filter",
+            "module",
             "page",
         ])
         .current_dir(&copy)
         .env("CARGO_TARGET_DIR", copy.join("target"))
+        .env("WEIR_ANY_GLIBC", "1")
         // These describe the native build, and would mislead the Wasm ones.
         .env_remove("CARGO_ENCODED_RUSTFLAGS")
         .env_remove("RUSTFLAGS")
@@ -97,17 +99,16 @@ fn embed(assets: &Path) -> Result<()> {
         }
     }
     // Cargo reruns a script every time while a watched path is missing.
-    for path in [&filter, &page] {
+    let module = assets.join("libweir.so");
+    for path in [&filter, &module, &page] {
         watch(if path.exists() { path } else { assets });
     }
 
     let include = |path: &Path| format!("include_bytes!({path:?})");
-    let filter = if filter.exists() {
-        include(&filter)
-    } else {
-        "&[]".to_owned()
-    };
-    fs::write(out_dir()?.join("filter.rs"), filter)?;
+    for (path, file) in [(&filter, "filter.rs"), (&module, "module.rs")] {
+        let bytes = path.exists().then(|| include(path));
+        fs::write(out_dir()?.join(file), bytes.as_deref().unwrap_or("&[]"))?;
+    }
 
     let mut files = String::new();
     if page.exists() {

@@ -11,6 +11,7 @@ mod json;
 mod kubernetes;
 mod ledger;
 mod mesh;
+mod native;
 mod needs;
 mod options;
 mod plugin;

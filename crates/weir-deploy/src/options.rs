@@ -33,6 +33,8 @@ pub struct Options {
     pub trusted_hops: u32,
     /// Where Envoy finds `weir_filter.wasm`.
     pub filter: String,
+    /// Where it finds `libweir.so`, which then takes the Wasm filter's place.
+    pub module_dir: Option<String>,
     /// A file; standard output if `None`.
     pub access_log: Option<String>,
     /// Whether every line of the access log names its request's keys, so that it can be replayed.
@@ -61,6 +63,7 @@ impl Default for Options {
             own_ledger: false,
             trusted_hops: 0,
             filter: "weir_filter.wasm".to_owned(),
+            module_dir: None,
             access_log: None,
             log_keys: true,
             jwt: None,

@@ -24,14 +24,14 @@ const WASM: &str = "envoy.extensions.filters.http.wasm.v3.Wasm";
 impl Deployment {
     /// The `typed_config` of [`FILTER`] or [`REPORT_FILTER`].
     pub fn plugin(&self, name: &str) -> Value {
+        if self.options.module_dir.is_some() {
+            return self.module(name);
+        }
         let mut environment = json!({ "host_env_keys": ENVIRONMENT });
         // The filter cannot see `allow_on_headers_stop_iteration`, so it is told.
         environment["key_values"] = json!({ "WEIR_HOLD_HEADERS": "1" });
-        if self.options.log_keys {
-            environment["key_values"]["WEIR_LOG_KEYS"] = "1".into();
-        }
-        if self.options.own_ledger {
-            environment["key_values"]["WEIR_FLEET_CLUSTER"] = crate::OWN_LEDGER_CLUSTER.into();
+        for (name, value) in self.settings() {
+            environment["key_values"][name] = value.into();
         }
         let config = json!({
             "name": FILTER,

@@ -93,10 +93,11 @@ pub enum Body {
     Response,
 }
 
+/// With Envoy's numbers.
 #[derive(Clone, Copy, Debug)]
 pub enum LogLevel {
-    Warn,
-    Error,
+    Warn = 3,
+    Error = 4,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -22,7 +22,26 @@ pub enum Flow {
     Reply(Box<LocalReply>),
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum Phase {
+    Headers,
+    Body,
+    Trailers,
+}
+
 impl Flow {
+    /// What a callback returns to Envoy. Both ABIs use the numbers of its filter statuses.
+    #[inline]
+    pub fn status(&self, phase: Phase) -> u32 {
+        match (self, phase) {
+            (Self::Continue, _) => 0,
+            (Self::Buffer, _) | (_, Phase::Trailers) => 1,
+            (Self::Hold | Self::Reply(_), Phase::Body) => 2,
+            (Self::Hold | Self::Reply(_), Phase::Headers) => 4,
+        }
+    }
+
+    #[inline]
     pub fn is_paused(&self) -> bool {
         matches!(self, Self::Hold | Self::Buffer)
     }

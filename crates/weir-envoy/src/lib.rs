@@ -18,6 +18,8 @@ mod clock;
 mod edits;
 mod flow;
 mod ledger;
+pub mod metadata;
+pub mod native;
 mod plugin;
 mod request;
 mod settings;
@@ -25,7 +27,7 @@ mod stats;
 mod stream;
 
 pub use calls::{Body, Call, CallReply, Caller, Envoy, LogLevel, Map, StatName, StreamCalls};
-pub use flow::{Flow, LocalReply};
+pub use flow::{Flow, LocalReply, Phase};
 pub use plugin::Plugin;
 pub use settings::{REPORT_FILTER, Settings};
 pub use stream::Stream;

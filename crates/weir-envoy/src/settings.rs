@@ -20,6 +20,10 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
     /// `variable` reads the environment.
     pub fn read(
         text: &[u8],

@@ -49,6 +49,10 @@ impl Stream {
         }
     }
 
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
     #[inline]
     pub fn handle_request_headers<E: Envoy>(
         &mut self,

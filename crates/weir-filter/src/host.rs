@@ -54,10 +54,7 @@ impl Envoy for Host {
     }
 
     fn log(level: LogLevel, message: &str) {
-        match level {
-            LogLevel::Warn => abi::log(3, message),
-            LogLevel::Error => abi::log(4, message),
-        }
+        abi::log(level as u32, message);
     }
 
     fn define_stat(&mut self, name: StatName<'_>, kind: StatKind) -> Option<u32> {

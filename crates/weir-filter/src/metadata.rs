@@ -1,75 +1,72 @@
-//! Values in Envoy's metadata, as text. Single values come with no type, so that the number 42 is
-//! eight raw bytes like any eight-letter word; metadata is therefore fetched whole, as typed protobuf.
+//! Envoy's metadata. Single values come with no type, so that the number 42 is eight raw bytes like
+//! any eight-letter word; metadata is therefore fetched whole, as typed protobuf.
 
 use std::collections::BTreeMap;
 
 use prost::Message;
-use prost_types::value::Kind;
-use prost_types::{Struct, Value};
+use weir_envoy::metadata::{Leaf, Tree};
 
 use crate::abi;
 
-const JWT_FILTER: &str = "envoy.filters.http.jwt_authn";
-
 /// `envoy.config.core.v3.Metadata`.
 #[derive(Message)]
-pub struct Metadata {
+struct Metadata {
     #[prost(btree_map = "string, message", tag = "1")]
     filter_metadata: BTreeMap<String, Struct>,
 }
 
-impl Metadata {
-    pub fn fetch(path: &[&str]) -> Self {
-        Self::decode(&*abi::property(path).unwrap_or_default()).unwrap_or_default()
-    }
-
-    /// `path` is a filter's name, then members.
-    pub fn text(&self, path: &[&str]) -> Option<Vec<u8>> {
-        let (filter, members) = path.split_first()?;
-        text(descend(
-            self.filter_metadata.get(*filter)?,
-            members.iter().copied(),
-        )?)
-    }
-
-    pub fn claim(&self, name: &str) -> Option<Vec<u8>> {
-        // `payload_in_metadata` names the payload, and every deployment names it differently.
-        let tokens = &self.filter_metadata.get(JWT_FILTER)?.fields;
-        let mut payloads = tokens.get("payload").into_iter().chain(tokens.values());
-        payloads.find_map(|payload| {
-            let claims = fields(payload)?;
-            let whole = claims.fields.get(name);
-            text(whole.or_else(|| descend(claims, name.split('.')))?)
-        })
-    }
+/// `google.protobuf.Value`, less null.
+#[derive(Clone, PartialEq, Message)]
+pub struct Value {
+    #[prost(double, optional, tag = "2")]
+    number: Option<f64>,
+    #[prost(string, optional, tag = "3")]
+    text: Option<String>,
+    #[prost(bool, optional, tag = "4")]
+    truth: Option<bool>,
+    #[prost(message, optional, tag = "5")]
+    object: Option<Struct>,
+    #[prost(message, optional, tag = "6")]
+    list: Option<List>,
 }
 
-fn fields(value: &Value) -> Option<&Struct> {
-    match &value.kind {
-        Some(Kind::StructValue(fields)) => Some(fields),
-        _ => None,
+#[derive(Clone, PartialEq, Message)]
+struct Struct {
+    #[prost(btree_map = "string, message", tag = "1")]
+    fields: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct List {
+    #[prost(message, repeated, tag = "1")]
+    values: Vec<Value>,
+}
+
+/// An object with a member for each filter.
+pub fn fetch(path: &[&str]) -> Value {
+    let metadata = Metadata::decode(&*abi::property(path).unwrap_or_default()).unwrap_or_default();
+    let object = |object| Value {
+        object: Some(object),
+        ..Value::default()
+    };
+    let filters = metadata.filter_metadata.into_iter();
+    let fields = filters.map(|(name, it)| (name, object(it))).collect();
+    object(Struct { fields })
+}
+
+impl Tree for Value {
+    fn member(&self, name: &str) -> Option<&Self> {
+        self.object.as_ref()?.fields.get(name)
     }
-}
 
-fn descend<'a, 'b>(
-    top: &'a Struct,
-    mut members: impl Iterator<Item = &'b str>,
-) -> Option<&'a Value> {
-    let first = top.fields.get(members.next()?)?;
-    members.try_fold(first, |value, member| fields(value)?.fields.get(member))
-}
+    fn members(&self) -> impl Iterator<Item = &Self> {
+        self.object.iter().flat_map(|it| it.fields.values())
+    }
 
-fn text(value: &Value) -> Option<Vec<u8>> {
-    Some(match value.kind.as_ref()? {
-        Kind::StringValue(string) => string.clone().into(),
-        Kind::NumberValue(number) => number.to_string().into(),
-        Kind::BoolValue(truth) => truth.to_string().into(),
-        Kind::ListValue(list) => list
-            .values
-            .iter()
-            .filter_map(text)
-            .collect::<Vec<_>>()
-            .join(&b','),
-        Kind::NullValue(_) | Kind::StructValue(_) => return None,
-    })
+    fn leaf(&self) -> Option<Leaf<'_, Self>> {
+        (self.text.as_deref().map(Leaf::Text))
+            .or(self.number.map(Leaf::Number))
+            .or(self.truth.map(Leaf::Truth))
+            .or(self.list.as_ref().map(|list| Leaf::List(&list.values)))
+    }
 }

@@ -4,18 +4,19 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use weir_core::{HeaderEdit, Headers};
+use weir_envoy::metadata::{JWT_FILTER, Tree, claim, text_at};
 use weir_envoy::{Body, Map, StreamCalls};
 
 use crate::abi::{self, BufferType, MapType};
 use crate::headers::{Lazy, Parsed};
-use crate::metadata::Metadata;
+use crate::metadata::{self, Value};
 
 #[derive(Default)]
 pub struct Calls {
     /// As Envoy passed it to a body's callback.
     pub body_length: usize,
     request_headers: OnceCell<Vec<u8>>,
-    metadata: OnceCell<Box<Metadata>>,
+    metadata: OnceCell<Box<Value>>,
 }
 
 impl Calls {
@@ -28,8 +29,8 @@ impl Calls {
         (self.request_headers.take()).unwrap_or_else(|| abi::header_map(MapType::RequestHeaders))
     }
 
-    fn metadata(&self) -> &Metadata {
-        (self.metadata).get_or_init(|| Metadata::fetch(&["metadata"]).into())
+    fn metadata(&self) -> &Value {
+        (self.metadata).get_or_init(|| metadata::fetch(&["metadata"]).into())
     }
 }
 
@@ -74,9 +75,11 @@ impl StreamCalls for Calls {
 
     fn attribute(&self, path: &[&str]) -> Option<Cow<'_, [u8]>> {
         let value = match path {
-            ["metadata", "filter_metadata", inner @ ..] => self.metadata().text(inner),
+            ["metadata", "filter_metadata", inner @ ..] => {
+                text_at(self.metadata(), inner.iter().copied())
+            }
             ["xds", owner, "filter_metadata", inner @ ..] => {
-                Metadata::fetch(&["xds", owner]).text(inner)
+                text_at(&metadata::fetch(&["xds", owner]), inner.iter().copied())
             }
             ["connection", "mtls"] => Some((abi::property(path)? == [1]).to_string().into()),
             _ => abi::property(path),
@@ -89,7 +92,7 @@ impl StreamCalls for Calls {
     }
 
     fn claim(&self, name: &str) -> Option<Cow<'_, [u8]>> {
-        self.metadata().claim(name).map(Cow::Owned)
+        claim(self.metadata().member(JWT_FILTER)?, name).map(Cow::Owned)
     }
 
     fn set_logged(&mut self, name: &str, value: &str) {

@@ -70,6 +70,14 @@ impl Entry {
         }
     }
 
+    /// The same on the native module.
+    pub fn native(&self) -> Self {
+        Self {
+            contender: self.contender.clone().native(),
+            ..*self
+        }
+    }
+
     /// One that must refuse every request after the warm-up.
     pub fn refusing(name: &'static str, contender: Contender) -> Self {
         Self {
@@ -98,6 +106,11 @@ impl Score {
                 .zip(&other.rounds)
                 .map(|(own, other)| figure(own, other)),
         )
+    }
+
+    /// The median over rounds of the microseconds that it adds to `bare`'s for each request.
+    pub fn added_cpu(&self, bare: &Self) -> f64 {
+        self.against(bare, |own, bare| own.cpu() - bare.cpu())
     }
 
     /// Name, requests a second, CPU for each request, and throughput as a ratio to each peer's.

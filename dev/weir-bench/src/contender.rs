@@ -15,15 +15,28 @@ pub enum Contender {
     Weir(Value),
     /// A policy whose keys are digested for the access log, as under `weir run`.
     WeirLoggingKeys(Value),
+    /// One of those two as the native module. Otherwise `WEIR_HOST` chooses.
+    Native(Box<Self>),
 }
 
 impl Contender {
+    pub fn native(self) -> Self {
+        Self::Native(self.into())
+    }
+
     /// Envoy's token bucket for each value of `x-key`, with its rate-limit headers and `Retry-After`.
     pub fn local_ratelimit(burst: u32, per_period: u32, period: &str) -> Self {
+        Self::local_ratelimits(1, burst, per_period, period)
+    }
+
+    /// As many such buckets for each value, in one filter.
+    pub fn local_ratelimits(count: usize, burst: u32, per_period: u32, period: &str) -> Self {
         let bucket =
             json!({ "max_tokens": burst, "tokens_per_fill": per_period, "fill_interval": period });
         let always = json!({ "default_value": { "numerator": 100 } });
-        let key = json!({ "request_headers": { "header_name": "x-key", "descriptor_key": "key" } });
+        let names = (0..count).map(|n| format!("key{n}"));
+        let action = |name| json!({ "actions": [{ "request_headers": { "header_name": "x-key", "descriptor_key": name } }] });
+        let descriptor = |name| json!({ "entries": [{ "key": name }], "token_bucket": bucket });
         Self::built_in(
             "local_ratelimit.v3.LocalRateLimit",
             json!({
@@ -32,8 +45,8 @@ impl Contender {
                 "filter_enforced": always,
                 "token_bucket": bucket,
                 "always_consume_default_token_bucket": false,
-                "rate_limits": [{ "actions": [key] }],
-                "descriptors": [{ "entries": [{ "key": "key" }], "token_bucket": bucket }],
+                "rate_limits": Vec::from_iter(names.clone().map(action)),
+                "descriptors": Vec::from_iter(names.map(descriptor)),
                 "max_dynamic_descriptors": 1_000_000,
                 "enable_x_ratelimit_headers": "DRAFT_VERSION_03",
                 "response_headers_to_add": [{ "header": { "key": "retry-after", "value": "1" } }],
@@ -81,12 +94,16 @@ impl Contender {
     }
 
     pub async fn plan(&self, workers: usize, adjust: impl FnOnce(&mut Options)) -> Plan {
-        let policy = match self {
+        let contender = match self {
+            Self::Native(inner) => inner,
+            _ => self,
+        };
+        let policy = match contender {
             Self::Weir(policy) | Self::WeirLoggingKeys(policy) => policy,
             _ => &json!({ "limits": [] }),
         };
         let adjust = |options: &mut Options| {
-            options.log_keys = matches!(self, Self::WeirLoggingKeys(_));
+            options.log_keys = matches!(contender, Self::WeirLoggingKeys(_));
             adjust(options);
         };
         let plan = Plan::with(&policy.to_string(), adjust).await;
@@ -95,6 +112,9 @@ impl Contender {
 
     /// A peer takes the place of the plan's own policy.
     pub fn adapt(&self, mut plan: Plan, workers: usize) -> Plan {
+        if let Self::Native(_) = self {
+            plan.use_module();
+        }
         plan.launch.workers = workers;
         plan.upstream.stop_recording();
         // A line for each request would cost every contender the same, and so flatter the ratios.
@@ -102,11 +122,12 @@ impl Contender {
         let filters = plan.manager()["http_filters"].as_array_mut();
         (filters.expect("HTTP filters")).retain(|filter| filter["name"] != weir_deploy::LOG_FILTER);
         let peer = match self {
-            Self::Weir(_) | Self::WeirLoggingKeys(_) => return plan,
+            Self::Weir(_) | Self::WeirLoggingKeys(_) | Self::Native(_) => return plan,
             Self::Bare => None,
             Self::BuiltIn(filter) => Some(filter.clone()),
             Self::Floor => {
                 let mut floor = plan.deployment.clone();
+                floor.options.module_dir = None;
                 floor.options.filter = std::env::var("WEIR_FLOOR").expect("WEIR_FLOOR, from xtask");
                 Some(json!({ "name": "floor", "typed_config": floor.plugin(FILTER) }))
             }

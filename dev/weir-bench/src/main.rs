@@ -20,7 +20,7 @@ use std::time::Duration;
 use clap::{Parser, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 
-/// About seven minutes in all.
+/// About fifteen minutes in all.
 const DEFAULT_SUITES: [&str; 8] = [
     "overhead", "features", "scanner", "crowd", "adaptive", "pacing", "memory", "core",
 ];
@@ -32,7 +32,7 @@ struct Args {
     /// Suites to run
     #[arg(default_values = DEFAULT_SUITES)]
     suites: Vec<Suite>,
-    /// Rounds for each contender [default: 7 for overhead, else 3]
+    /// Rounds for each contender [default: 25 for overhead, else 3]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=100))]
     rounds: Option<u16>,
     /// The length of a soak
@@ -42,9 +42,9 @@ struct Args {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
-    /// Bare Envoy, local_ratelimit, the floor filter and Weir with 1, 3 and 100 limits
+    /// Bare Envoy, local_ratelimit, the floor filter, and both of Weir's hosts with 1, 3 and 100 limits
     Overhead,
-    /// Every kind and feature beside the floor filter
+    /// Every kind and feature on both hosts
     Features,
     /// One key and a million, two workers, HTTP/2 and large bodies
     Traffic,
@@ -60,7 +60,7 @@ enum Suite {
     Pacing,
     /// Bytes for each key, at a million keys
     Memory,
-    /// A native decision beside the governor crate
+    /// A native decision beside the governor crate, on one thread and on two
     Core,
     /// Simulated attempts a second, and the time for each preset
     Simulator,
@@ -109,7 +109,7 @@ async fn run(args: &Args) -> ExitCode {
     let rounds = |default| usize::from(args.rounds.unwrap_or(default));
     for suite in &args.suites {
         match suite {
-            Suite::Overhead => suites::speed::overhead(rounds(7)).await,
+            Suite::Overhead => suites::speed::overhead(rounds(25)).await,
             Suite::Features => suites::speed::features(rounds(3)).await,
             Suite::Traffic => suites::speed::traffic(rounds(3)).await,
             Suite::Bodies => suites::bodies::run(rounds(5)).await,

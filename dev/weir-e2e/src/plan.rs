@@ -32,6 +32,7 @@ impl Plan {
             report: any_port,
             upstream: upstream.address().into(),
             filter: text(&tools::filter()),
+            module_dir: tools::is_native().then(tools::module_dir),
             access_log: Some(text(&launch.dir.path().join(ACCESS_LOG))),
             // Benchmarks start from this too, and keep no access log.
             log_keys: false,
@@ -63,6 +64,12 @@ impl Plan {
         plan
     }
 
+    /// Runs the native module, whatever `WEIR_HOST` says. Call it before any other change.
+    pub fn use_module(&mut self) {
+        self.deployment.options.module_dir = Some(tools::module_dir());
+        self.bootstrap = self.deployment.bootstrap();
+    }
+
     pub fn listener(&mut self) -> &mut Value {
         &mut self.bootstrap["static_resources"]["listeners"][0]
     }
@@ -92,7 +99,9 @@ impl Plan {
         list(&mut self.bootstrap["static_resources"]["clusters"]).push(cluster);
     }
 
-    pub async fn start(self) -> Proxy {
+    pub async fn start(mut self) -> Proxy {
+        let variables = self.deployment.environment().into_iter();
+        (self.launch.env).extend(variables.map(|(name, value)| (name.into(), value)));
         for (path, content) in self.deployment.watched_files() {
             fs::write(path, content.to_string()).expect("a written policy");
         }

@@ -20,6 +20,30 @@ pub fn filter() -> PathBuf {
     )
 }
 
+/// Whether Weir runs as the native module, which `WEIR_HOST=native` asks for.
+pub fn is_native() -> bool {
+    match std::env::var("WEIR_HOST").as_deref() {
+        Ok("native") => true,
+        Ok("wasm") | Err(_) => false,
+        Ok(other) => panic!("WEIR_HOST is `{other}`; write `wasm` or `native`"),
+    }
+}
+
+/// The directory of `libweir.so`.
+pub fn module_dir() -> String {
+    let module = find("WEIR_MODULE", "target/dist/libweir.so", "build module");
+    module.with_file_name("").display().to_string()
+}
+
+/// A build of it that panics on the header `x-weir-test-panic`.
+pub fn debug_module() -> PathBuf {
+    find(
+        "WEIR_DEBUG_MODULE",
+        "target/debug/libweir_native.so",
+        "test module",
+    )
+}
+
 pub fn weir() -> PathBuf {
     find("WEIR_BIN", "target/dist/weir", "build cli")
 }

@@ -34,7 +34,7 @@ pub fn run(workspace: &Workspace, args: &[String]) -> Result<()> {
     cargo.args(["build", "--profile=driver", "--package=weir-bench"]);
     if !has("--help") && !has("-h") {
         setup::ensure(workspace, &TOOLS)?;
-        build::parts(workspace, &[Part::Filter], Profile::Release)?;
+        build::parts(workspace, &[Part::Filter, Part::Module], Profile::Release)?;
         let floor = build::wasm_module(workspace, "weir-floor", "release")?;
         bench.env("WEIR_FLOOR", floor);
         if SUITES_THAT_RUN_WEIR.into_iter().any(has) {

@@ -1,4 +1,4 @@
-//! Builds the filter, the page, and the `weir` binary that carries both.
+//! Builds the filter, the native module, the page, and the `weir` binary that carries them.
 
 use std::fs;
 use std::path::PathBuf;
@@ -8,19 +8,21 @@ use clap::ValueEnum;
 
 use crate::setup::{self, Tool};
 use crate::workspace::{Run, WASM_TARGET, Workspace};
-use crate::{files, imports};
+use crate::{files, glibc, imports};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Part {
     /// target/dist/weir_filter.wasm
     Filter,
+    /// target/dist/libweir.so, on Linux
+    Module,
     /// target/dist/web/
     Page,
-    /// target/dist/weir, with the other two inside it
+    /// target/dist/weir, with the others inside it
     Cli,
 }
 
-/// How the `weir` binary is built. The Wasm modules are always release builds.
+/// How the `weir` binary is built. The modules are always release builds.
 #[derive(Clone, Copy)]
 pub enum Profile {
     Dev,
@@ -31,6 +33,9 @@ pub fn parts(workspace: &Workspace, parts: &[Part], profile: Profile) -> Result<
     let with_cli = parts.contains(&Part::Cli);
     if with_cli || parts.contains(&Part::Filter) {
         filter(workspace)?;
+    }
+    if cfg!(target_os = "linux") && (with_cli || parts.contains(&Part::Module)) {
+        native_module(workspace)?;
     }
     if with_cli || parts.contains(&Part::Page) {
         page(workspace)?;
@@ -71,6 +76,17 @@ fn filter(workspace: &Workspace) -> Result<()> {
     let module = fs::read(wasm_module(workspace, "weir-filter", "release")?)?;
     imports::check(&module)?;
     files::write(&workspace.filter(), &module)
+}
+
+fn native_module(workspace: &Workspace) -> Result<()> {
+    let mut cargo = workspace.command("cargo");
+    cargo.args(["build", "--release", "--package", "weir-native"]);
+    cargo.run()?;
+    let module = fs::read(workspace.target.join("release/libweir_native.so"))?;
+    if std::env::var_os("WEIR_ANY_GLIBC").is_none() {
+        glibc::check(&module)?;
+    }
+    files::write(&workspace.module(), &module)
 }
 
 fn page(workspace: &Workspace) -> Result<()> {

@@ -7,6 +7,7 @@ mod demo;
 mod dist;
 mod files;
 mod fuzz;
+mod glibc;
 mod imports;
 mod limitador;
 mod setup;

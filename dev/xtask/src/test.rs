@@ -21,6 +21,8 @@ pub enum Stage {
     Native,
     /// The built filter in real Envoy
     Envoy,
+    /// The same tests on the native module, which needs Linux, in the newest Envoy; and its threads under loom
+    Module,
     /// wasm-pack test in headless Chromium
     Wasm,
     /// The built page in headless Chromium and Firefox, beside `weir`, Envoy and real clients
@@ -28,13 +30,20 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub const ALL: &[Self] = &[Self::Lint, Self::Native, Self::Envoy, Self::Wasm, Self::Web];
+    pub const ALL: &[Self] = &[
+        Self::Lint,
+        Self::Native,
+        Self::Envoy,
+        Self::Module,
+        Self::Wasm,
+        Self::Web,
+    ];
 
     fn tools(self) -> &'static [Tool] {
         match self {
             Self::Lint => &[Tool::WasmTarget],
             Self::Native => &[Tool::Envoy, Tool::Valkey],
-            Self::Envoy => &[
+            Self::Envoy | Self::Module => &[
                 Tool::Envoy,
                 Tool::Valkey,
                 Tool::PythonClients,
@@ -62,7 +71,9 @@ impl Stage {
     fn parts(self) -> &'static [Part] {
         match self {
             Self::Lint => &[Part::Page],
-            Self::Native | Self::Envoy | Self::Web => &[Part::Filter, Part::Page],
+            Self::Native | Self::Envoy | Self::Module | Self::Web => {
+                &[Part::Filter, Part::Module, Part::Page]
+            }
             Self::Wasm => &[],
         }
     }
@@ -97,7 +108,8 @@ pub fn run(
         let result = setup::ensure(workspace, stage.tools()).and_then(|()| match stage {
             Stage::Lint => lint(workspace),
             Stage::Native => native(workspace, envoy, args),
-            Stage::Envoy => in_envoy(workspace, envoy, args),
+            Stage::Envoy => in_envoy(workspace, envoy, "wasm", args),
+            Stage::Module => module(workspace, args),
             Stage::Wasm => wasm(workspace, args),
             Stage::Web => web(workspace, envoy),
         });
@@ -182,13 +194,27 @@ fn web(workspace: &Workspace, envoy: EnvoyVersion) -> Result<()> {
         .run()
 }
 
-fn in_envoy(workspace: &Workspace, envoy: EnvoyVersion, args: &[String]) -> Result<()> {
+fn module(workspace: &Workspace, args: &[String]) -> Result<()> {
+    (workspace.command("cargo"))
+        .args(["test", "--package=weir-threads", "--features=loom", "--"])
+        .args(args)
+        .run()?;
+    // One test needs the debug build, which panics on demand.
+    native_cargo(workspace, "build")
+        .args(["--lib", "--test=envoy"])
+        .run()?;
+    in_envoy(workspace, EnvoyVersion::Newest, "native", args)
+}
+
+fn in_envoy(workspace: &Workspace, envoy: EnvoyVersion, host: &str, args: &[String]) -> Result<()> {
     build_weir(workspace)?;
     // These tests sleep for about half their time.
     let threads = 2 * std::thread::available_parallelism()?.get();
     native_cargo(workspace, "test")
         .args(["--test=envoy", "--"])
         .env("RUST_TEST_THREADS", threads.to_string())
+        .env("WEIR_HOST", host)
+        .args((host != "native").then_some("--skip=native::"))
         .args(args)
         .env("WEIR_ENVOY", setup::envoy(workspace, envoy)?)
         .env("WEIR_BIN", build::cli_path(workspace, Profile::Dev))

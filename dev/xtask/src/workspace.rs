@@ -51,6 +51,10 @@ impl Workspace {
         self.dist().join("weir_filter.wasm")
     }
 
+    pub fn module(&self) -> PathBuf {
+        self.dist().join("libweir.so")
+    }
+
     /// A command that runs from the root and finds the installed tools first.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);

@@ -1,7 +1,9 @@
-//! One keyed token-bucket decision, natively on one thread, beside the `governor` crate.
+//! One keyed token-bucket decision, natively: beside the `governor` crate, and on two threads.
 
 use std::hint::black_box;
 use std::num::NonZeroU32;
+use std::sync::Barrier;
+use std::thread;
 use std::time::Instant;
 
 use governor::{Quota, RateLimiter};
@@ -21,7 +23,7 @@ pub fn run(rounds: usize) {
     let mut table = Table::new("One native decision", &columns);
     for count in [1, 10_000, 1_000_000] {
         let keys: Vec<_> = (0..count).map(|n| format!("user-{n:08}")).collect();
-        let (mut peer, mut own) = (governor(), weir());
+        let (mut peer, mut own) = (governor(), weir(MemoryCells::default(), 1));
         // The first round fills the tables.
         let times: Vec<_> = (0..=rounds)
             .map(|_| (time(&keys, &mut peer), time(&keys, &mut own)))
@@ -34,6 +36,40 @@ pub fn run(rounds: usize) {
             format!("{:.1}", median(times.iter().map(|(peer, own)| own / peer))),
         ]);
     }
+    table.print();
+    threads(rounds);
+}
+
+/// Each thread has 10,000 keys of its own, in the same cells, as the native module's workers do.
+fn threads(rounds: usize) {
+    let columns = ["One thread", "Two threads", "Two ÷ one"];
+    let mut table = Table::new(
+        "Millions of decisions a second, on different keys",
+        &columns,
+    );
+    let cells = MemoryCells::default();
+    let rate = |threads: usize| {
+        let barrier = Barrier::new(threads);
+        let run = |thread: usize| {
+            let keys = Vec::from_iter((0..10_000).map(|n| format!("user-{thread}-{n:06}")));
+            let mut admits = weir(cells.clone(), thread as u128 + 1);
+            time(&keys, &mut admits);
+            barrier.wait();
+            time(&keys, &mut admits)
+        };
+        let slowest = thread::scope(|scope| {
+            let all = Vec::from_iter((0..threads).map(|thread| scope.spawn(move || run(thread))));
+            let times = all.into_iter().map(|it| it.join().expect("no refusal"));
+            times.fold(0.0, f64::max)
+        });
+        threads as f64 * 1e3 / slowest
+    };
+    let rates = Vec::from_iter((0..rounds).map(|_| (rate(1), rate(2))));
+    table.row([
+        format!("{:.1}", median(rates.iter().map(|(one, _)| *one))),
+        format!("{:.1}", median(rates.iter().map(|(_, two)| *two))),
+        format!("{:.2}", median(rates.iter().map(|(one, two)| two / one))),
+    ]);
     table.print();
 }
 
@@ -53,7 +89,7 @@ fn governor() -> impl FnMut(&String) -> bool {
 }
 
 /// Includes reading the clock, as `governor` does, and finding the key among the request's headers.
-fn weir() -> impl FnMut(&String) -> bool {
+fn weir(cells: MemoryCells, seed: u128) -> impl FnMut(&String) -> bool {
     let text = policy([per_key(
         "token_bucket",
         json!({ "rate": "1/m", "burst": BURST }),
@@ -62,11 +98,10 @@ fn weir() -> impl FnMut(&String) -> bool {
     let setup = Setup {
         default_name: "bench",
         digest_key: None,
-        seed: 1,
-
+        seed,
         ..Setup::default()
     };
-    let mut limiter = Limiter::new(policy, setup, MemoryCells::default());
+    let mut limiter = Limiter::new(policy, setup, cells);
     let headers = vec![("x-key".into(), String::new())];
     let mut request = PlainRequest {
         headers,

@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use serde_json::json;
 use weir_e2e::{Ledger, Operator, Plan, Process, Proxy, StoreKind, Valkey, eventually, tools};
 
-use self::Stack::{Bare, Floor, Limitador, Weir, WeirWithBlocks};
+use self::Stack::{Bare, Floor, Limitador, Native, Weir, WeirWithBlocks};
 use crate::contender::Contender;
 use crate::cores::{self, Side};
 use crate::load::Load;
@@ -27,6 +27,8 @@ enum Stack {
     /// With the name of its storage.
     Limitador(&'static str),
     Weir(StoreKind),
+    /// Weir as the native module.
+    Native(StoreKind),
     /// With other callers blocked.
     WeirWithBlocks(StoreKind),
 }
@@ -43,7 +45,8 @@ struct Case {
 }
 
 /// Bare Envoy and the peer come first, since the others are compared with them.
-const STACKS: [Stack; 4] = [Bare, DIRECT, CACHED, ON_VALKEY];
+const STACKS: [Stack; 5] = [Bare, DIRECT, CACHED, ON_VALKEY, NATIVE];
+const NATIVE: Stack = Native(StoreKind::Valkey);
 const ON_VALKEY: Stack = Weir(StoreKind::Valkey);
 const DIRECT: Stack = Limitador("direct");
 const CACHED: Stack = Limitador("cached");
@@ -63,7 +66,7 @@ const CASES: [Case; 4] = {
             title: "A shared limit, with 10,000 keys under it",
             keys: 10_000,
             weir_seconds: (6, 6),
-            stacks: &[Bare, DIRECT, CACHED, ON_VALKEY, Floor],
+            stacks: &[Bare, DIRECT, CACHED, ON_VALKEY, NATIVE, Floor],
             ..base
         },
         Case { ..base },
@@ -76,7 +79,14 @@ const CASES: [Case; 4] = {
         Case {
             title: "A shared limit, with every key new",
             keys: 100_000_000,
-            stacks: &[Bare, DIRECT, CACHED, ON_VALKEY, Weir(StoreKind::File)],
+            stacks: &[
+                Bare,
+                DIRECT,
+                CACHED,
+                ON_VALKEY,
+                NATIVE,
+                Weir(StoreKind::File),
+            ],
             ..base
         },
     ]
@@ -111,6 +121,7 @@ async fn compare(cases: &[Case], rounds: usize) {
         let columns = [
             "",
             "Requests/s",
+            "÷ bare",
             "÷ Limitador",
             "Proxy",
             "Service",
@@ -146,13 +157,12 @@ fn row(name: &str, own: usize, rounds: &[Vec<Turn>]) -> Vec<String> {
     let figure = |of: &dyn Fn(&[Turn]) -> f64| median(rounds.iter().map(|round| of(round)));
     let added =
         |round: &[Turn], index: usize| round[index].cpu.iter().sum::<f64>() - round[bare].cpu[0];
+    let against = |other: usize| figure(&|round| round[own].throughput / round[other].throughput);
     let mut cells = vec![
         name.to_owned(),
         format!("{:.0}", figure(&|round| round[own].throughput)),
-        format!(
-            "{:.2}",
-            figure(&|round| round[own].throughput / round[peer].throughput)
-        ),
+        format!("{:.2}", against(bare)),
+        format!("{:.2}", against(peer)),
     ];
     cells.extend((0..3).map(|part| format!("{:.1} µs", figure(&|round| round[own].cpu[part]))));
     cells.extend([
@@ -183,7 +193,7 @@ async fn turn(stack: Stack, case: &Case, nginx: &Nginx) -> Turn {
     };
 
     let (warm_up, length) = match stack {
-        Weir(_) | WeirWithBlocks(_) => case.weir_seconds,
+        Weir(_) | Native(_) | WeirWithBlocks(_) => case.weir_seconds,
         _ => (1, 1),
     };
     let load = Load {
@@ -233,6 +243,7 @@ impl Stack {
             Self::Limitador("direct") => "Limitador".into(),
             Self::Limitador(_) => "Limitador, cached".into(),
             Self::Weir(store) => format!("Weir{}", on(store)),
+            Self::Native(store) => format!("Weir, native{}", on(store)),
             Self::WeirWithBlocks(store) => format!("Weir{}, 10,000 blocked", on(store)),
         }
     }
@@ -246,7 +257,7 @@ impl Stack {
         let kind = match self {
             Self::Bare | Self::Floor => StoreKind::File,
             Self::Limitador(_) => StoreKind::Valkey,
-            Self::Weir(kind) | Self::WeirWithBlocks(kind) => kind,
+            Self::Weir(kind) | Self::Native(kind) | Self::WeirWithBlocks(kind) => kind,
         };
         let (store, location) = kind.start("", "").await;
         let (proxy, service) = match self {
@@ -260,18 +271,13 @@ impl Stack {
                 return (proxy.await, None, store);
             }
             Self::Limitador(storage) => limitador(case, &location, storage, upstream).await,
-            _ => weir(case, &location, matches!(self, WeirWithBlocks(_)), upstream).await,
+            _ => weir(case, &location, self, upstream).await,
         };
         (proxy, Some(service), store)
     }
 }
 
-async fn weir(
-    case: &Case,
-    store: &str,
-    has_blocks: bool,
-    upstream: SocketAddr,
-) -> (Proxy, Process) {
+async fn weir(case: &Case, store: &str, stack: Stack, upstream: SocketAddr) -> (Proxy, Process) {
     let window = json!({ "limit": case.limit, "window": format!("{}s", case.window_seconds) });
     let fleet = json!({ "cluster": "ledger", "timeout": "2s", "on_failure": "closed" });
     let policy = with(
@@ -285,8 +291,12 @@ async fn weir(
     ];
     let plan = Plan::in_fleet(&policy.to_string(), &ledgers, upstream).await;
     let [ledger] = ledgers;
-    let proxy = Contender::Weir(policy.clone()).adapt(plan, 1).start().await;
-    if has_blocks {
+    let contender = match (stack, Contender::Weir(policy.clone())) {
+        (Native(_), weir) => weir.native(),
+        (_, weir) => weir,
+    };
+    let proxy = contender.adapt(plan, 1).start().await;
+    if let WeirWithBlocks(_) = stack {
         let operator = Operator::of(ledger.address, &policy.to_string()).await;
         let block = |n| {
             operator.post(

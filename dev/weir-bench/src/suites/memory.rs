@@ -13,7 +13,8 @@ const COLUMNS: [&str; 4] = ["", "Keys", "Growth", "Bytes/key"];
 
 pub async fn per_key_cost() {
     let mut table = Table::new("Memory for each key", &COLUMNS);
-    measure(&mut table, "Weir", &weir(), &[1_000_000]).await;
+    measure(&mut table, "Wasm", &weir(), &[1_000_000]).await;
+    measure(&mut table, "Native", &weir().native(), &[1_000_000]).await;
     // Its cost is the same for each key, so fewer will do.
     let envoy = Contender::local_ratelimit(PLENTY, 1, "3600s");
     measure(&mut table, "`local_ratelimit`", &envoy, &[250_000]).await;

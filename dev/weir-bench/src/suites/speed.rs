@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::compare::{Comparison, Entry};
+use crate::compare::{Comparison, Entry, Score};
 use crate::contender::Contender::{self, Bare, Floor, Weir, WeirLoggingKeys};
 use crate::load::Load;
 use crate::nginx::Nginx;
@@ -12,7 +12,11 @@ use crate::table::Table;
 const COLUMNS: [&str; 4] = ["", "Requests/s", "CPU/request", "÷ floor"];
 
 pub async fn overhead(rounds: usize) {
-    let columns = [&COLUMNS[..], &["÷ bare"]].concat();
+    let columns = [
+        &COLUMNS[..],
+        &["÷ bare", "Added CPU", "÷ `local_ratelimit`"],
+    ]
+    .concat();
     let mut table = Table::new("Overhead, with 10,000 keys", &columns);
     let three = [
         roomy_bucket(),
@@ -30,29 +34,63 @@ pub async fn overhead(rounds: usize) {
             Contender::local_ratelimit(PLENTY, PLENTY, "1s"),
         ),
         Entry::new("Floor filter", Floor),
-        Entry::new("Weir, 1 limit", one(roomy_bucket())),
-        Entry::new("Weir, 3 limits", Weir(policy(three))),
-        Entry::new("Weir, 3 of 100 limits", Weir(policy(hundred))),
-        Entry::refusing("Weir, refusing", one(spent)),
+        Entry::new("1 limit", one(roomy_bucket())),
+        Entry::new("3 limits", Weir(policy(three))),
+        Entry::new("3 of 100 limits", Weir(policy(hundred))),
+        Entry::refusing("refusing", one(spent)),
     ];
+    let (peers, natives) = (3, Vec::from_iter(entries[3..].iter().map(Entry::native)));
+    let three_buckets = Contender::local_ratelimits(3, PLENTY, PLENTY, "1s");
+    let last = Entry::new("`local_ratelimit`, 3 limits", three_buckets);
+    let entries = Vec::from_iter(entries.into_iter().chain(natives).chain([last]));
     let nginx = Nginx::start(&[]).await;
     let scores = Comparison::new(&nginx, rounds).run(&entries).await;
-    for score in &scores {
-        table.row(score.cells(&[&scores[2], &scores[0]]));
+    let [bare, one_bucket, floor, .., three_buckets] = &scores[..] else {
+        unreachable!("there are more entries");
+    };
+    let row = |name: String, score: &Score| {
+        let peer = if name.contains('3') {
+            three_buckets
+        } else {
+            one_bucket
+        };
+        let added = score.added_cpu(bare);
+        let mut cells = score.cells(&[floor, bare]);
+        cells[0] = name;
+        cells.extend([
+            format!("{added:.1} µs"),
+            format!("{:.2}", added / peer.added_cpu(bare)),
+        ]);
+        cells
+    };
+    let (wasm, native) = scores[peers..scores.len() - 1].split_at((scores.len() - peers) / 2);
+    for score in [bare, one_bucket, three_buckets, floor] {
+        table.row(row(score.name.into(), score));
+    }
+    for (host, scores) in [("Wasm", wasm), ("Native", native)] {
+        for score in scores {
+            table.row(row(format!("{host}, {}", score.name), score));
+        }
     }
     table.print();
 }
 
 pub async fn features(rounds: usize) {
-    let mut table = Table::new("Kinds and features, with 10,000 keys", &COLUMNS);
+    let columns = [
+        "",
+        "Wasm: added CPU",
+        "÷ floor",
+        "Native: added CPU",
+        "÷ bare",
+    ];
+    let mut table = Table::new("Kinds and features, with 10,000 keys", &columns);
     let bucket_with = |fields| one(with(roomy_bucket(), fields));
     let gold = |n| {
         let key = format!("user-{:08}", n * 10);
         json!({ "match": { "keys": { "key": key } }, "token_bucket": { "rate": "2000000/s" } })
     };
     let overrides: Vec<_> = (0..1000).map(gold).collect();
-    let entries = [
-        Entry::new("Floor filter", Floor),
+    let features = [
         Entry::new("`token_bucket`", one(roomy_bucket())),
         Entry::new(
             "`leaky_bucket`",
@@ -95,10 +133,28 @@ pub async fn features(rounds: usize) {
             ),
         ),
     ];
+    let mut entries = vec![
+        Entry::new("Bare Envoy", Bare),
+        Entry::new("Floor filter", Floor),
+    ];
+    for feature in features {
+        let native = feature.native();
+        entries.extend([feature, native]);
+    }
     let nginx = Nginx::start(&[]).await;
     let scores = Comparison::new(&nginx, rounds).run(&entries).await;
-    for score in &scores {
-        table.row(score.cells(&[&scores[0]]));
+    let ([[bare, floor], features @ ..], []) = scores.as_chunks() else {
+        unreachable!("the entries come in pairs");
+    };
+    for [wasm, native] in features {
+        let cells = [(wasm, floor), (native, bare)].map(|(own, peer)| {
+            let ratio = own.against(peer, |own, peer| own.throughput() / peer.throughput());
+            [
+                format!("{:.1} µs", own.added_cpu(bare)),
+                format!("{ratio:.2}"),
+            ]
+        });
+        table.row([wasm.name.into()].into_iter().chain(cells.concat()));
     }
     table.print();
 }

@@ -167,6 +167,8 @@ async fn a_dead_vms_permits_and_places_in_line_come_back() {
 limits: [{ name: pool, match: { path: / }, concurrency: { limit: 2 }, queue: { wait: 1m } }]";
     let plan = Plan::with(policy, |options| {
         options.filter = filter.path().display().to_string();
+        // Only a VM can die alone.
+        options.module_dir = None;
         options.upstream_http2 = true;
     });
     let mut proxy = plan.await.start().await;

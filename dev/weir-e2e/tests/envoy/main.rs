@@ -27,6 +27,7 @@ mod mesh_exports;
 mod meshes;
 mod migrating;
 mod monitoring;
+mod native;
 mod observing;
 mod plans;
 mod protocols;

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 use weir_deploy::FILTER;
-use weir_e2e::{Call, Plan};
+use weir_e2e::{Call, Plan, tools};
 
 use crate::support::{Occupants, Pending, passing, with_status};
 
@@ -28,11 +28,17 @@ fn plugin(plan: &Plan, name: &str, vm_id: &str, prefix: &str, limit: f64) -> Val
         ],
     });
     let mut plugin = plan.deployment.plugin(FILTER);
-    let config = &mut plugin["config"];
-    config["name"] = name.into();
-    config["root_id"] = "".into();
-    config["vm_config"]["vm_id"] = vm_id.into();
-    config["configuration"]["value"] = policy.to_string().into();
+    if tools::is_native() {
+        plugin["filter_name"] = name.into();
+        plugin["filter_config"] =
+            json!({ "@type": "type.googleapis.com/google.protobuf.Struct", "value": policy });
+    } else {
+        let config = &mut plugin["config"];
+        config["name"] = name.into();
+        config["root_id"] = "".into();
+        config["vm_config"]["vm_id"] = vm_id.into();
+        config["configuration"]["value"] = policy.to_string().into();
+    }
     json!({ "name": name, "typed_config": plugin })
 }
 

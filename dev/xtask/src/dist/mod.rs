@@ -75,6 +75,9 @@ fn release(workspace: &Workspace, top: &Path) -> Result<Vec<u8>> {
     ] {
         archive.add_file(top.join(file), &read(&base.join(file))?)?;
     }
+    if cfg!(target_os = "linux") {
+        archive.add_file(top.join("libweir.so"), &read(&workspace.module())?)?;
+    }
     for (base, directory) in [
         (dist, "web"),
         (root, "docs"),
