@@ -3,7 +3,7 @@
 # which is what the dashboard and the alerts read. It leaves other metrics alone.
 metric_relabel_configs:
   - source_labels: [__name__]
-    regex: &stat "(?:envoy_)?(?:wasmcustom_)?weir_policy_(.+?)_limit_(.+?)_(\
+    regex: &stat "(?:envoy_)?(?:wasmcustom_|dynamicmodulescustom_)?weir_policy_(.+?)_limit_(.+?)_(\
       requests|admitted|refused|blocked|would_refuse|cost|cost_missing|\
       retries_marked|retries_estimated|retries_early|evictions|overflowed|\
       queued|queue_admitted|queue_full|queue_wait_ms|lease_waits|degraded|deferred|\

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use weir_deploy::{Deployment, Options};
+use weir_deploy::{Deployment, MODULE_FILE, Options};
 
 pub struct ConfigDir(pub PathBuf);
 
@@ -12,8 +12,17 @@ impl ConfigDir {
     pub fn options(&self, options: Options) -> Options {
         Options {
             filter: self.path("weir_filter.wasm"),
+            module_dir: (options.module_dir.as_ref()).map(|_| self.0.display().to_string()),
             watched_dir: Some(self.0.display().to_string()),
             ..options
+        }
+    }
+
+    /// The Wasm filter, or the native module.
+    pub fn write_filter(&self, options: &Options) -> Result<()> {
+        match options.module_dir {
+            Some(_) => self.replace(&self.path(MODULE_FILE), filter(true)?),
+            None => self.replace(&options.filter, filter(false)?),
         }
     }
 
@@ -36,11 +45,17 @@ impl ConfigDir {
     }
 }
 
-pub fn filter() -> Result<&'static [u8]> {
-    let filter = weir_assets::FILTER;
+pub fn filter(is_native: bool) -> Result<&'static [u8]> {
+    let (filter, name) = match is_native {
+        true => (
+            weir_assets::MODULE,
+            "native module, which is only for Linux",
+        ),
+        false => (weir_assets::FILTER, "filter"),
+    };
     ensure!(
         !filter.is_empty(),
-        "this build has no filter; run `cargo xtask build`"
+        "this build has no {name}; run `cargo xtask build`"
     );
     Ok(filter)
 }

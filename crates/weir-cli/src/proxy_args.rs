@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Error, Result, ensure};
-use weir_deploy::{Endpoint, FiltersBefore, Jwt, MAX_TRUSTED_HOPS, Options, Tls};
+use weir_deploy::{Deployment, Endpoint, FiltersBefore, Jwt, MAX_TRUSTED_HOPS, Options, Tls};
 
 use crate::input::Source;
 
@@ -13,6 +13,9 @@ pub struct ProxyArgs {
     /// Where callers connect; a port alone means loopback
     #[arg(long, value_name = "ADDR", value_parser = address, default_value_t = Options::default().listen)]
     pub listen: SocketAddr,
+    /// Load Weir as a native module, which costs less CPU than Wasm; needs Linux and Envoy 1.40
+    #[arg(long)]
+    native: bool,
     /// Serve callers TLS with this PEM certificate
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -71,6 +74,7 @@ impl ProxyArgs {
         let ledger_ca = authorities("ledger", has_tls_ledger, self.ledger_ca.as_deref())?;
         Ok(Options {
             tls: self.tls()?,
+            module_dir: self.native.then(|| ".".to_owned()),
             jobs_listen: self.jobs_listen,
             upstream_ca: upstream_ca.unwrap_or(default.upstream_ca.clone()),
             ledger_ca: ledger_ca.unwrap_or(default.ledger_ca.clone()),
@@ -138,6 +142,13 @@ pub fn ensure_ledgers_are_used(ledgers: &[Endpoint], cluster: Option<&str>) -> R
         "--ledger needs a policy with a `name` and `fleet: {{ cluster: weir-ledger }}`"
     );
     Ok(())
+}
+
+pub fn ensure_host_reads_keys(deployment: &Deployment) -> Result<()> {
+    match deployment.options.module_dir {
+        Some(_) => weir_envoy::native::check(&deployment.policy).map_err(Error::msg),
+        None => Ok(()),
+    }
 }
 
 /// An address to listen on: `IP:PORT`, or a port on loopback.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::proto::{MANAGER, MANAGER_CONFIG, address, typed};
 use crate::{
     DIGEST_KEY, Deployment, FILTER, Jwt, LEDGER_TOKEN, LOG_FILTER, REPORT_FILTER, access_log,
-    forwarded, ledger, tls, upstream, yaml,
+    forwarded, ledger, native, tls, upstream, yaml,
 };
 
 pub const TRAFFIC_LISTENER: &str = "traffic";
@@ -29,7 +29,7 @@ impl Deployment {
         clusters.extend(self.options.filters_before.clusters.iter().cloned());
         let mut listeners = vec![self.traffic_listener(), self.report_listener()];
         listeners.extend(self.jobs_listener());
-        json!({
+        let mut bootstrap = json!({
             "node": { "id": "weir", "cluster": "weir" },
             "admin": { "address": address(&self.options.admin.into()) },
             "overload_manager": { "resource_monitors": [connection_ceiling()] },
@@ -38,7 +38,11 @@ impl Deployment {
                 "listeners": listeners,
                 "clusters": clusters,
             },
-        })
+        });
+        if self.options.module_dir.is_some() {
+            bootstrap["layered_runtime"] = native::runtime();
+        }
+        bootstrap
     }
 
     /// The name of the ledgers' cluster, if the policy has a fleet.
@@ -48,15 +52,19 @@ impl Deployment {
 
     /// The bootstrap as YAML, under comments that name what it lacks.
     pub fn envoy_yaml(&self) -> String {
-        let filter = &self.options.filter;
+        let (filter, flag) = match &self.options.module_dir {
+            Some(dir) => (format!("{dir}/{}", native::MODULE_FILE), " --native"),
+            None => (self.options.filter.clone(), ""),
+        };
+        let command = self.command("THIS-FILE");
         let mut notes = match &self.options.watched_dir {
             Some(_) => vec![
-                "Envoy with Weir. Run it with `envoy -c THIS-FILE`. To change the policy, export it to this directory again.".to_owned(),
+                format!("Envoy with Weir. Run it with `{command}`. To change the policy, export it to this directory again."),
             ],
             None => vec![
                 format!("Envoy with Weir. It loads the filter from {filter:?}. To run it:"),
-                format!("  weir export filter > {filter:?}"),
-                "  envoy -c THIS-FILE".to_owned(),
+                format!("  weir export filter{flag} > {filter:?}"),
+                format!("  {command}"),
                 "A change to this policy takes a restart, which forgets usage. `weir export envoy --dir` avoids that.".to_owned(),
             ],
         };
@@ -76,6 +84,7 @@ impl Deployment {
         let mut filters = Vec::from_iter(log);
         filters.extend(options.jwt.as_ref().map(jwt_authn));
         filters.extend(options.filters_before.filters.iter().cloned());
+        filters.extend(self.token_filter());
         filters.extend([self.http_filter(FILTER), router()]);
         let mut manager = json!({
             "http_filters": filters,

@@ -35,6 +35,30 @@ impl Deployment {
         variables
     }
 
+    /// The shell command that runs this bootstrap.
+    pub fn command(&self, bootstrap: &str) -> String {
+        let assign = |(name, value): (_, String)| format!("{name}={} ", quoted(&value));
+        let variables = String::from_iter(self.environment().into_iter().map(assign));
+        format!("{variables}envoy -c {}", quoted(bootstrap))
+    }
+
+    /// A module cannot read nested metadata, so this filter copies the verified tokens to where it can.
+    pub(crate) fn token_filter(&self) -> Option<Value> {
+        let options = &self.options;
+        let has_jwt = options.jwt.is_some() || options.filters_before.has("jwt_authn");
+        options.module_dir.as_ref().filter(|_| has_jwt)?;
+        let text = json!({ "inline_string": "%DYNAMIC_METADATA(envoy.filters.http.jwt_authn)%" });
+        let copy = json!({
+            "object_key": "weir.tokens",
+            "factory_key": "envoy.string",
+            "format_string": { "text_format_source": text, "omit_empty_values": true },
+            "skip_if_empty": true,
+        });
+        let message = "envoy.extensions.filters.http.set_filter_state.v3.Config";
+        let config = typed(message, json!({ "on_request_headers": [copy] }));
+        Some(json!({ "name": "weir-tokens", "typed_config": config }))
+    }
+
     /// The variables that the filter reads on either host, and that are no secret.
     pub(crate) fn settings(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
         let options = &self.options;
@@ -44,16 +68,16 @@ impl Deployment {
     }
 }
 
-/// A module cannot read nested metadata, so this filter copies the verified tokens to where it can.
-pub(crate) fn token_filter() -> Value {
-    let text = json!({ "inline_string": "%DYNAMIC_METADATA(envoy.filters.http.jwt_authn)%" });
-    let copy = json!({
-        "object_key": "weir.tokens",
-        "factory_key": "envoy.string",
-        "format_string": { "text_format_source": text, "omit_empty_values": true },
-        "skip_if_empty": true,
-    });
-    let message = "envoy.extensions.filters.http.set_filter_state.v3.Config";
-    let config = typed(message, json!({ "on_request_headers": [copy] }));
-    json!({ "name": "weir-tokens", "typed_config": config })
+/// Without it, Prometheus would see `envoy_wasmcustom_` before each stat's name.
+pub(crate) fn runtime() -> Value {
+    let flag = "envoy.reloadable_features.dynamic_modules_strip_custom_stat_prefix";
+    json!({ "layers": [{ "name": "weir", "static_layer": { flag: true } }] })
+}
+
+fn quoted(word: &str) -> String {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "/._-".contains(letter);
+    match word.chars().all(is_plain) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
 }

@@ -35,6 +35,7 @@ impl Run {
         weir.args(["run", POLICY, "--access-log=access.log"])
             .args(["--listen=0", "--admin=0", "--report=0"])
             .arg(format!("--upstream={upstream}"))
+            .args(tools::host_flag())
             .arg("--envoy")
             .arg(tools::envoy())
             .env("TMPDIR", dir.path());

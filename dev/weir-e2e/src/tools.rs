@@ -29,6 +29,11 @@ pub fn is_native() -> bool {
     }
 }
 
+/// What `weir run` and `weir export` then need.
+pub fn host_flag() -> Option<&'static str> {
+    is_native().then_some("--native")
+}
+
 /// The directory of `libweir.so`.
 pub fn module_dir() -> String {
     let module = find("WEIR_MODULE", "target/dist/libweir.so", "build module");

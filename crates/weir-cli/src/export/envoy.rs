@@ -7,10 +7,10 @@ use std::path::{self, Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use weir_deploy::{Deployment, Endpoint, Options};
 
-use crate::config_dir::{self, ConfigDir};
+use crate::config_dir::ConfigDir;
 use crate::input::Source;
 use crate::output;
-use crate::proxy_args::{ProxyArgs, ensure_ledgers_are_used};
+use crate::proxy_args::{ProxyArgs, ensure_host_reads_keys, ensure_ledgers_are_used};
 
 const BOOTSTRAP: &str = "envoy.yaml";
 /// Starts the bootstrap's last line, which tells what was exported from what a person has changed.
@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "filter")]
     dir: Option<PathBuf>,
     /// Where Envoy will find the filter
-    #[arg(long, value_name = "FILE", default_value_t = Options::default().filter)]
+    #[arg(long, value_name = "FILE", default_value_t = Options::default().filter, conflicts_with = "native")]
     filter: String,
     #[command(flatten)]
     proxy: ProxyArgs,
@@ -44,6 +44,7 @@ pub fn run(args: Args) -> Result<()> {
     }
     let deployment = Source::read(&args.policy)?.parse(|text| Deployment::new(text, options))?;
     ensure_ledgers_are_used(&args.proxy.ledger, deployment.ledger_cluster())?;
+    ensure_host_reads_keys(&deployment)?;
     for need in deployment.needs() {
         output::note(format_args!("warning: {need}"));
     }
@@ -54,10 +55,13 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn write(dir: &ConfigDir, deployment: &Deployment) -> Result<()> {
-    let (path, filter) = (dir.path(BOOTSTRAP), config_dir::filter()?);
+    let path = dir.path(BOOTSTRAP);
     let bootstrap = deployment.envoy_yaml();
     let (is_due, advice) = match Earlier::read(path.as_ref())? {
-        None => (true, format!("Start it with `envoy -c {path}`.")),
+        None => (
+            true,
+            format!("Start it with `{}`.", deployment.command(&path)),
+        ),
         Some(earlier) if earlier.exported == Some(checksum(&bootstrap)) => (
             false,
             "An Envoy that runs it reloads the policy, and keeps its usage.".to_owned(),
@@ -72,7 +76,7 @@ fn write(dir: &ConfigDir, deployment: &Deployment) -> Result<()> {
         ),
     };
     fs::create_dir_all(&dir.0).with_context(|| format!("cannot make {}", dir.0.display()))?;
-    dir.replace(&deployment.options.filter, filter)?;
+    dir.write_filter(&deployment.options)?;
     dir.write_policy(deployment)?;
     if is_due {
         dir.replace(

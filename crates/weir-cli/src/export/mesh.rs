@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result};
 use weir_deploy::{
-    Endpoint, Gateway, Istio, IstioTarget, MAX_TRUSTED_HOPS, Mesh, Proxies, Route, SECRET,
+    Endpoint, Gateway, Istio, IstioTarget, MAX_TRUSTED_HOPS, MODULE_PATH, Mesh, Proxies, Route,
+    SECRET,
 };
 
 use super::names::{image, label, name};
@@ -16,9 +17,6 @@ use crate::proxy_args::ensure_ledgers_are_used;
 pub struct MeshArgs {
     /// A policy in YAML or JSON
     policy: PathBuf,
-    /// Where you pushed the filter's OCI image, as REGISTRY/NAME:TAG
-    #[arg(long, value_parser = image)]
-    image: String,
     /// [default: that of your kubectl context]
     #[arg(long, value_parser = name)]
     namespace: Option<String>,
@@ -36,6 +34,9 @@ pub struct IstioArgs {
     mesh: MeshArgs,
     #[command(flatten)]
     target: IstioTargetArgs,
+    /// Where you pushed the filter's OCI image, as REGISTRY/NAME:TAG
+    #[arg(long, value_parser = image)]
+    image: String,
     /// The ledger's Service, such as weir-ledger.shop.svc.cluster.local:9903
     #[arg(long, value_name = "HOST:PORT")]
     ledger: Option<Endpoint>,
@@ -67,6 +68,12 @@ pub struct GatewayArgs {
     mesh: MeshArgs,
     #[command(flatten)]
     target: GatewayTargetArgs,
+    /// Where you pushed the filter's OCI image, as REGISTRY/NAME:TAG
+    #[arg(long, value_parser = image, required_unless_present = "native")]
+    image: Option<String>,
+    /// Load Weir as a native module, which `weir export proxies --native` allows
+    #[arg(long, conflicts_with = "image")]
+    native: bool,
     /// A ledger of the policy's `fleet`, whose cluster is added to --gateway; repeat it for several
     #[arg(long, value_name = "SERVER")]
     ledger: Vec<Endpoint>,
@@ -101,6 +108,12 @@ pub struct ProxiesArgs {
     /// The Secret that holds WEIR_DIGEST_KEY and WEIR_LEDGER_TOKEN
     #[arg(long, value_name = "NAME", value_parser = name, default_value = SECRET)]
     secret: String,
+    /// Prepare an EnvoyProxy for the native module
+    #[arg(long)]
+    native: bool,
+    /// Where its pods have that module
+    #[arg(long, value_name = "PATH", default_value = MODULE_PATH, requires = "native")]
+    module: String,
 }
 
 impl MeshArgs {
@@ -121,7 +134,7 @@ pub fn istio(args: IstioArgs) -> Result<()> {
     let (mesh, proxies) = args.mesh.read(args.ledger.as_slice())?;
     let target = args.target;
     let istio = Istio {
-        image: args.mesh.image,
+        image: args.image,
         target: (target.gateway.map(IstioTarget::Gateway))
             .or(target.waypoint.map(IstioTarget::Waypoint))
             .or(target.ingress.map(IstioTarget::Ingress))
@@ -136,8 +149,12 @@ pub fn istio(args: IstioArgs) -> Result<()> {
 pub fn gateway(args: GatewayArgs) -> Result<()> {
     let (mesh, proxies) = args.mesh.read(&args.ledger)?;
     let target = args.target;
+    if args.native {
+        weir_envoy::native::check(mesh.checked()).map_err(Error::msg)?;
+    }
     let gateway = Gateway {
-        image: args.mesh.image,
+        image: args.image.unwrap_or_default(),
+        is_native: args.native,
         gateway: target.gateway,
         route: (target.http_route.map(Route::Http)).or(target.grpc_route.map(Route::Grpc)),
         class: args.gateway_class,
@@ -162,6 +179,10 @@ fn certificates(path: &Path) -> Result<String> {
 
 pub fn proxies(args: ProxiesArgs) -> Result<()> {
     let mesh = Source::read(&args.policy)?.parse(Mesh::new)?;
-    let prepared = read_proxies(&args.file)?.yaml(mesh.variables(), &args.secret);
+    let mut proxies = read_proxies(&args.file)?;
+    if args.native {
+        proxies = proxies.for_module(&args.module).map_err(Error::msg)?;
+    }
+    let prepared = proxies.yaml(mesh.variables(), &args.secret);
     output::print(prepared.map_err(Error::msg)?)
 }

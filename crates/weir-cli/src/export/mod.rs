@@ -8,6 +8,7 @@ mod names;
 use std::io::{self, IsTerminal};
 
 use anyhow::{Result, ensure};
+use weir_deploy::MODULE_FILE;
 
 use crate::{config_dir, output};
 
@@ -24,7 +25,11 @@ pub enum Target {
     /// What runs a ledger in Kubernetes or under systemd
     Ledger(Box<ledger::Args>),
     /// The filter itself, to redirect to weir_filter.wasm
-    Filter,
+    Filter {
+        /// The native module instead, to redirect to libweir.so
+        #[arg(long)]
+        native: bool,
+    },
 }
 
 pub fn run(target: Target) -> Result<()> {
@@ -34,12 +39,17 @@ pub fn run(target: Target) -> Result<()> {
         Target::Gateway(args) => mesh::gateway(*args),
         Target::Proxies(args) => mesh::proxies(args),
         Target::Ledger(args) => ledger::run(*args),
-        Target::Filter => {
+        Target::Filter { native } => {
+            let file = if native {
+                MODULE_FILE
+            } else {
+                "weir_filter.wasm"
+            };
             ensure!(
                 !io::stdout().is_terminal(),
-                "the filter is binary; add `> weir_filter.wasm`"
+                "the filter is binary; add `> {file}`"
             );
-            output::print(config_dir::filter()?)
+            output::print(config_dir::filter(native)?)
         }
     }
 }

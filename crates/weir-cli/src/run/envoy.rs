@@ -25,6 +25,7 @@ pub struct Launch<'a> {
     pub workers: Option<NonZeroU16>,
     pub log_level: &'a str,
     pub digest_key: Option<&'a str>,
+    pub environment: Vec<(&'static str, String)>,
 }
 
 pub struct Envoy {
@@ -45,6 +46,9 @@ impl Envoy {
             .args(["--drain-strategy", "immediate"])
             .arg("--disable-hot-restart")
             .envs(launch.digest_key.map(|key| (weir_deploy::DIGEST_KEY, key)))
+            // The native module would take this from the user's environment.
+            .env_remove("WEIR_FLEET_CLUSTER")
+            .envs(launch.environment.iter().cloned())
             .stdin(Stdio::null())
             // Ctrl-C then reaches this process alone, which ends Envoy in its own time.
             .process_group(0);

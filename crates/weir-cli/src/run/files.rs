@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 use weir_deploy::Deployment;
 
-use crate::config_dir::{self, ConfigDir};
+use crate::config_dir::ConfigDir;
 
 pub struct Files {
     pub dir: ConfigDir,
@@ -33,7 +33,7 @@ impl Files {
         let dir = &self.dir;
         // An earlier start may have left an address that is now another Envoy's.
         dir.replace(&self.admin_address(), "")?;
-        dir.replace(&deployment.options.filter, config_dir::filter()?)?;
+        dir.write_filter(&deployment.options)?;
         dir.replace(&self.bootstrap(), deployment.bootstrap().to_string())?;
         dir.write_policy(deployment)
     }

@@ -5,6 +5,7 @@ mod envoy;
 mod files;
 mod jobs;
 mod store;
+mod version;
 mod watch;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -29,7 +30,7 @@ use self::files::Files;
 use self::jobs::OwnJobs;
 use self::watch::Watch;
 use crate::input::Source;
-use crate::proxy_args::{ProxyArgs, ensure_ledgers_are_used};
+use crate::proxy_args::{ProxyArgs, ensure_host_reads_keys, ensure_ledgers_are_used};
 use crate::{ledger, output};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -84,6 +85,9 @@ pub fn run(args: Args) -> Result<()> {
         "--webhook, --audit-log and --keep need --store; in a fleet, they are flags of `weir ledger`"
     );
     check_files(&options)?;
+    if options.module_dir.is_some() {
+        version::check_for_module(&args.envoy)?;
+    }
     let mut deployment = deploy(&source, options)?;
     ensure_ledgers_are_used(&args.proxy.ledger, deployment.ledger_cluster())?;
     let start_ledger = |store| store::start(store, &args.proxy.ledger, &args.accounts);
@@ -204,6 +208,7 @@ fn start(
         workers: args.workers,
         log_level: &args.log_level,
         digest_key,
+        environment: deployment.environment(),
     };
     let mut envoy = Envoy::spawn(&launch, files)?;
     while !envoy.is_ready()? {
@@ -217,6 +222,7 @@ fn start(
 
 fn deploy(source: &Source, options: Options) -> Result<Deployment> {
     let deployment = source.parse(|text| Deployment::new(text, options))?;
+    ensure_host_reads_keys(&deployment)?;
     let needs = deployment.needs();
     let lines = needs.iter().map(|need| match need {
         Need::Jwt { .. } => format!("\n  {need}: pass --jwks FILE"),

@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::proxies::Proxies;
+use super::proxies::{MODULE_PATH, Proxies};
 use super::resources::{Mesh, target_refs};
+use crate::native::MODULE;
 use crate::options::SYSTEM_CA;
 use crate::plugin::ENVIRONMENT;
-use crate::{Endpoint, forwarded, ledger, yaml};
+use crate::{Endpoint, FILTER, forwarded, ledger, yaml};
 
 const VERSION: &str = "gateway.envoyproxy.io/v1alpha1";
 
@@ -14,6 +15,8 @@ const VERSION: &str = "gateway.envoyproxy.io/v1alpha1";
 pub struct Gateway {
     /// The filter's OCI image, without a scheme.
     pub image: String,
+    /// Whether the native module takes its place.
+    pub is_native: bool,
     /// What is limited, or with `route`, the Gateway that serves it.
     pub gateway: Option<String>,
     pub route: Option<Route>,
@@ -42,7 +45,12 @@ impl Gateway {
         };
         let proxies = self.proxies.as_ref().ok_or_else(|| self.missing_proxy())?;
         let merges_gateways = proxies.envoy_proxy()?["spec"]["mergeGateways"] == true;
-        proxies.check(mesh.variables())?;
+        if self.is_native {
+            mesh.expect_no_claims()?;
+            (proxies.clone().for_module(MODULE_PATH)?).check(mesh.variables())?;
+        } else {
+            proxies.check(mesh.variables())?;
+        }
 
         let cluster = self.ledger_cluster(mesh, &name)?;
         let wasm = json!({
@@ -52,7 +60,11 @@ impl Gateway {
             "failOpen": false,
             "env": { "hostKeys": ENVIRONMENT },
         });
-        let spec = json!({ "targetRefs": targets, "wasm": [wasm] });
+        let module = json!({ "name": MODULE, "filterName": FILTER, "config": wasm["config"] });
+        let spec = match self.is_native {
+            true => json!({ "targetRefs": targets, "dynamicModule": [module] }),
+            false => json!({ "targetRefs": targets, "wasm": [wasm] }),
+        };
         let mut resources = vec![mesh.resource(VERSION, "EnvoyExtensionPolicy", spec)?];
         if let Some(hops) = self.trusted_hops {
             resources.push(mesh.resource(VERSION, "ClientTrafficPolicy", self.address(hops)?)?);

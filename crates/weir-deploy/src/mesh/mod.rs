@@ -8,5 +8,5 @@ mod resources;
 
 pub use gateway::{Gateway, Route};
 pub use istio::{Istio, IstioTarget};
-pub use proxies::Proxies;
+pub use proxies::{MODULE_PATH, Proxies};
 pub use resources::Mesh;

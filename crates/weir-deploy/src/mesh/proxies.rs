@@ -6,15 +6,21 @@
 use serde_json::{Value, json};
 
 use crate::kubernetes::{SECRET, secret_variable};
+use crate::native::MODULE;
 use crate::yaml;
 
 const WORKLOADS: [&str; 3] = ["Deployment", "StatefulSet", "DaemonSet"];
 const ISTIO_CONTAINER: &str = "istio-proxy";
 const WASM: &str = "envoy.filters.http.wasm";
+const DYNAMIC_MODULES: &str = "envoy.filters.http.dynamic_modules";
 const RBAC: &str = "envoy.filters.http.rbac";
 
+/// Where the proxies' pods have the native module, unless the user says otherwise.
+pub const MODULE_PATH: &str = "/usr/local/lib/libweir.so";
+
+/// The resources, and the native module's path if they are to load that.
 #[derive(Clone)]
-pub struct Proxies(Vec<Value>);
+pub struct Proxies(Vec<Value>, Option<String>);
 
 impl Proxies {
     /// From manifests, or from what `kubectl get -o yaml` prints.
@@ -26,12 +32,23 @@ impl Proxies {
                 .unwrap_or(vec![document])
         };
         let resources = yaml::read(text)?.into_iter().flat_map(listed);
-        let proxies = Self(resources.filter(|it| it["kind"].is_string()).collect());
+        let proxies = Self(
+            resources.filter(|it| it["kind"].is_string()).collect(),
+            None,
+        );
         let kinds = [&WORKLOADS[..], &["Gateway", "EnvoyProxy"]].concat();
         match proxies.of_kind(&kinds).count() {
             0 => Err(format!("it holds none of {}", kinds.join(", "))),
             _ => Ok(proxies),
         }
+    }
+
+    /// Prepares them for the native module at this path. Only Envoy Gateway can load one.
+    pub fn for_module(self, path: &str) -> Result<Self, String> {
+        if self.of_kind(&["EnvoyProxy"]).count() == 0 {
+            return Err("--native needs an EnvoyProxy: Istio cannot load a native module".into());
+        }
+        Ok(Self(self.0, Some(path.to_owned())))
     }
 
     /// All that was read, with `variables` taken from the Secret of this name.
@@ -55,9 +72,10 @@ impl Proxies {
         match &additions.made[..] {
             [] => Ok(()),
             missing => Err(format!(
-                "the proxies lack {}. Apply what `weir export proxies POLICY FILE` prints, wait \
+                "the proxies lack {}. Apply what `weir export proxies POLICY FILE{}` prints, wait \
                  until it has reached every pod, and pass that as --proxies",
-                missing.join(" and ")
+                missing.join(" and "),
+                if self.1.is_some() { " --native" } else { "" }
             )),
         }
     }
@@ -107,7 +125,7 @@ impl Proxies {
         for index in 0..self.0.len() {
             let resource = &mut self.0[index];
             match resource["kind"].as_str().unwrap_or_default() {
-                "EnvoyProxy" => additions.add_to_envoy_proxy(resource)?,
+                "EnvoyProxy" => additions.add_to_envoy_proxy(resource, self.1.as_deref())?,
                 _ if has_envoy_proxy || !needs_variables => {}
                 "Gateway" => self.prepare_gateway(index, additions)?,
                 kind if WORKLOADS.contains(&kind) => {
@@ -176,15 +194,28 @@ impl<'a> Additions<'a> {
         }
     }
 
-    fn add_to_envoy_proxy(&mut self, proxy: &mut Value) -> Result<(), String> {
+    fn add_to_envoy_proxy(
+        &mut self,
+        proxy: &mut Value,
+        module: Option<&str>,
+    ) -> Result<(), String> {
+        if let Some(path) = module {
+            let allowed = list(proxy, &["spec", "dynamicModules"])?;
+            if allowed.iter().all(|entry| entry["name"] != MODULE) {
+                let source = json!({ "type": "Local", "local": { "path": path } });
+                allowed.push(json!({ "name": MODULE, "source": source }));
+                self.made.push(format!("`{MODULE}` in `dynamicModules`"));
+            }
+        }
+        let weir = module.map_or(WASM, |_| DYNAMIC_MODULES);
         let order = list(proxy, &["spec", "filterOrder"])?;
-        let wanted = json!({ "name": WASM, "after": RBAC });
-        if !order.contains(&wanted) && !order.contains(&json!({ "name": RBAC, "before": WASM })) {
+        let wanted = json!({ "name": weir, "after": RBAC });
+        if !order.contains(&wanted) && !order.contains(&json!({ "name": RBAC, "before": weir })) {
             let is_free = |name: &&str| order.iter().all(|position| position["name"] != *name);
-            order.push(match [WASM, RBAC].into_iter().find(is_free) {
-                Some(WASM) => wanted,
-                Some(_) => json!({ "name": RBAC, "before": WASM }),
-                None => return Err(format!("`filterOrder` must have {WASM} `after` {RBAC}")),
+            order.push(match [weir, RBAC].into_iter().find(is_free) {
+                Some(free) if free == weir => wanted,
+                Some(_) => json!({ "name": RBAC, "before": weir }),
+                None => return Err(format!("`filterOrder` must have {weir} `after` {RBAC}")),
             });
             self.made
                 .push("a `filterOrder` that puts Weir after authorisation".to_owned());

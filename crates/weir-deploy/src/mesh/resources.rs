@@ -52,6 +52,29 @@ impl Mesh {
         })
     }
 
+    pub fn checked(&self) -> &Policy {
+        &self.checked
+    }
+
+    /// The native module reads claims through a filter that a mesh does not add.
+    pub(super) fn expect_no_claims(&self) -> Result<(), String> {
+        let reads_claim = |source: &KeySource| match source {
+            KeySource::Attribute(path) => {
+                path.iter().any(|it| it == "envoy.filters.http.jwt_authn")
+            }
+            source => matches!(source, KeySource::Jwt(_)),
+        };
+        let mut used = (self.checked.keys_used().into_iter()).map(|id| &self.checked.keys[id.0]);
+        match used.find(|key| reads_claim(&key.source)) {
+            None => Ok(()),
+            Some(key) => Err(format!(
+                "the key `{}` reads a claim, which Envoy Gateway does not show a native module; \
+                 key on a header from the SecurityPolicy's `claimToHeaders`, or leave out --native",
+                key.name
+            )),
+        }
+    }
+
     /// Of each resource.
     pub(super) fn name(&self) -> Result<String, String> {
         let name = self.checked.name.as_ref().ok_or(

@@ -14,7 +14,7 @@ use crate::support::certificates::Authority;
 use crate::support::{extension, named, output, statuses};
 
 /// Its resources, which are also saved as `exported`.
-async fn export(dir: &Path, line: &str) -> Value {
+pub async fn export(dir: &Path, line: &str) -> Value {
     let mut weir = Command::new(tools::weir());
     let yaml = output(weir.current_dir(dir).arg("export").args(line.split(' '))).await;
     fs::write(dir.join("exported"), &yaml).unwrap();
@@ -23,7 +23,7 @@ async fn export(dir: &Path, line: &str) -> Value {
 
 /// A proxy with no filters but the router, none of Weir's own settings, and a container's `env`.
 async fn proxy_with(environment: &Value) -> Plan {
-    let mut plan = Plan::new("limits: []").await;
+    let mut plan = Plan::with("limits: []", |options| options.module_dir = None).await;
     plan.launch.workers = 1;
     plan.bootstrap
         .as_object_mut()

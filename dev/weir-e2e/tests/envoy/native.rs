@@ -1,6 +1,7 @@
 //! What only the native module can get wrong. Every other test runs on it under `WEIR_HOST=native`.
 
 use std::cell::Cell;
+use std::fs;
 use std::os::unix::fs::symlink;
 
 use serde_json::json;
@@ -8,8 +9,9 @@ use tempfile::TempDir;
 use weir_deploy::MODULE_FILE;
 use weir_e2e::{Call, Ledger, Plan, Upstream, eventually, tools};
 
+use crate::mesh_exports::export;
 use crate::support::tokens::{SECRET, token, verifier};
-use crate::support::{Occupants, Pending, extension, passing, with_status};
+use crate::support::{Occupants, Pending, extension, named, passing, with_status};
 
 #[tokio::test]
 async fn a_panic_gives_its_request_500_and_costs_the_others_nothing() {
@@ -235,4 +237,60 @@ limits: [{{ name: a, per: node, sliding_window: {{ limit: 1, window: 1h }} }}]"
     let message = "the key `node` reads `xds.node.id`, which Envoy does not show a native module";
     eventually("a rejection", async || proxy.envoy.log().contains(message)).await;
     assert_eq!(passing(&proxy.workers().await, &Call::get("/"), 4).await, 1);
+}
+
+/// Envoy Gateway names the module by its path, passes the policy as JSON, and sets no `metrics_namespace`.
+#[tokio::test]
+async fn the_export_for_envoy_gateway_limits() {
+    let files = TempDir::new().unwrap();
+    let dir = files.path();
+    let policy =
+        "{ name: shop, limits: [{ name: all, sliding_window: { limit: 3, window: 1h } }] }";
+    fs::write(dir.join("policy"), policy).unwrap();
+    fs::write(
+        dir.join("proxy"),
+        "{ kind: EnvoyProxy, metadata: { name: edge } }",
+    )
+    .unwrap();
+    let line = format!(
+        "proxies policy proxy --native --module {}{MODULE_FILE}",
+        tools::module_dir()
+    );
+    let settings = export(dir, &line).await[0]["spec"].take();
+    let resources = export(
+        dir,
+        "gateway policy --native --gateway edge --proxies exported",
+    )
+    .await;
+    let (name, after) = (
+        "envoy.filters.http.dynamic_modules",
+        "envoy.filters.http.rbac",
+    );
+    assert_eq!(
+        settings["filterOrder"],
+        json!([{ "name": name, "after": after }])
+    );
+
+    let filter = &resources[0]["spec"]["dynamicModule"][0];
+    let allowed = named(
+        &settings["dynamicModules"],
+        "name",
+        filter["name"].as_str().unwrap(),
+    );
+    let config = json!({
+        "dynamic_module_config": { "module": { "local": { "filename": allowed["source"]["local"]["path"] } } },
+        "filter_name": filter["filterName"],
+        "filter_config": { "@type": "type.googleapis.com/google.protobuf.StringValue", "value": filter["config"].to_string() },
+    });
+    let mut plan = Plan::new("limits: []").await;
+    plan.use_module();
+    plan.add_filter_after_weir(extension(
+        name,
+        "filters.http.dynamic_modules.v3.DynamicModuleFilter",
+        config,
+    ));
+    let proxy = plan.start().await;
+    assert_eq!(passing(&proxy.workers().await, &Call::get("/"), 8).await, 3);
+    let stat = "dynamicmodulescustom.weir.policy.shop.limit.all.refused";
+    eventually(stat, async || proxy.envoy.stat(stat).await == 5).await;
 }

@@ -175,10 +175,15 @@ async fn exporting_to_a_directory_again_keeps_usage_listeners_and_streams() {
             .arg("envoy")
             .arg("policy");
         weir.args(["--dir=out", "--listen=0", "--report=0"]);
+        weir.args(tools::host_flag());
         output(weir.arg(format!("--upstream={}", upstream.address()))).await;
         fs::read_to_string(dir.join("out/envoy.yaml")).unwrap()
     };
     let bootstrap = export("{}", 2).await;
+    // Its first comment holds the command to run, with any variables.
+    let command = bootstrap.split('`').nth(1).unwrap().split(' ');
+    let variables = command.filter_map(|word| word.split_once('='));
+    (launch.env).extend(variables.map(|(name, value)| (name.into(), value.into())));
     let envoy = Envoy::start(&serde_saphyr::from_str(&bootstrap).unwrap(), launch).await;
     let address = envoy.listener(TRAFFIC_LISTENER).await;
     let gate = Gate::default();

@@ -55,6 +55,7 @@ pub fn run(workspace: &Workspace, builds: bool) -> Result<()> {
     let names = packages.iter().map(|(file, _)| file.as_str());
     for file in ["weir", "weir_filter.wasm", "web/"]
         .into_iter()
+        .chain(cfg!(target_os = "linux").then_some("libweir.so"))
         .chain(names)
         .chain(["SHA256SUMS"])
     {
