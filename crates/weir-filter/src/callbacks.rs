@@ -1,16 +1,11 @@
 //! What Envoy calls. It enters the VM for each callback that is exported, so none is that has nothing to do.
 
-use weir_envoy::{CallReply, Envoy, LogLevel};
+use weir_envoy::{CallReply, Envoy, LogLevel, Phase};
 
 use crate::abi::{self, BufferType, MapType};
 use crate::headers::Lazy;
 use crate::host::{self, Host};
 use crate::vm;
-
-/// The statuses that pause a stream with back-pressure.
-const HOLD_AT_HEADERS: u32 = 4;
-const HOLD_AT_BODY: u32 = 2;
-const HOLD_AT_TRAILERS: u32 = 1;
 
 #[unsafe(no_mangle)]
 extern "C" fn proxy_abi_version_0_2_1() {}
@@ -70,7 +65,7 @@ extern "C" fn proxy_on_http_call_response(root: u32, token: u32, headers: u32, _
 #[unsafe(no_mangle)]
 extern "C" fn proxy_on_request_headers(id: u32, _: usize, is_last: u32) -> u32 {
     vm::with(|vm| {
-        vm.in_stream(id, HOLD_AT_HEADERS, 0, |stream, plugin, calls| {
+        vm.in_stream(id, Phase::Headers, 0, |stream, plugin, calls| {
             stream.handle_request_headers(plugin, calls, is_last != 0)
         })
     })
@@ -79,7 +74,7 @@ extern "C" fn proxy_on_request_headers(id: u32, _: usize, is_last: u32) -> u32 {
 #[unsafe(no_mangle)]
 extern "C" fn proxy_on_request_body(id: u32, length: usize, is_last: u32) -> u32 {
     vm::with(|vm| {
-        vm.in_stream(id, HOLD_AT_BODY, length, |stream, plugin, calls| {
+        vm.in_stream(id, Phase::Body, length, |stream, plugin, calls| {
             stream.handle_request_body(plugin, calls, is_last != 0)
         })
     })
@@ -88,7 +83,7 @@ extern "C" fn proxy_on_request_body(id: u32, length: usize, is_last: u32) -> u32
 #[unsafe(no_mangle)]
 extern "C" fn proxy_on_request_trailers(id: u32, _: usize) -> u32 {
     vm::with(|vm| {
-        vm.in_stream(id, HOLD_AT_TRAILERS, 0, |stream, plugin, calls| {
+        vm.in_stream(id, Phase::Trailers, 0, |stream, plugin, calls| {
             stream.handle_request_trailers(plugin, calls)
         })
     })
@@ -97,7 +92,7 @@ extern "C" fn proxy_on_request_trailers(id: u32, _: usize) -> u32 {
 #[unsafe(no_mangle)]
 extern "C" fn proxy_on_response_headers(id: u32, _: usize, is_last: u32) -> u32 {
     vm::with(|vm| {
-        vm.in_stream(id, HOLD_AT_HEADERS, 0, |stream, plugin, calls| {
+        vm.in_stream(id, Phase::Headers, 0, |stream, plugin, calls| {
             stream.handle_response_headers(plugin, calls, is_last != 0)
         })
     })
@@ -106,7 +101,7 @@ extern "C" fn proxy_on_response_headers(id: u32, _: usize, is_last: u32) -> u32 
 #[unsafe(no_mangle)]
 extern "C" fn proxy_on_response_body(id: u32, length: usize, is_last: u32) -> u32 {
     vm::with(|vm| {
-        vm.in_stream(id, HOLD_AT_BODY, length, |stream, _, calls| {
+        vm.in_stream(id, Phase::Body, length, |stream, _, calls| {
             stream.handle_response_body(calls, is_last != 0)
         })
     })
@@ -115,7 +110,7 @@ extern "C" fn proxy_on_response_body(id: u32, length: usize, is_last: u32) -> u3
 #[unsafe(no_mangle)]
 extern "C" fn proxy_on_response_trailers(id: u32, _: usize) -> u32 {
     vm::with(|vm| {
-        vm.in_stream(id, HOLD_AT_TRAILERS, 0, |stream, _, calls| {
+        vm.in_stream(id, Phase::Trailers, 0, |stream, _, calls| {
             stream.handle_response_trailers(calls)
         })
     })

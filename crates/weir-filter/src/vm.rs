@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use weir_core::store::Pages;
-use weir_envoy::{Flow, LocalReply, Plugin, REPORT_FILTER, Settings, Stream};
+use weir_envoy::{Flow, LocalReply, Phase, Plugin, REPORT_FILTER, Settings, Stream};
 
 use crate::abi::{self, BufferType};
 use crate::host::Host;
@@ -88,12 +88,12 @@ impl Vm {
         }
     }
 
-    /// Runs a stream's callback, and returns Envoy's status: 0 to continue, 1 to buffer, or `hold`.
+    /// Runs a stream's callback, and returns Envoy's status.
     #[inline]
     pub fn in_stream(
         &mut self,
         id: u32,
-        hold: u32,
+        phase: Phase,
         body_length: usize,
         callback: impl FnOnce(&mut Stream, &mut Plugin<Host>, &mut Calls) -> Flow,
     ) -> u32 {
@@ -112,15 +112,10 @@ impl Vm {
         if stream.needs_kept_headers() {
             self.kept_headers.insert(id, calls.keep_request_headers());
         }
-        match flow {
-            Flow::Continue => 0,
-            Flow::Buffer => 1,
-            Flow::Hold => hold,
-            Flow::Reply(reply) => {
-                send(&reply);
-                hold
-            }
+        if let Flow::Reply(reply) = &flow {
+            send(reply);
         }
+        flow.status(phase)
     }
 }
 

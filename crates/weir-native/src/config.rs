@@ -97,7 +97,8 @@ impl Config {
         let variable = |name: &str| env::var_os(name).map(OsStringExt::into_vec);
         // The report is about the filter that has the usual name.
         let name = if serves_report { "weir" } else { name };
-        let settings = Settings::read(text, name, serves_report, variable)?;
+        let mut settings = Settings::read(text, name, serves_report, variable)?;
+        settings.holds_headers = true;
         weir_envoy::native::check(settings.policy())?;
         for index in 0..abi::concurrency().max(1) {
             let mut seed = [0; 16];
