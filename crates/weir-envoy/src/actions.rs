@@ -7,15 +7,13 @@ use weir_core::jobs;
 use weir_core::{Admission, Limiter, Refusal};
 use weir_policy::Span;
 
-use crate::calls::{CallReply, Caller, Envoy};
+use crate::calls::Envoy;
 use crate::ledger::{Ledger, LedgerCall};
 
 /// What a paused stream waits for.
 pub enum Answer {
     Release(Admission),
     Refuse(Refusal),
-    /// To the stream's own call. `None` if it failed.
-    LedgerReply(#[allow(dead_code)] Option<CallReply>),
 }
 
 /// Requests often end in batches, and one look at a line serves for all of them.
@@ -36,7 +34,7 @@ pub struct Actions<E> {
 
 impl<E: Envoy> Actions<E> {
     /// Returns the answer if its stream has ended.
-    pub fn deliver(&mut self, stream: u64, answer: Answer) -> Option<Answer> {
+    fn deliver(&mut self, stream: u64, answer: Answer) -> Option<Answer> {
         let Some(inbox) = self.inboxes.get_mut(&stream) else {
             return Some(answer);
         };
@@ -44,19 +42,13 @@ impl<E: Envoy> Actions<E> {
         self.envoy.schedule(stream);
         None
     }
-
-    /// Returns false if the call could not be made. A stream that calls must pause, and then gets
-    /// [`Answer::LedgerReply`].
-    pub fn call(&mut self, caller: Caller, call: LedgerCall) -> bool {
-        (self.ledger.as_mut()).is_some_and(|ledger| ledger.call(&mut self.envoy, caller, call))
-    }
 }
 
 impl<E: Envoy> Host<E::Cells> for Actions<E> {
     fn release(&mut self, id: u64, admission: Admission) -> Option<Admission> {
         match self.deliver(id, Answer::Release(admission))? {
             Answer::Release(admission) => Some(admission),
-            _ => None,
+            Answer::Refuse(_) => None,
         }
     }
 
@@ -69,7 +61,7 @@ impl<E: Envoy> Host<E::Cells> for Actions<E> {
             true => LedgerCall::about_jobs(body),
             false => LedgerCall::for_leases(body),
         };
-        self.call(Caller::Limiter(id), call)
+        (self.ledger.as_mut()).is_some_and(|ledger| ledger.call(&mut self.envoy, id, call))
     }
 
     fn listen(&mut self, mailbox: u32) {

@@ -29,7 +29,7 @@ pub trait Envoy {
 
     /// Returns false if the call could not be made. Otherwise
     /// [`Plugin::handle_call_reply`](crate::Plugin::handle_call_reply) follows, even if it fails.
-    fn call(&mut self, caller: Caller, call: Call<'_>) -> bool;
+    fn call(&mut self, id: u64, call: Call<'_>) -> bool;
 
     /// From now on, wakes sent to this mailbox are for this plugin.
     fn listen(&mut self, mailbox: u32);
@@ -121,15 +121,7 @@ impl std::fmt::Display for StatName<'_> {
     }
 }
 
-/// Whom the reply to a call is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Caller {
-    /// With the limiter's id for the call.
-    Limiter(u64),
-    Stream(u64),
-}
-
-/// An HTTP call. It outlives the stream that caused it.
+/// An HTTP call.
 pub struct Call<'a> {
     pub cluster: &'a str,
     pub headers: &'a [(&'a str, &'a str)],

@@ -4,7 +4,7 @@ use weir_core::jobs;
 use weir_core::wire::{MAX_BODY, PATH, VERSION};
 use weir_policy::{Fleet, Span};
 
-use crate::calls::{Call, CallReply, Caller, Envoy, LogLevel};
+use crate::calls::{Call, CallReply, Envoy, LogLevel};
 
 pub struct Ledger {
     cluster: String,
@@ -55,7 +55,7 @@ impl Ledger {
     }
 
     /// Returns false if the call could not be made.
-    pub fn call<E: Envoy>(&mut self, envoy: &mut E, caller: Caller, call: LedgerCall) -> bool {
+    pub fn call<E: Envoy>(&mut self, envoy: &mut E, id: u64, call: LedgerCall) -> bool {
         let mut headers = vec![
             (":method", "POST"),
             (":path", call.path),
@@ -74,7 +74,7 @@ impl Ledger {
             body: call.body,
             timeout: call.timeout.unwrap_or(self.timeout),
         };
-        let is_made = envoy.call(caller, call);
+        let is_made = envoy.call(id, call);
         if !is_made {
             self.log_unmade_call::<E>();
         }

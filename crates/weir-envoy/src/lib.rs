@@ -26,7 +26,7 @@ mod settings;
 mod stats;
 mod stream;
 
-pub use calls::{Body, Call, CallReply, Caller, Envoy, LogLevel, Map, StatName, StreamCalls};
+pub use calls::{Body, Call, CallReply, Envoy, LogLevel, Map, StatName, StreamCalls};
 pub use flow::{Flow, LocalReply, Phase};
 pub use plugin::Plugin;
 pub use settings::{REPORT_FILTER, Settings};

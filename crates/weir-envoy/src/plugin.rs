@@ -6,8 +6,8 @@ use weir_core::jobs;
 use weir_core::{Limiter, Now, Setup};
 use weir_policy::KeyId;
 
-use crate::actions::{Actions, Answer};
-use crate::calls::{CallReply, Caller, Envoy};
+use crate::actions::Actions;
+use crate::calls::{CallReply, Envoy};
 use crate::clock::Clock;
 use crate::edits::HeaderEdits;
 use crate::flow::{Flow, LocalReply};
@@ -91,32 +91,24 @@ impl<E: Envoy> Plugin<E> {
     }
 
     /// `reply` is `None` if the call failed.
-    pub fn handle_call_reply(&mut self, caller: Caller, reply: Option<CallReply>) {
+    pub fn handle_call_reply(&mut self, id: u64, reply: Option<CallReply>) {
         let now = self.now();
         let actions = &mut self.actions;
-        match caller {
-            Caller::Stream(id) => drop(actions.deliver(id, Answer::LedgerReply(reply))),
-            Caller::Limiter(id) => {
-                let body = (actions.ledger.as_mut()).and_then(|it| match jobs::is_call(id) {
-                    true => it.read_about_jobs(reply),
-                    false => it.read_leases::<E>(reply),
-                });
-                (self.worker).handle_ledger_reply(now, id, body.as_deref(), actions);
-            }
-        }
+        let body = (actions.ledger.as_mut()).and_then(|it| match jobs::is_call(id) {
+            true => it.read_about_jobs(reply),
+            false => it.read_leases::<E>(reply),
+        });
+        (self.worker).handle_ledger_reply(now, id, body.as_deref(), actions);
     }
 
     /// For a host that learns only later that a call could not be made.
-    pub fn handle_unmade_call(&mut self, caller: Caller) {
+    pub fn handle_unmade_call(&mut self, id: u64) {
         let now = self.now();
         let actions = &mut self.actions;
         if let Some(ledger) = &mut actions.ledger {
             ledger.log_unmade_call::<E>();
         }
-        match caller {
-            Caller::Stream(id) => drop(actions.deliver(id, Answer::LedgerReply(None))),
-            Caller::Limiter(id) => self.worker.handle_ledger_reply(now, id, None, actions),
-        }
+        self.worker.handle_ledger_reply(now, id, None, actions);
     }
 
     /// Hands over what it knows. Call it once its streams have ended.

@@ -202,7 +202,7 @@ impl Stream {
                     None => reply_to(plugin, calls, refusal),
                 }
             }
-            Some(Answer::LedgerReply(_)) | None => Flow::Hold,
+            None => Flow::Hold,
         }
     }
 

@@ -55,8 +55,8 @@ extern "C" fn proxy_on_http_call_response(root: u32, token: u32, headers: u32, _
         (headers > 0).then(|| CallReply::new(&Lazy::new(MapType::CallResponseHeaders), body));
     vm::with(|vm| {
         vm.in_root(root, |plugin| {
-            if let Some(caller) = plugin.envoy().callers.remove(&token) {
-                plugin.handle_call_reply(caller, reply.flatten());
+            if let Some(id) = plugin.envoy().calls.remove(&token) {
+                plugin.handle_call_reply(id, reply.flatten());
             }
         });
     });

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 use weir_core::store::Pages;
 use weir_core::{Instant, StatKind};
-use weir_envoy::{Call, Caller, Envoy, LogLevel, StatName};
+use weir_envoy::{Call, Envoy, LogLevel, StatName};
 use weir_policy::Span;
 
 use crate::shared_data::EnvoyData;
@@ -20,8 +20,8 @@ thread_local! {
 
 #[derive(Default)]
 pub struct Host {
-    /// By Envoy's token.
-    pub callers: FxHashMap<u32, Caller>,
+    /// The id of each call, by Envoy's token.
+    pub calls: FxHashMap<u32, u64>,
     /// The streams that have an answer to handle.
     pub scheduled: VecDeque<u32>,
     /// Envoy's id for each mailbox's shared queue.
@@ -74,12 +74,12 @@ impl Envoy for Host {
         abi::record_metric(id, level);
     }
 
-    fn call(&mut self, caller: Caller, call: Call<'_>) -> bool {
+    fn call(&mut self, id: u64, call: Call<'_>) -> bool {
         let pairs = call.headers.iter();
         let map =
             headers::serialise(pairs.map(|(name, value)| (name.as_bytes(), value.as_bytes())));
         let token = abi::http_call(call.cluster, &map, &call.body, millis(call.timeout));
-        self.callers.extend(token.map(|token| (token, caller)));
+        self.calls.extend(token.map(|token| (token, id)));
         token.is_some()
     }
 

@@ -10,7 +10,7 @@ use std::{env, panic};
 
 use rustc_hash::FxHashMap;
 use weir_core::MemoryCells;
-use weir_envoy::{CallReply, Caller, Envoy, LogLevel, Plugin, REPORT_FILTER, Settings};
+use weir_envoy::{CallReply, Envoy, LogLevel, Plugin, REPORT_FILTER, Settings};
 use weir_policy::Span;
 use weir_threads::Pool;
 
@@ -59,8 +59,8 @@ pub struct Config {
 
 struct Calls {
     unsent: Receiver<Unsent>,
-    /// The worker and caller of each, by Envoy's id.
-    sent: FxHashMap<u64, (usize, Caller)>,
+    /// The worker of each and that one's id for it, by Envoy's id.
+    sent: FxHashMap<u64, (usize, u64)>,
     longest_timeout: Span,
 }
 
@@ -130,12 +130,12 @@ impl Config {
             match (self.shared.envoy).call(&call.cluster, &headers, &call.body, millis) {
                 Some(id) => {
                     let mut calls = self.calls();
-                    calls.sent.insert(id, (call.worker, call.caller));
+                    calls.sent.insert(id, (call.worker, call.id));
                     calls.longest_timeout = calls.longest_timeout.max(call.timeout);
                 }
                 None => drop(
                     self.worker(call.worker)
-                        .run(|it| it.0.handle_unmade_call(call.caller)),
+                        .run(|it| it.0.handle_unmade_call(call.id)),
                 ),
             }
         }
@@ -143,8 +143,8 @@ impl Config {
 
     pub fn handle_call_reply(&self, id: u64, reply: Option<CallReply>) {
         let sent = self.calls().sent.get(&id).copied();
-        if let Some((worker, caller)) = sent {
-            guard(|| (self.worker(worker)).run(|task| task.0.handle_call_reply(caller, reply)));
+        if let Some((worker, call)) = sent {
+            guard(|| (self.worker(worker)).run(|task| task.0.handle_call_reply(call, reply)));
         }
         self.calls().sent.remove(&id);
         self.call_ended.notify_all();

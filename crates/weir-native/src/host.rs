@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustc_hash::FxHashMap;
 use weir_core::{Instant, MemoryCells, StatKind};
-use weir_envoy::{Call, Caller, Envoy, LogLevel, Plugin, StatName};
+use weir_envoy::{Call, Envoy, LogLevel, Plugin, StatName};
 use weir_policy::Span;
 use weir_threads::{Effect, Task};
 
@@ -25,7 +25,7 @@ pub struct Shared {
 
 pub struct Unsent {
     pub worker: usize,
-    pub caller: Caller,
+    pub id: u64,
     pub cluster: String,
     pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
@@ -94,11 +94,11 @@ impl Envoy for Host {
         self.shared.envoy.set_gauge(id as usize, level);
     }
 
-    fn call(&mut self, caller: Caller, call: Call<'_>) -> bool {
+    fn call(&mut self, id: u64, call: Call<'_>) -> bool {
         let headers = call.headers.iter();
         let unsent = Unsent {
             worker: self.worker,
-            caller,
+            id,
             cluster: call.cluster.into(),
             headers: Vec::from_iter(headers.map(|&(name, value)| (name.into(), value.into()))),
             body: call.body,

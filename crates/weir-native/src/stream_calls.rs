@@ -157,7 +157,7 @@ impl StreamCalls for Calls<'_> {
         Some(Cow::Owned(match Source::of(path)? {
             Source::Text(id) => return filter.text(id).map(Cow::Borrowed),
             Source::Integer(id) => filter.integer(id)?.to_string().into(),
-            Source::Truth(id) => filter.truth(id)?.to_string().into(),
+            Source::Truth(id) => (filter.truth(id) == Some(true)).to_string().into(),
             Source::Header(name) => {
                 let (headers, name) = (self.request_headers(), name.to_ascii_lowercase());
                 let values = Vec::from_iter(headers.all(&name));
