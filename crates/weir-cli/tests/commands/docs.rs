@@ -10,6 +10,7 @@ fn the_docs_name_every_flag_and_hold_only_sound_policies() {
         include_str!("../../../../docs/testing.md"),
         include_str!("../../../../docs/replay.md"),
         include_str!("../../../../docs/deploy.md"),
+        include_str!("../../../../docs/native.md"),
         include_str!("../../../../docs/migrate.md"),
         include_str!("../../../../docs/ledger.md"),
     ]

@@ -135,7 +135,11 @@ async fn keys_come_from_bodies_within_their_bounds() {
 /// As in a mesh, which cannot set `allow_on_headers_stop_iteration`.
 #[tokio::test]
 async fn a_body_is_held_even_if_its_headers_cannot_be() {
-    let mut plan = Plan::with(POLICY, |options| options.watched_dir = None).await;
+    // The native module can always hold them.
+    let plan = Plan::with(POLICY, |options| {
+        (options.watched_dir, options.module_dir) = (None, None);
+    });
+    let mut plan = plan.await;
     let filters = plan.manager()["http_filters"].as_array_mut().unwrap();
     let weir = filters.iter_mut().find(|it| it["name"] == "weir").unwrap();
     let config = &mut weir["typed_config"]["config"];

@@ -6,11 +6,11 @@ use std::os::unix::fs::symlink;
 
 use serde_json::json;
 use tempfile::TempDir;
-use weir_deploy::MODULE_FILE;
+use weir_deploy::{Jwt, MODULE_FILE};
 use weir_e2e::{Call, Ledger, Plan, Upstream, eventually, tools};
 
 use crate::mesh_exports::export;
-use crate::support::tokens::{SECRET, token, verifier};
+use crate::support::tokens::{SECRET, key_set, token};
 use crate::support::{Occupants, Pending, extension, named, passing, with_status};
 
 #[tokio::test]
@@ -50,7 +50,7 @@ async fn two_hundred_reloads_under_load_leak_nothing() {
             "
 name: shop
 max_keys: 64
-fleet: {{ cluster: ledger, timeout: 20s, on_failure: closed }}
+fleet: {{ cluster: ledger, timeout: 2s, on_failure: open }}
 keys: {{ user: {{ header: x-user }} }}
 limits:
   - {{ name: pool, scope: proxy, concurrency: {{ limit: 4 }}, queue: {{ wait: {}s }} }}
@@ -162,7 +162,12 @@ async fn attributes_read_the_same_on_both_hosts() {
 
     let mut logged = Vec::new();
     for module_dir in [None, Some(tools::module_dir())] {
-        let (jwt, _file) = verifier();
+        let file = key_set();
+        let jwt = Jwt {
+            jwks: file.path().display().to_string(),
+            issuer: None,
+            audiences: Vec::new(),
+        };
         let plan = Plan::with(&policy, |options| {
             options.jwt = Some(jwt);
             (options.module_dir, options.log_keys) = (module_dir, true);

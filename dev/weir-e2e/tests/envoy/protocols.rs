@@ -37,7 +37,10 @@ async fn http1_and_http2() {
 
 /// A second Envoy, without Weir, that passes requests on over HTTP/3.
 async fn http3_client(proxy: &Proxy, authority: &Authority) -> Envoy {
-    let mut plan = Plan::with(POLICY, |options| options.upstream = proxy.address.into()).await;
+    let plan = Plan::with(POLICY, |options| {
+        (options.upstream, options.watched_dir) = (proxy.address.into(), None);
+    });
+    let mut plan = plan.await;
     plan.launch.workers = 1;
     let filters = plan.manager()["http_filters"].as_array_mut().unwrap();
     filters.retain(|filter| filter["name"] != FILTER);
