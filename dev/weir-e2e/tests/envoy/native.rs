@@ -97,13 +97,12 @@ limits:
         .until_stat("pool", "admitted", sent.get() as u64)
         .await;
     proxy.until_stat("pool", "in_flight", 0).await;
-    assert_eq!(upstream.take_peak().max(4), 4);
+    assert!(upstream.take_peak() <= 4);
     let grown = proxy.envoy.heap_bytes().await.saturating_sub(before);
     println!(
         "the heap grew by {grown} bytes over {} requests",
         sent.get()
     );
-    // One configuration takes over ten times its share of this.
     assert!(grown < 200 * 4096);
 }
 
