@@ -124,6 +124,18 @@ fn the_resources_that_are_checked_against_published_schemas_are_current() {
 
 #[test]
 fn a_fleet_never_limits_its_own_ledger() {
+    let proxies = prepared(&DEPLOYMENT.replace(
+        "[{ name: shop",
+        "[{ image: weir, args: [ledger], name: shop",
+    ));
+    assert_refused(
+        Istio {
+            proxies,
+            ..sidecars()
+        }
+        .yaml(&mesh(POLICY)),
+        "--workload",
+    );
     let ledger = ("app.kubernetes.io/name".into(), "weir-ledger".into());
     for selector in [None, Some(ledger)] {
         assert_refused(

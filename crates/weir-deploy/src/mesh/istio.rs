@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::proxies::Proxies;
+use super::proxies::{Proxies, SELECTS_LEDGER};
 use super::resources::{Mesh, target_refs};
 use crate::kubernetes::LEDGER_LABEL;
 use crate::plugin::ENVIRONMENT;
@@ -76,11 +76,7 @@ impl Istio {
             _ => false,
         };
         match may_select_ledger {
-            true => Err(
-                "the ledger's own sidecar would be limited too, and refuse the calls for \
-                 leases; choose the workloads with --workload LABEL=VALUE"
-                    .to_owned(),
-            ),
+            true => Err(SELECTS_LEDGER.to_owned()),
             false => Ok(()),
         }
     }

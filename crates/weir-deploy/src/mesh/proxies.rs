@@ -14,6 +14,8 @@ const ISTIO_CONTAINER: &str = "istio-proxy";
 const WASM: &str = "envoy.filters.http.wasm";
 const DYNAMIC_MODULES: &str = "envoy.filters.http.dynamic_modules";
 const RBAC: &str = "envoy.filters.http.rbac";
+pub(super) const SELECTS_LEDGER: &str = "the ledger's own sidecar would be limited too, and refuse \
+    the calls for leases; pass --workload with a label that the ledger's pods lack";
 
 /// Where the proxies' pods have the native module, unless the user says otherwise.
 pub const MODULE_PATH: &str = "/usr/local/lib/libweir.so";
@@ -100,14 +102,17 @@ impl Proxies {
     }
 
     pub(super) fn expect_workloads(&self, label: Option<&(String, String)>) -> Result<(), String> {
-        let is_selected = |workload: &Value| {
+        let is_selected = |workload: &&Value| {
             let labels = &workload["spec"]["template"]["metadata"]["labels"];
             label.is_none_or(|(name, value)| labels[name] == *value)
         };
-        match self.of_kind(&WORKLOADS).any(is_selected) {
-            true => Ok(()),
-            false => Err("--proxies holds no Deployment, StatefulSet or DaemonSet whose pods this export selects".into()),
-        }
+        let selected = Vec::from_iter(self.of_kind(&WORKLOADS).filter(is_selected));
+        let problem = match selected[..] {
+            [] => "--proxies holds no workload whose pods this export selects",
+            _ if selected.iter().copied().any(runs_ledger) => SELECTS_LEDGER,
+            _ => return Ok(()),
+        };
+        Err(problem.to_owned())
     }
 
     pub(super) fn is_waypoint(&self) -> bool {
@@ -263,6 +268,20 @@ impl<'a> Additions<'a> {
         }
         Ok(())
     }
+}
+
+fn runs_ledger(workload: &Value) -> bool {
+    let containers = workload["spec"]["template"]["spec"]["containers"].as_array();
+    containers.into_iter().flatten().any(|container| {
+        let mut words = ["command", "args"]
+            .into_iter()
+            .filter_map(|field| container[field].as_array())
+            .flatten();
+        let is_weir = container["image"]
+            .as_str()
+            .is_some_and(|image| image.contains("weir"));
+        is_weir && words.any(|word| word == "ledger")
+    })
 }
 
 fn class(gateway: &Value) -> &str {
