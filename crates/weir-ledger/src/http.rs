@@ -47,7 +47,7 @@ impl Service {
                 if path.starts_with(admin::PREFIX)
                     || [admin::OPENAPI, admin::backup::PATH].contains(&path) =>
             {
-                admin::answer(self.admin.as_ref(), self.jobs.get(), request).await
+                admin::answer(self.admin.as_ref(), &self.jobs, request).await
             }
             _ => reply(
                 StatusCode::NOT_FOUND,

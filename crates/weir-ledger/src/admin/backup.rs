@@ -1,17 +1,19 @@
 //! Copying a running ledger's store, and putting a copy back.
 //!
-//! A backup is lines of JSON. Its records are opaque, so it fits any store, and a later release reads
+//! A backup is lines of JSON. Its records and jobs are opaque, so it fits any store, and a later release reads
 //! them as it would from its own.
 
 use std::io;
 use std::sync::mpsc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::future::try_join_all;
 use futures_util::{StreamExt, stream};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::{Frame, Incoming};
 use serde::{Deserialize, Serialize};
 use weir_core::wire::RecordId;
+use weir_jobs::Jobs;
 use weir_ledger_core::Write;
 use weir_policy::Span;
 
@@ -19,15 +21,18 @@ use super::api::Problem;
 use super::problem::Result;
 use crate::batch::Work;
 use crate::committer::CommitQueue;
+use crate::jobs::JobSlot;
 use crate::server::{self, Response};
 use crate::store::Scan;
 
 pub const PATH: &str = "/v1/backup";
 /// The first line, with the format's version.
 pub const HEAD: &str = r#"{"weir_backup":1}"#;
-/// A call that restores takes at most this many lines and bytes.
+/// How the line of a job starts.
+pub const JOB: &str = r#"{"job":"#;
+/// A call that restores takes at most this many lines and bytes. One job may be nearly all of them.
 pub const MAX_LINES: usize = 1000;
-pub const MAX_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 384 << 20;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -40,6 +45,8 @@ enum Line {
         /// In base64.
         data: String,
     },
+    /// In base64, and still encrypted.
+    Job(String),
 }
 
 /// What a call does with the lines that it is sent.
@@ -76,57 +83,107 @@ pub struct Restored {
     /// The store had something else.
     pub differing: usize,
     pub expired: usize,
+    /// Jobs that the store lacked. It keeps those that it has.
+    pub jobs: usize,
 }
 
-pub(super) async fn stream(queue: CommitQueue) -> Result<Response> {
+/// Where a backup goes on.
+enum Cursor {
+    Records(Scan),
+    Jobs(u64),
+}
+
+pub(super) async fn stream(queue: CommitQueue, jobs: JobSlot) -> Result<Response> {
     // The first page is read now, so that a store that refuses scans gets a message.
-    let first = page(&queue, Scan::with_expiries()).await;
-    let (first, scan) =
+    let first = page(&queue, &jobs, Cursor::Records(Scan::with_expiries())).await;
+    let (first, cursor) =
         first.map_err(|error| Problem::new(503, format!("cannot search the store: {error:#}")))?;
-    let rest = stream::try_unfold((queue, scan), |(queue, scan)| async move {
-        if scan.is_done {
+    let rest = stream::try_unfold((queue, jobs, cursor), |(queue, jobs, cursor)| async move {
+        let Some(cursor) = cursor else {
             return Ok(None);
-        }
-        let (lines, scan) = page(&queue, scan).await.map_err(io::Error::other)?;
-        Ok(Some((lines, (queue, scan))))
+        };
+        let (lines, cursor) = page(&queue, &jobs, cursor)
+            .await
+            .map_err(io::Error::other)?;
+        Ok(Some((lines, (queue, jobs, cursor))))
     });
     let pages = stream::iter([Ok(format!("{HEAD}\n").into_bytes()), Ok(first)]).chain(rest);
     let frames = pages.map(|page| page.map(|bytes| Frame::data(bytes.into())));
     Ok(server::stream("application/jsonl", frames.boxed()))
 }
 
-async fn page(queue: &CommitQueue, scan: Scan) -> anyhow::Result<(Vec<u8>, Scan)> {
-    let (mut scan, records) = queue.scan(scan).await?;
-    let mut lines = Vec::new();
-    for ((id, record), expires) in records.into_iter().zip(scan.take_expiries()) {
-        let line = Line::Record {
-            id: format!("{:016x}{:016x}", id.budget, id.key),
-            expires: expires.0,
-            data: BASE64_STANDARD.encode(record),
-        };
-        serde_json::to_writer(&mut lines, &line)?;
-        lines.push(b'\n');
+async fn page(
+    queue: &CommitQueue,
+    jobs: &JobSlot,
+    cursor: Cursor,
+) -> anyhow::Result<(Vec<u8>, Option<Cursor>)> {
+    let (lines, next): (Vec<_>, _) = match (cursor, jobs.get()) {
+        (Cursor::Records(scan), _) => {
+            let (mut scan, records) = queue.scan(scan).await?;
+            let line = |((id, record), expires): ((RecordId, Vec<u8>), Span)| Line::Record {
+                id: format!("{:016x}{:016x}", id.budget, id.key),
+                expires: expires.0,
+                data: BASE64_STANDARD.encode(record),
+            };
+            let lines = records
+                .into_iter()
+                .zip(scan.take_expiries())
+                .map(line)
+                .collect();
+            let next = if scan.is_done {
+                Cursor::Jobs(0)
+            } else {
+                Cursor::Records(scan)
+            };
+            (lines, Some(next))
+        }
+        (Cursor::Jobs(start), Some(jobs)) => {
+            let (saved, next) = jobs.save(start).await?;
+            let lines = saved
+                .iter()
+                .map(|job| Line::Job(BASE64_STANDARD.encode(job)));
+            (lines.collect(), next.map(Cursor::Jobs))
+        }
+        (Cursor::Jobs(_), None) => (Vec::new(), None),
+    };
+    let mut text = Vec::new();
+    for line in lines {
+        serde_json::to_writer(&mut text, &line)?;
+        text.push(b'\n');
     }
-    Ok((lines, scan))
+    Ok((text, next))
 }
 
 pub(super) async fn restore(
     queue: &CommitQueue,
+    jobs: Option<&Jobs>,
     query: Option<&str>,
     body: Incoming,
 ) -> Result<(Mode, Restored)> {
     let mode = Mode::of(query).ok_or(Problem::invalid("`mode` is check, add or replace"))?;
-    let too_large = || Problem::new(413, "a call takes at most 1,000 lines and 32 MiB");
+    let too_large = || Problem::new(413, "a call takes at most 1,000 lines and 384 MiB");
     let body = Limited::new(body, MAX_BYTES).collect().await;
     let body = body.map_err(|_| too_large())?.to_bytes();
-    let (mut work, mut outcomes) = (Vec::new(), Vec::new());
+    let (mut work, mut outcomes, mut saved_jobs) = (Vec::new(), Vec::new(), Vec::new());
     for line in serde_json::Deserializer::from_slice(&body).into_iter() {
-        if work.len() == MAX_LINES {
+        if work.len() + saved_jobs.len() == MAX_LINES {
             return Err(too_large());
         }
-        let (id, expires, record) = read(line).map_err(|error| {
-            Problem::invalid(format!("a line of the backup cannot be read: {error}"))
-        })?;
+        let (id, expires, record) = match line.map_err(unreadable)? {
+            Line::Record { id, expires, data } => {
+                let id = u128::from_str_radix(&id, 16).map_err(unreadable)?;
+                let (budget, key) = ((id >> 64) as u64, id as u64);
+                let record = BASE64_STANDARD.decode(data).map_err(unreadable)?;
+                (RecordId { budget, key }, Span(expires), record)
+            }
+            Line::Job(data) => {
+                let jobs = jobs.ok_or(Problem::invalid(
+                    "this ledger has no --jobs-proxy, so it takes no jobs",
+                ))?;
+                saved_jobs.push(jobs.restore(BASE64_STANDARD.decode(data).map_err(unreadable)?));
+                continue;
+            }
+        };
         let (sender, outcome) = mpsc::channel();
         outcomes.push(outcome);
         let replace = move |stored: Option<&[u8]>, now: Span| {
@@ -151,13 +208,15 @@ pub(super) async fn restore(
             (true, true) => restored.differing += 1,
         }
     }
+    if mode != Mode::Check {
+        let added = try_join_all(saved_jobs).await;
+        let added =
+            added.map_err(|error| Problem::new(500, format!("cannot restore a job: {error:#}")))?;
+        restored.jobs = added.into_iter().filter(|is_added| *is_added).count();
+    }
     Ok((mode, restored))
 }
 
-fn read(line: serde_json::Result<Line>) -> anyhow::Result<(RecordId, Span, Vec<u8>)> {
-    let Line::Record { id, expires, data } = line?;
-    let id = u128::from_str_radix(&id, 16)?;
-    let (budget, key) = ((id >> 64) as u64, id as u64);
-    let record = BASE64_STANDARD.decode(data)?;
-    Ok((RecordId { budget, key }, Span(expires), record))
+fn unreadable(error: impl std::fmt::Display) -> Problem {
+    Problem::invalid(format!("a line of the backup cannot be read: {error}"))
 }

@@ -12,7 +12,6 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::timeout;
 use weir_core::DigestKey;
-use weir_jobs::Jobs;
 use weir_policy::Span;
 
 use super::api::{self, Call, Problem};
@@ -25,6 +24,7 @@ use super::problem::Result;
 use super::rows::Format;
 use super::usage;
 use crate::committer::{CommitQueue, DEADLINE};
+use crate::jobs::JobSlot;
 use crate::server::{HeaderValue, Request, Response, reply};
 use crate::token::Token;
 
@@ -40,7 +40,7 @@ pub struct Admin {
     audit: AuditLog,
 }
 
-pub async fn answer(admin: Option<&Admin>, jobs: Option<&Jobs>, request: Request) -> Response {
+pub async fn answer(admin: Option<&Admin>, jobs: &JobSlot, request: Request) -> Response {
     let outcome = match admin {
         None => Err(Problem::new(
             404,
@@ -84,10 +84,10 @@ impl Admin {
         }
     }
 
-    async fn route(&self, jobs: Option<&Jobs>, request: Request) -> Result<Response> {
+    async fn route(&self, jobs: &JobSlot, request: Request) -> Result<Response> {
         let (head, body) = request.into_parts();
         if head.uri.path() == backup::PATH {
-            return self.back_up_or_restore(&head, body).await;
+            return self.back_up_or_restore(jobs, &head, body).await;
         }
         let Some(path) = head.uri.path().strip_prefix(PREFIX) else {
             return Ok(reply(StatusCode::OK, JSON, include_str!("openapi.json")));
@@ -145,7 +145,7 @@ impl Admin {
         let caller = &Caller::new(&policy.catalog.current, call, self.digest_key)?;
         if resource == "jobs" {
             return Ok(json_reply(
-                &super::jobs::rows(jobs, name, caller, call.limit.as_deref()).await?,
+                &super::jobs::rows(jobs.get(), name, caller, call.limit.as_deref()).await?,
             ));
         }
         if !caller.is_named() && call.limit.is_none() {
@@ -180,11 +180,17 @@ impl Admin {
         Ok(reply(StatusCode::OK, format.media_type(), body))
     }
 
-    async fn back_up_or_restore(&self, head: &Parts, body: Incoming) -> Result<Response> {
+    async fn back_up_or_restore(
+        &self,
+        jobs: &JobSlot,
+        head: &Parts,
+        body: Incoming,
+    ) -> Result<Response> {
         match head.method.as_str() {
-            "GET" => backup::stream(self.queue.clone()).await,
+            "GET" => backup::stream(self.queue.clone(), jobs.clone()).await,
             "POST" => {
-                let (mode, restored) = backup::restore(&self.queue, head.uri.query(), body).await?;
+                let (mode, restored) =
+                    backup::restore(&self.queue, jobs.get(), head.uri.query(), body).await?;
                 if mode != Mode::Check {
                     let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
                     let time = api::time(Span::secs(time.as_secs()));

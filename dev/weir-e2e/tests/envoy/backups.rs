@@ -6,8 +6,9 @@ use std::path::Path;
 
 use tempfile::TempDir;
 use tokio::process::Command;
+use weir_e2e::jobs::{JOB_KEY, POLICY, STATE};
 use weir_e2e::ledger_client::{LedgerClient, users};
-use weir_e2e::{Ledger, Operator, Valkey, tools};
+use weir_e2e::{Call, Ledger, Operator, Plan, Script, Upstream, Valkey, eventually, tools};
 
 const LIMIT: usize = 6;
 
@@ -157,4 +158,70 @@ async fn the_documented_permissions_suffice_while_slots_migrate() {
             .await,
         2
     );
+}
+
+#[tokio::test]
+async fn jobs_outlive_the_loss_of_their_store_only_on_request() {
+    let (dir, upstream, port) = (
+        TempDir::new().unwrap(),
+        Upstream::start().await,
+        tools::free_port(),
+    );
+    upstream.answer(|seen| Script::ok().data(seen.body.clone()));
+    // Until the proxy is restarted on that port, no job can be sent.
+    let ledger = Ledger::start_with("ledger.redb", |weir| {
+        weir.envs(Operator::ENVIRONMENT)
+            .env("WEIR_JOB_KEY", JOB_KEY);
+        weir.arg(format!("--jobs-proxy=127.0.0.1:{port}"));
+    });
+    let mut ledgers = [ledger.await.unwrap()];
+    let start_proxy = async |ledgers: &[Ledger], port: u16| {
+        let mut plan = Plan::in_fleet(POLICY, ledgers, upstream.address()).await;
+        plan.listener()["address"]["socket_address"]["port_value"] = port.into();
+        plan.launch.workers = 1;
+        plan.start().await
+    };
+    let (proxy, mut locations) = (start_proxy(&ledgers, 0).await, Vec::new());
+    for number in 0..3 {
+        let reply = proxy
+            .send(&Call::post("/bulk", number.to_string()).header("x-user", "ann"))
+            .await;
+        locations.push(reply.header("location").unwrap().to_owned());
+    }
+    weir_ledger(&ledgers[0], dir.path(), "backup copy")
+        .await
+        .unwrap();
+    drop(proxy);
+    ledgers[0].process.kill();
+    for file in ["ledger.redb", "ledger.redb.jobs"] {
+        fs::remove_file(ledgers[0].process.dir().join(file)).unwrap();
+    }
+    ledgers[0].restart().await;
+
+    weir_ledger(&ledgers[0], dir.path(), "restore copy")
+        .await
+        .unwrap();
+    let proxy = start_proxy(&ledgers, port).await;
+    let poll = async |location: &str| {
+        proxy
+            .send(&Call::get(location).header("x-user", "ann"))
+            .await
+    };
+    assert_eq!(poll(&locations[0]).await.status, 404);
+    for _ in 0..2 {
+        weir_ledger(&ledgers[0], dir.path(), "restore copy --replace --jobs")
+            .await
+            .unwrap();
+        for (number, location) in locations.iter().enumerate() {
+            eventually("a job", async || {
+                !matches!(
+                    poll(location).await.header(STATE),
+                    Some("waiting" | "running")
+                )
+            })
+            .await;
+            assert_eq!(poll(location).await.text(), number.to_string());
+        }
+    }
+    assert_eq!(upstream.take_seen().len(), 3);
 }
