@@ -2,28 +2,31 @@
 
 use std::borrow::Cow;
 use std::net::IpAddr;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use serde_json::Value;
 use weir_core::{
     Attribute, Body, BodyReading, Decision, End, Headers, Instant, Limiter, MemoryCells, Now,
     PlainResponse, Request, Setup,
 };
-use weir_policy::{Policy, Span};
+use weir_policy::Span;
 
 const NOW: Now = Now {
     monotonic: Instant(1),
     wall: Span::ZERO,
 };
 
-static POLICY: LazyLock<Policy> = LazyLock::new(|| {
+/// One serves every input, since making it takes far longer than reading one. Its limits keep nothing
+/// of a request that has ended.
+static LIMITER: LazyLock<Mutex<Limiter>> = LazyLock::new(|| {
     let text = "
 keys: { user: { json: u, form: u, lowercase: true, show: true }, inner: { json: a.b } }
-costs: { tokens: { llm: true }, rows: { request_json: [n, a.*.n] } }
+costs: { tokens: { llm: true, learn: false }, rows: { request_json: [n, a.*.n] } }
 limits:
-  - { name: a, per: [user, inner], cost: tokens, leaky_bucket: { rate: 1/s } }
-  - { name: b, cost: rows, leaky_bucket: { rate: 1/s } }";
-    weir_policy::parse(text).expect("a sound policy")
+  - { name: a, per: [user, inner], cost: tokens, concurrency: { limit: 1000000000000 } }
+  - { name: b, cost: rows, concurrency: { limit: 1000000000000 } }";
+    let policy = weir_policy::parse(text).expect("a sound policy");
+    Limiter::new(policy, Setup::default(), MemoryCells::default()).into()
 });
 
 struct Post<'a> {
@@ -67,8 +70,8 @@ impl Request for Post<'_> {
     }
 }
 
-fn limiter() -> Limiter {
-    Limiter::new(POLICY.clone(), Setup::default(), MemoryCells::default())
+fn limiter() -> MutexGuard<'static, Limiter> {
+    LIMITER.lock().expect("no earlier panic")
 }
 
 /// A content type on the first line, and then the body. If that is JSON and is admitted, its key must
@@ -80,9 +83,10 @@ pub fn body(input: &[u8]) {
         halves.next().unwrap_or_default(),
     );
     let mut limiter = limiter();
-    let Decision::Admit(_) = limiter.handle_request(NOW, 0, &post) else {
+    let Decision::Admit(admission) = limiter.handle_request(NOW, 0, &post) else {
         return;
     };
+    limiter.handle_end(NOW, admission, End::HungUp);
     let Ok(Value::Object(mut parsed)) = serde_json::from_slice(post.body) else {
         return;
     };
@@ -122,7 +126,7 @@ pub fn llm_reply(input: &[u8]) {
         let [whole, bytes, pieces] = [input.len().max(1), 1, 7].map(|size| {
             let (mut limiter, post) = (limiter(), Post::new(b"", br#"{"stream":true}"#));
             let Decision::Admit(mut admission) = limiter.handle_request(NOW, 0, &post) else {
-                panic!("a first request is admitted");
+                panic!("a lone request is admitted");
             };
             limiter.handle_response(NOW, &mut admission, &response);
             let mut sent = Vec::new();
