@@ -50,7 +50,7 @@ impl Cell {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn advance(&mut self, terms: &BudgetTerms, env: &Env<'_>) {
         self.usage.advance(terms, env);
         if let Some(notes) = &mut self.notes {
@@ -148,7 +148,7 @@ impl Cell {
     }
 
     /// From which second of the monotonic clock it is as good as new.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn expiry(&self, terms: &BudgetTerms, env: &Env<'_>) -> u32 {
         let notes = self
             .notes

@@ -9,6 +9,7 @@ mod held;
 mod job_answers;
 mod job_requests;
 mod parts;
+mod requests;
 mod usage;
 
 pub use self::events::Limiter;

@@ -289,7 +289,7 @@ impl<S: CellStore> Parts<S> {
         step(self.metrics.as_deref_mut(), &mut sources)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn admit(
         &mut self,
         rules: &Rules,
