@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::shard::Shard;
+use super::shard::{Decoded, Place, Shard};
 use super::transaction::{CellStore, Layout, NoRoom, Slot, Transaction, is_live, revive};
 use crate::budget::Cell;
 use crate::kind::Env;
@@ -36,7 +36,7 @@ fn shard_of(key: u64) -> usize {
 /// A cell, while its shard is locked.
 struct Locked<'a> {
     shard: MutexGuard<'a, Shard>,
-    place: usize,
+    place: Place,
     has_evicted: bool,
 }
 
@@ -47,29 +47,29 @@ impl Drop for Locked<'_> {
     }
 }
 
-/// The cell of a [`Locked`], brought up to date.
-struct Open<'a> {
-    cell: &'a mut Cell,
-    expiry: &'a mut u32,
-}
-
 impl Locked<'_> {
+    /// Brings the cell up to date.
     #[inline(always)]
-    fn open(&mut self, env: &Env<'_>, slot: Slot<'_>) -> Open<'_> {
-        let (cell, expiry) = self.shard.open(self.place);
-        if !is_live(*expiry, env.now) {
-            *cell = Cell::unused(slot.terms);
+    fn open(&mut self, env: &Env<'_>, slot: Slot<'_>) -> &mut Decoded {
+        let open = self.shard.open(self.place);
+        if !is_live(open.expiry, env.now) {
+            open.cell = Cell::unused(slot.terms);
         }
-        cell.advance(slot.terms, env);
-        Open { cell, expiry }
+        open.cell.advance(slot.terms, env);
+        open
     }
 }
 
 impl Table {
+    #[inline(always)]
+    fn lock_shard(&self, key: u64) -> MutexGuard<'_, Shard> {
+        lock(&self.shards[shard_of(key)].0)
+    }
+
     /// `None` if the cell is new and there is no room for it.
     #[inline(always)]
     fn lock(&self, env: &Env<'_>, slot: Slot<'_>, most_keys: u32) -> Option<Locked<'_>> {
-        let shard = lock(&self.shards[shard_of(slot.key)].0);
+        let shard = self.lock_shard(slot.key);
         match shard.find(slot.key) {
             Some(place) => Some(Locked {
                 shard,
@@ -88,10 +88,10 @@ impl Table {
         let Slot { key, terms, .. } = slot;
         let is_full = key != 0 && self.keys.load(Relaxed) >= most_keys;
         let has_evicted = is_full && self.evict(env, slot)?;
-        let mut shard = lock(&self.shards[shard_of(key)].0);
+        let mut shard = self.lock_shard(key);
         // Another thread may have added it since.
         let place = shard.find(key).unwrap_or_else(|| {
-            self.keys.fetch_sub(shard.reserve(env.now) as u32, Relaxed);
+            self.keys.fetch_sub(shard.sweep(env.now) as u32, Relaxed);
             self.keys.fetch_add((key != 0).into(), Relaxed);
             shard.insert(key, Cell::unused(terms))
         });
@@ -111,16 +111,13 @@ impl Table {
         let (mut sampled, mut least) = (0, None::<(f64, u64)>);
         for shard in (0..SHARDS).map(|step| &self.shards[(shard_of(slot.key) + step) % SHARDS]) {
             let shard = lock(&shard.0);
-            // Neighbours are of one age, so the sample is spread over the whole shard.
-            let (count, first) = (shard.len(), (slot.key >> 8) as u16 as usize);
-            let stride = (count / SAMPLE as usize).max(1);
-            let places = (0..count).map(|step| (first + step * stride) % count);
-            let places = places.filter(|&place| shard.key(place) != 0);
-            for place in places.take((SAMPLE - sampled) as usize) {
+            let cells = shard.sample(SAMPLE as usize, (slot.key >> 8) as u16 as usize);
+            let cells = cells.filter(|&(key, _)| key != 0);
+            for (key, place) in cells.take((SAMPLE - sampled) as usize) {
                 sampled += 1;
                 let is_least = |worth: &f64| least.is_none_or(|least| *worth < least.0);
                 if let Some(worth) = worth(&shard, place).filter(is_least) {
-                    least = Some((worth, shard.key(place)));
+                    least = Some((worth, key));
                 }
             }
             if sampled == SAMPLE {
@@ -128,7 +125,7 @@ impl Table {
             }
         }
         let (least, key) = least?;
-        let mut shard = lock(&self.shards[shard_of(key)].0);
+        let mut shard = self.lock_shard(key);
         // Another thread may have used it since.
         if let Some(place) = shard.find(key).filter(|&it| worth(&shard, it).is_some()) {
             shard.remove(place);
@@ -170,21 +167,39 @@ impl MemoryCells {
         // Every worker locks tables in the same order, whatever its configuration.
         let mut order: SmallVec<[usize; 4]> = (0..transaction.count()).collect();
         order.sort_unstable_by_key(|&index| self.tables[transaction.slot(index).limit].0);
-        let mut cells = SmallVec::<[(usize, Locked<'_>); 4]>::new();
-        for index in order {
-            cells.push((
-                index,
-                self.lock(env, transaction.slot(index))
-                    .ok_or(NoRoom(index))?,
-            ));
+        let mut cells = SmallVec::<[Locked<'_>; 4]>::new();
+        for &index in &order {
+            let slot = transaction.slot(index);
+            cells.push(Locked {
+                shard: self.tables[slot.limit].1.lock_shard(slot.key),
+                // Until it is found. Closing this place does nothing.
+                place: Place::Decoded(0),
+                has_evicted: false,
+            });
+        }
+        // A lock waits for the loads before it. With all locks taken first, the cache misses overlap.
+        let mut has_all = true;
+        for (&index, locked) in order.iter().zip(&mut cells) {
+            match locked.shard.find(transaction.slot(index).key) {
+                Some(place) => locked.place = place,
+                None => has_all = false,
+            }
+        }
+        if !has_all {
+            // Making room takes other locks of the same table, so none of a later table may be held.
+            cells.clear();
+            for &index in &order {
+                let locked = self.lock(env, transaction.slot(index));
+                cells.push(locked.ok_or(NoRoom(index))?);
+            }
         }
         let mut is_allowed = true;
-        for (index, locked) in &mut cells {
-            is_allowed &= check(env, transaction, *index, locked).0;
+        for (&index, locked) in order.iter().zip(&mut cells) {
+            is_allowed &= check(env, transaction, index, locked).0;
         }
-        for (index, locked) in &mut cells {
-            let (cell, expiry) = locked.shard.open(locked.place);
-            conclude(env, transaction, *index, Open { cell, expiry }, is_allowed);
+        for (&index, locked) in order.iter().zip(&mut cells) {
+            let open = locked.shard.open(locked.place);
+            conclude(env, transaction, index, open, is_allowed);
         }
         Ok(is_allowed)
     }
@@ -196,12 +211,12 @@ fn check<'a, 'l>(
     transaction: &mut impl Transaction<'a>,
     index: usize,
     locked: &'l mut Locked<'_>,
-) -> (bool, Open<'l>) {
+) -> (bool, &'l mut Decoded) {
     if locked.has_evicted {
         transaction.note_eviction(index);
     }
     let open = locked.open(env, transaction.slot(index));
-    (transaction.check(index, open.cell), open)
+    (transaction.check(index, &open.cell), open)
 }
 
 #[inline(always)]
@@ -209,7 +224,7 @@ fn conclude<'a>(
     env: &Env<'_>,
     transaction: &mut impl Transaction<'a>,
     index: usize,
-    Open { cell, expiry }: Open<'_>,
+    Decoded { cell, expiry, .. }: &mut Decoded,
     is_allowed: bool,
 ) {
     if is_allowed {
@@ -259,14 +274,14 @@ impl CellStore for MemoryCells {
         let Some(mut locked) = self.lock(env, slot) else {
             return change(&mut revive(None, slot, env));
         };
-        let Open { cell, expiry } = locked.open(env, slot);
+        let Decoded { cell, expiry, .. } = locked.open(env, slot);
         let result = change(cell);
         *expiry = cell.expiry(slot.terms, env);
         result
     }
 
     fn read(&mut self, env: &Env<'_>, slot: Slot<'_>) -> Cell {
-        let shard = lock(&self.tables[slot.limit].1.shards[shard_of(slot.key)].0);
+        let shard = self.tables[slot.limit].1.lock_shard(slot.key);
         let place = shard.find(slot.key);
         revive(
             place.and_then(|place| shard.read(place, env.now)),

@@ -3,6 +3,7 @@
 //! [`MemoryCells`] keeps them in sharded memory and changes them in place. [`Pages`] encodes them
 //! into shared data, for workers that have no memory in common.
 
+mod encoded;
 mod memory;
 mod page;
 mod pages;

@@ -1,204 +1,176 @@
-//! Some of a limit's cells, in a dense list with an index, so that a key takes under 64 bytes.
+//! Some of a limit's cells.
 //!
-//! The first cells stay decoded, which is all of them in most proxies. Later ones are encoded
-//! between uses, if that makes them small.
+//! The first cells, which are all of them in most proxies, lie decoded in a hash table, where finding
+//! one costs a single cache miss. Later ones are encoded between uses, if that makes them small.
+
+use std::hint::black_box;
 
 use hashbrown::HashTable;
 
+use super::encoded::{EncodedCells, hash};
 use super::transaction::is_live;
 use crate::budget::Cell;
 use crate::time::Instant;
 
-const MOST_DECODED: usize = 1024;
-/// What is left of a 48-byte entry.
-const ENCODED_BYTES: usize = 35;
+/// What a table of 1,024 buckets holds.
+const MOST_DECODED: usize = 896;
 
-enum Entry {
-    Decoded {
-        expiry: u32,
-        key: u64,
-        cell: Box<Cell>,
-    },
-    Encoded {
-        bytes: [u8; ENCODED_BYTES],
-        expiry: u32,
-        key: u64,
-    },
+/// It lies on two cache lines, with the key on the first and the expiry on the second.
+#[repr(C, align(32))]
+pub(super) struct Decoded {
+    key: u64,
+    pub cell: Cell,
+    pub expiry: u32,
 }
 
-impl Entry {
-    #[inline(always)]
-    fn key(&self) -> u64 {
-        let (Self::Decoded { key, .. } | Self::Encoded { key, .. }) = self;
-        *key
-    }
-
-    fn is_live(&self, now: Instant) -> bool {
-        let (Self::Decoded { expiry, .. } | Self::Encoded { expiry, .. }) = self;
-        is_live(*expiry, now)
-    }
-
-    /// `None` if it is as good as new.
-    fn read(&self, now: Instant) -> Option<Cell> {
-        match self {
-            _ if !self.is_live(now) => None,
-            Self::Decoded { cell, .. } => Some((**cell).clone()),
-            Self::Encoded { bytes, .. } => postcard::from_bytes(bytes).ok(),
-        }
-    }
+/// It stays the same until any cell is added, closed or removed.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Decoded(usize),
+    Encoded(usize),
 }
 
-/// Keys are secret hashes already, but the table wants its top bits filled.
-#[inline(always)]
-fn hash(key: u64) -> u64 {
-    key.wrapping_mul(0x9e37_79b9_7f4a_7c15)
-}
-
-/// A cell's place stays the same until any cell is removed.
 #[derive(Default)]
 pub(super) struct Shard {
-    entries: Vec<Entry>,
-    places: HashTable<u32>,
-    /// Saves an allocation for each use of an encoded cell.
-    spare: Option<Box<Cell>>,
+    decoded: HashTable<Decoded>,
+    encoded: EncodedCells,
+    /// The encoded cell that is open.
+    in_use: Option<Decoded>,
+    inserts_until_sweep: usize,
 }
 
 impl Shard {
-    pub fn len(&self) -> usize {
-        self.entries.len()
+    fn len(&self) -> usize {
+        self.decoded.len() + self.encoded.entries.len()
     }
 
     /// Without what cells keep on the heap.
     pub fn size(&self) -> usize {
-        let decoded = (self.entries.iter()).filter(|it| matches!(it, Entry::Decoded { .. }));
-        self.len() * size_of::<Entry>()
-            + decoded.count() * size_of::<Cell>()
-            + self.places.allocation_size()
+        self.decoded.allocation_size() + self.encoded.size()
     }
 
     #[inline(always)]
-    pub fn find(&self, key: u64) -> Option<usize> {
-        let is_own = |place: &u32| self.entries[*place as usize].key() == key;
-        Some(*self.places.find(hash(key), is_own)? as usize)
+    pub fn find(&self, key: u64) -> Option<Place> {
+        // Reading both lines now makes their cache misses overlap.
+        let is_own = |it: &Decoded| {
+            black_box(it.expiry);
+            it.key == key
+        };
+        match self.decoded.find_bucket_index(hash(key), is_own) {
+            Some(bucket) => Some(Place::Decoded(bucket)),
+            None => self.encoded.find(key).map(Place::Encoded),
+        }
     }
 
-    pub fn key(&self, place: usize) -> u64 {
-        self.entries[place].key()
+    /// Up to about `count` cells with their keys. Neighbours may be of one age, so they are spread out.
+    pub fn sample(&self, count: usize, first: usize) -> impl Iterator<Item = (u64, Place)> {
+        let buckets = self.decoded.num_buckets();
+        let places = buckets + self.encoded.entries.len();
+        let stride = (self.len() / count).max(1);
+        (0..places / stride).filter_map(move |step| {
+            let place = (first + step * stride) % places;
+            Some(match place.checked_sub(buckets) {
+                None => (self.decoded.get_bucket(place)?.key, Place::Decoded(place)),
+                Some(at) => (self.encoded.entries[at].key, Place::Encoded(at)),
+            })
+        })
     }
 
-    pub fn read(&self, place: usize, now: Instant) -> Option<Cell> {
-        self.entries[place].read(now)
+    /// `None` if it is as good as new.
+    pub fn read(&self, place: Place, now: Instant) -> Option<Cell> {
+        match place {
+            Place::Decoded(bucket) => {
+                let found = self.decoded.get_bucket(bucket)?;
+                is_live(found.expiry, now).then(|| found.cell.clone())
+            }
+            Place::Encoded(position) => {
+                let found = &self.encoded.entries[position];
+                is_live(found.expiry, now).then(|| found.cell())?
+            }
+        }
     }
 
-    /// The cell and its expiry, to change in place. [`Self::close`] must follow.
+    /// The cell, to change in place. [`Self::close`] must follow.
     #[inline(always)]
     #[expect(
-        clippy::unreachable,
-        reason = "a cell that this process encoded decodes"
+        clippy::expect_used,
+        reason = "the place was found under this lock, and what this process encoded decodes"
     )]
-    pub fn open(&mut self, place: usize) -> (&mut Cell, &mut u32) {
-        if let Entry::Encoded { .. } = self.entries[place] {
-            self.decode(place);
-        }
-        match &mut self.entries[place] {
-            Entry::Decoded { cell, expiry, .. } => (cell, expiry),
-            Entry::Encoded { .. } => unreachable!(),
-        }
+    pub fn open(&mut self, place: Place) -> &mut Decoded {
+        let found = match place {
+            Place::Decoded(bucket) => self.decoded.get_bucket_mut(bucket),
+            Place::Encoded(position) => self.decode(position),
+        };
+        found.expect("a cell at its place")
     }
 
     #[inline(always)]
-    pub fn close(&mut self, place: usize) {
-        if place >= MOST_DECODED {
-            self.encode(place);
+    pub fn close(&mut self, place: Place) {
+        if let Place::Encoded(position) = place {
+            self.encode(position);
         }
     }
 
     #[inline(never)]
-    fn decode(&mut self, place: usize) {
-        if let Entry::Encoded { bytes, expiry, key } = self.entries[place]
-            && let Ok(cell) = postcard::from_bytes(&bytes)
-        {
-            let cell = self.boxed(cell);
-            self.entries[place] = Entry::Decoded { expiry, key, cell };
+    fn decode(&mut self, position: usize) -> Option<&mut Decoded> {
+        if self.in_use.is_none() {
+            let entry = &self.encoded.entries[position];
+            let (key, expiry, cell) = (entry.key, entry.expiry, entry.cell()?);
+            self.in_use = Some(Decoded { key, expiry, cell });
         }
+        self.in_use.as_mut()
     }
 
     #[inline(never)]
-    fn encode(&mut self, place: usize) {
-        let (entry, mut bytes) = (&mut self.entries[place], [0; ENCODED_BYTES]);
-        if let Entry::Decoded { expiry, key, cell } = &*entry
-            && postcard::to_slice(cell, &mut bytes).is_ok()
-            && let (expiry, key) = (*expiry, *key)
-            && let Entry::Decoded { cell, .. } =
-                std::mem::replace(entry, Entry::Encoded { bytes, expiry, key })
+    fn encode(&mut self, position: usize) {
+        if let Some(open) = self.in_use.take()
+            && !self.encoded.entries[position].set(&open.cell, open.expiry)
         {
-            self.spare = Some(cell);
+            self.encoded.remove(position);
+            self.insert_decoded(open);
         }
     }
 
-    #[inline(always)]
-    fn boxed(&mut self, cell: Cell) -> Box<Cell> {
-        match self.spare.take() {
-            Some(mut spare) => {
-                *spare = cell;
-                spare
-            }
-            None => Box::new(cell),
+    /// Comes before each insert, and says how many expired cells it dropped. Key 0 stays.
+    pub fn sweep(&mut self, now: Instant) -> usize {
+        if let Some(left) = self.inserts_until_sweep.checked_sub(1) {
+            self.inserts_until_sweep = left;
+            return 0;
         }
-    }
-
-    /// Makes room for one more, and says how many expired cells that dropped. Key 0 stays.
-    pub fn reserve(&mut self, now: Instant) -> usize {
         let before = self.len();
-        if before == self.entries.capacity() {
-            (self.entries).retain(|entry| entry.key() == 0 || entry.is_live(now));
-            // With half of it free, sweeps take constant time for each new key.
-            self.entries.reserve(self.len() / 2);
-        }
-        if self.len() < before {
-            self.places.clear();
-            (0..self.len()).for_each(|place| self.index(place));
-        }
+        let keeps = |key, expiry| key == 0 || is_live(expiry, now);
+        self.decoded.retain(|it| keeps(it.key, it.expiry));
+        (self.decoded).shrink_to(2 * self.decoded.len() + 8, |it| hash(it.key));
+        self.encoded.retain(|it| keeps(it.key, it.expiry));
+        // So sweeps take constant time for each new key.
+        self.inserts_until_sweep = self.len() / 2 + 4;
         before - self.len()
     }
 
-    /// Adds a cell that has expired, and returns its place.
-    pub fn insert(&mut self, key: u64, cell: Cell) -> usize {
-        let (place, cell) = (self.len(), self.boxed(cell));
-        self.entries.push(Entry::Decoded {
-            expiry: 0,
-            key,
-            cell,
-        });
-        self.index(place);
-        place
+    /// Adds a cell that has expired. [`Self::close`] must follow.
+    pub fn insert(&mut self, key: u64, cell: Cell) -> Place {
+        let expiry = 0;
+        let new = Decoded { key, expiry, cell };
+        if self.decoded.len() < MOST_DECODED {
+            return self.insert_decoded(new);
+        }
+        self.in_use = Some(new);
+        Place::Encoded(self.encoded.push(key))
     }
 
-    fn index(&mut self, place: usize) {
-        let hash_of = |place: &u32| hash(self.entries[*place as usize].key());
-        let place = place as u32;
-        self.places.insert_unique(hash_of(&place), place, hash_of);
+    fn insert_decoded(&mut self, new: Decoded) -> Place {
+        let entry = (self.decoded).insert_unique(hash(new.key), new, |it| hash(it.key));
+        Place::Decoded(entry.bucket_index())
     }
 
-    pub fn remove(&mut self, place: usize) {
-        let last = self.len() - 1;
-        for moved in [place, last] {
-            let (hash, is_own) = (hash(self.key(moved)), |it: &u32| *it as usize == moved);
-            if let Ok(found) = self.places.find_entry(hash, is_own) {
-                found.remove();
+    pub fn remove(&mut self, place: Place) {
+        match place {
+            Place::Decoded(bucket) => {
+                if let Ok(found) = self.decoded.get_bucket_entry(bucket) {
+                    found.remove();
+                }
             }
+            Place::Encoded(position) => self.encoded.remove(position),
         }
-        self.entries.swap_remove(place);
-        if place < last {
-            self.index(place);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn an_entry_takes_48_bytes() {
-        assert_eq!(size_of::<super::Entry>(), 48);
     }
 }
