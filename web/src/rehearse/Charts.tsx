@@ -58,7 +58,9 @@ const topics: Record<Focus, Topic> = {
       { label: "In flight", tone: "first", values: series.mean_in_flight },
       { label: "Peak", tone: "first", values: series.in_flight, band: true },
       { label: "Queued in Weir", tone: "held", values: series.mean_queued },
-      ...(series.jobs ? [{ label: "Jobs waiting", tone: "held", values: series.jobs, dash: [4, 4] }] : []),
+      ...(series.jobs
+        ? [{ label: "Jobs waiting", tone: "held", values: series.jobs, dash: [4, 4] }]
+        : []),
       ...(series.pool.some((pool) => pool !== undefined)
         ? [{ label: "Pool", tone: "ink", values: series.pool, dash: [4, 4] }]
         : []),

@@ -8,6 +8,7 @@ import { replace } from "../workspace/store";
 import { FitButton, FitStatus } from "./Fit";
 import { RetryMenu } from "./RetryMenu";
 import { editTexts, scenario, scenarioCheck } from "./subject";
+import { UnitField } from "./UnitField";
 
 interface Field {
   label: string;
@@ -58,26 +59,19 @@ function NumberField({ field: { label, paths, unit: usual, unset }, onError }: P
     if (isGood) editTexts(`Change the ${label.toLowerCase()}`, { scenario: edited });
   };
   return (
-    <label class="field">
-      {label}
-      <span class="with-unit">
-        <input
-          type="number"
-          min={0}
-          step="any"
-          value={typed ?? quantity?.value ?? ""}
-          placeholder={isOtherwise ? "see the text" : unset}
-          disabled={isOtherwise || scenarioCheck.value.problems.length > 0}
-          onInput={({ currentTarget }) => write(currentTarget.value)}
-          onKeyDown={({ ctrlKey, metaKey }) => (ctrlKey || metaKey) && setTyped(null)}
-          onBlur={() => {
-            setTyped(null);
-            onError("");
-          }}
-        />
-        {!isOtherwise && unit}
-      </span>
-    </label>
+    <UnitField
+      label={label}
+      unit={isOtherwise ? "" : unit}
+      value={typed ?? quantity?.value ?? ""}
+      placeholder={isOtherwise ? "see the text" : unset}
+      disabled={isOtherwise || scenarioCheck.value.problems.length > 0}
+      onInput={({ currentTarget }) => write(currentTarget.value)}
+      onKeyDown={({ ctrlKey, metaKey }) => (ctrlKey || metaKey) && setTyped(null)}
+      onBlur={() => {
+        setTyped(null);
+        onError("");
+      }}
+    />
   );
 }
 

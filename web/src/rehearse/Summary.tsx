@@ -20,7 +20,8 @@ function between({ callers, limiter, service, ledger, jobs }: Totals): string {
     `Callers sent ${plural(callers.attempts, "attempt")}.`,
     `Weir admitted ${number(limiter.admitted)} and refused ${number(limiter.refused)}.`,
     limiter.held > 0 && `It queued ${number(limiter.held)}.`,
-    jobs && `It took ${number(jobs.deferred)} as jobs, which callers polled ${plural(jobs.polls, "time")}.`,
+    jobs &&
+      `It took ${number(jobs.deferred)} as jobs, which callers polled ${plural(jobs.polls, "time")}.`,
     service.wasted > 0 && `The service did ${plural(service.wasted, "job")} for nobody.`,
     ledger && `Proxies made ${plural(ledger.calls, "call")} to the ledger.`,
   ]

@@ -8,6 +8,7 @@ import { Prose } from "../ui/Prose";
 import { Stamp } from "../ui/Stamp";
 import { sides } from "./state";
 import * as sweep from "./sweep";
+import { UnitField } from "./UnitField";
 
 interface Measure {
   label: string;
@@ -32,21 +33,14 @@ const measures: Measure[] = [
 function End({ label, end }: { label: string; end: "from" | "to" }) {
   const [range, target] = [sweep.range.value, sweep.target.value];
   return (
-    <label class="field">
-      {label}
-      <span class="with-unit">
-        <input
-          type="number"
-          min={0}
-          step="any"
-          value={range[end]}
-          onInput={({ currentTarget }) =>
-            sweep.chooseSweep({ path: target?.path ?? "", ...range, [end]: currentTarget.value })
-          }
-        />
-        {target?.unit}
-      </span>
-    </label>
+    <UnitField
+      label={label}
+      unit={target?.unit ?? ""}
+      value={range[end]}
+      onInput={({ currentTarget }) =>
+        sweep.chooseSweep({ path: target?.path ?? "", ...range, [end]: currentTarget.value })
+      }
+    />
   );
 }
 

@@ -126,7 +126,7 @@ fn fields_fit_kind(
     if !traits.has_capacity {
         useless(limit.forward.given(), &why, errors);
     }
-    if matches!(written.kind, Some(crate::Kind::Lockout { .. })) {
+    if !traits.takes_defer {
         useless(limit.defer.given(), &why, errors);
     }
     if traits.queueing == Queueing::Never {
