@@ -174,6 +174,14 @@ fn find(node: &weir_yaml::Node, name: &str) -> Option<weir_yaml::Node> {
     }
 }
 
+/// The hash follows the spelling, which a mesh's export changes.
+fn meaning(text: &str) -> weir_policy::Policy {
+    weir_policy::Policy {
+        hash: String::new(),
+        ..weir_policy::parse(text).unwrap()
+    }
+}
+
 #[test]
 fn exported_configuration_holds_the_same_policy() {
     let expected = weir_policy::parse(POLICY);
@@ -188,7 +196,7 @@ fn exported_configuration_holds_the_same_policy() {
         assert_eq!(weir_policy::parse(embedded.text().unwrap()), expected);
     }
     let json: Value = Mesh::new(POLICY).unwrap().policy;
-    assert_eq!(weir_policy::parse(&json.to_string()), expected);
+    assert_eq!(meaning(&json.to_string()), meaning(POLICY));
 }
 
 #[test]
@@ -208,10 +216,7 @@ limits:
     overrides: [{ match: { keys: { keys: 4.0 } }, unlimited: true }]
     queue: { priority: [{ keys: { keys: 5.0 } }] }";
     let json = Mesh::new(text).unwrap().policy.to_string();
-    assert_eq!(
-        weir_policy::parse(&json).unwrap(),
-        weir_policy::parse(text).unwrap()
-    );
+    assert_eq!(meaning(&json), meaning(text));
 }
 
 #[test]

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use weir_policy::Span;
 
 use crate::queues::Queues;
-use crate::store::{Entry, Index, Key, Result, Source};
+use crate::store::{Entry, Index, Key, Result, Source, Stored};
 
 /// It holds maps of the same types as a transaction's changes, which keeps the page small.
 #[derive(Default)]
 pub struct MemoryStore {
-    values: BTreeMap<Key, Option<(Vec<u8>, Option<Span>)>>,
+    values: BTreeMap<Key, Option<Stored>>,
     entries: BTreeMap<(Index, Entry), bool>,
 }
 

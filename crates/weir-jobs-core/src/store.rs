@@ -53,12 +53,14 @@ pub trait Source {
     fn range(&mut self, index: Index, least: u64, most: u64, count: usize) -> Result<Vec<Entry>>;
 }
 
+/// With a value may come a time after which it is of no use, in case no ledger is there to delete it.
+pub type Stored = (Vec<u8>, Option<Span>);
+
 /// To be applied all at once, with the removals from an index before the additions.
 #[derive(Default)]
 pub struct Changes {
-    /// `None` deletes. With a value may come a time after which it is of no use, in case no ledger
-    /// is there to delete it.
-    pub values: BTreeMap<Key, Option<(Vec<u8>, Option<Span>)>>,
+    /// `None` deletes.
+    pub values: BTreeMap<Key, Option<Stored>>,
     /// Whether each entry is added or removed.
     pub entries: BTreeMap<(Index, Entry), bool>,
 }

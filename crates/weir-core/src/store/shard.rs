@@ -140,10 +140,11 @@ impl Shard {
         let before = self.len();
         let keeps = |key, expiry| key == 0 || is_live(expiry, now);
         self.decoded.retain(|it| keeps(it.key, it.expiry));
-        (self.decoded).shrink_to(2 * self.decoded.len() + 8, |it| hash(it.key));
         self.encoded.retain(|it| keeps(it.key, it.expiry));
         // So sweeps take constant time for each new key.
         self.inserts_until_sweep = self.len() / 2 + 4;
+        let room = self.decoded.len() + self.inserts_until_sweep;
+        self.decoded.shrink_to(room, |it| hash(it.key));
         before - self.len()
     }
 
