@@ -58,7 +58,7 @@ const topics: Record<Focus, Topic> = {
       { label: "In flight", tone: "first", values: series.mean_in_flight },
       { label: "Peak", tone: "first", values: series.in_flight, band: true },
       { label: "Queued in Weir", tone: "held", values: series.mean_queued },
-      ...(series.jobs
+      ...(series.jobs.length > 0
         ? [{ label: "Jobs waiting", tone: "held", values: series.jobs, dash: [4, 4] }]
         : []),
       ...(series.pool.some((pool) => pool !== undefined)

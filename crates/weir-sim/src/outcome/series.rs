@@ -37,7 +37,6 @@ pub struct Series {
     pub queued: Vec<f64>,
     pub mean_queued: Vec<f64>,
     /// Jobs that wait in the ledger; empty unless a limit has `defer`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<f64>,
     /// Retries that are waiting for their time.
     pub backing_off: Vec<f64>,

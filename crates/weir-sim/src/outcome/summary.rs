@@ -15,7 +15,6 @@ pub struct Summary {
     /// Present if the policy has a fleet.
     pub ledger: Option<LedgerSummary>,
     /// Present if a limit has `defer`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub jobs: Option<JobSummary>,
 }
 

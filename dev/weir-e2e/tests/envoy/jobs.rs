@@ -364,10 +364,10 @@ limits:
         "{usage}"
     );
 
-    // No job starts once it is stopping.
+    // No job starts once it is stopping. The one that waits in the proxy may still be counted.
     run.process.terminate();
     eventually("the stop", async || {
-        run.process.log().contains("finishing 1 request")
+        run.process.log().contains("Stopping: finishing")
     })
     .await;
     gate.open();
