@@ -30,6 +30,7 @@ mod matching;
 mod meter;
 mod metrics;
 mod queue;
+mod reason;
 mod refusal;
 mod reply;
 mod request;
@@ -51,7 +52,8 @@ pub use limiter::{Action, Decision, Explanation, Limiter, OverrideExplanation, S
 pub use matching::{KeyValue, read_label};
 pub use meter::{Framing, JsonPaths, JsonScanner};
 pub use metrics::{Stat, StatKind, report};
-pub use refusal::{Reason, Refusal, Retry};
+pub use reason::Reason;
+pub use refusal::{Refusal, Retry};
 pub use reply::{HeaderEdit, Reply};
 pub use request::{
     Attribute, Body, BodyReading, Headers, PlainRequest, PlainResponse, Request, is_upgrade,

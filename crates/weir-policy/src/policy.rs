@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 
 use crate::replies::{Cors, RefusalFormat};
 use crate::{
-    Amount, Defer, Key, KeyId, KeyedTerms, Kind, Llm, Match, PathPattern, Span, TextPattern,
+    Amount, Defer, Key, KeyId, KeyedTerms, Kind, Llm, Match, PathPattern, Queueing, Span,
+    TextPattern,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +36,7 @@ pub struct Policy {
 }
 
 impl Policy {
+    pub const DEFAULT_JOBS_PATH: &str = "/_weir/jobs";
     /// What names a policy that has no `name` and is [given a fleet](crate::parse_in_fleet).
     pub const DEFAULT_NAME: &str = "weir";
 
@@ -79,6 +81,26 @@ impl Policy {
         self.fleet = None;
         self.limits.iter_mut().for_each(|limit| limit.fleet = None);
         self
+    }
+
+    pub fn defers(&self) -> bool {
+        self.limits.iter().any(|limit| limit.defer.is_some())
+    }
+
+    /// Gives each limit that can have a queue, and has none, one in which only jobs wait. Whichever
+    /// limit holds a job back, new requests then come after it.
+    pub fn add_job_queues(&mut self) {
+        let can_queue =
+            |it: &&mut Limit| !it.shadow && it.kind.traits().queueing != Queueing::Never;
+        for limit in self.limits.iter_mut().filter(can_queue) {
+            limit.queue.get_or_insert(Queue {
+                wait: Span::ZERO,
+                size: 100_000,
+                fair: None,
+                weights: Vec::new(),
+                priority: Vec::new(),
+            });
+        }
     }
 }
 
@@ -191,6 +213,11 @@ impl Limit {
     pub fn numbers(&self, terms: Option<&Override>) -> (Kind, Option<KeyedTerms>) {
         let own = terms.and_then(|terms| Some((terms.kind?, terms.keyed)));
         own.unwrap_or((self.kind, self.keyed))
+    }
+
+    /// Whether it holds callers' own requests, and not only [jobs](Policy::add_job_queues).
+    pub fn holds_requests(&self) -> bool {
+        (self.queue.as_ref()).is_some_and(|queue| queue.wait > Span::ZERO)
     }
 }
 

@@ -1,6 +1,6 @@
 import type { ComponentProps } from "preact";
 
-interface Props extends Omit<ComponentProps<"input">, "type"> {
+interface Props extends Omit<ComponentProps<"input">, "type" | "role"> {
   label: string;
   unit: string;
 }

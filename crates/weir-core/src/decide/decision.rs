@@ -11,7 +11,7 @@ use crate::fine::Remainders;
 use crate::kind::{Algorithm, Demand, Env, Receipt, Wait};
 use crate::lease::{Target, Upkeep};
 use crate::queue::{Place, QueueEntry, Queues};
-use crate::refusal::Reason;
+use crate::reason::Reason;
 use crate::rules::{Rule, Rules};
 use crate::store::{CellStore, NoRoom, Slot, Transaction};
 

@@ -12,7 +12,7 @@ use super::secret::JobId;
 use super::ticket::{Ticket, Voucher};
 use super::wire::{Call, Counts, encode};
 use crate::claim::Pending;
-use crate::refusal::Reason;
+use crate::reason::Reason;
 use crate::rules::Rules;
 use crate::shared::{EntryId, Shared};
 use crate::time::Instant;

@@ -8,7 +8,7 @@ use crate::decide::{Next, decide, inspect};
 use crate::kind::Wait;
 use crate::lease::Waiting;
 use crate::queue::{Due, QueueEntry};
-use crate::refusal::Reason;
+use crate::reason::Reason;
 use crate::rules::Rules;
 use crate::store::CellStore;
 use crate::time::{Instant, Now};

@@ -8,7 +8,7 @@ use crate::claim::{Pending, Verdict};
 use crate::decide::refund;
 use crate::jobs::wire::{Answer, State, Status, decode};
 use crate::jobs::{Asked, Candidate, JobId, JobReply, LedgerCounts, NotRun, Run, TICKET, Voucher};
-use crate::refusal::Reason;
+use crate::reason::Reason;
 use crate::rules::Rules;
 use crate::store::CellStore;
 use crate::time::Now;

@@ -12,7 +12,8 @@ use crate::jobs::{
 };
 use crate::kind::Wait;
 use crate::matching::{Facts, is_preflight};
-use crate::refusal::{Reason, Refusal};
+use crate::reason::Reason;
+use crate::refusal::Refusal;
 use crate::request::Request;
 use crate::rules::Rules;
 use crate::store::CellStore;

@@ -6,7 +6,8 @@ use weir_policy::Amount;
 
 use crate::claim::{Arrival, Claim, Pending, Verdict};
 use crate::kind::Wait;
-use crate::refusal::{Reason, Retry};
+use crate::reason::Reason;
+use crate::refusal::Retry;
 use crate::rules::Rules;
 
 /// `None` unless reporting.

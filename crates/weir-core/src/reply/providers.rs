@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::refusal::Reason;
+use crate::reason::Reason;
 
 #[derive(Serialize)]
 struct OpenAi<'a> {

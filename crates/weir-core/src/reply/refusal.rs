@@ -9,7 +9,8 @@ use super::cors;
 use super::providers::{anthropic, json_line, openai};
 use super::quota::Replies;
 use crate::claim::Verdict;
-use crate::refusal::{Reason, Refusal, Retry};
+use crate::reason::Reason;
+use crate::refusal::{Refusal, Retry};
 use crate::response::RATE_LIMITED;
 
 const PROBLEM_TYPES: &str = "https://iana.org/assignments/http-problem-types";
