@@ -90,9 +90,12 @@ export async function presetSlugs(page: Page) {
 
 /** Waits until an editor holds exactly this text. */
 export async function expectText(page: Page, name: string, text: string) {
-  await editor(page, name).scrollIntoViewIfNeeded();
   const lines = editor(page, name).locator(".cm-line");
-  await expect.poll(async () => (await lines.allTextContents()).join("\n")).toEqual(text);
+  // A change of view may still replace the editor.
+  await expect(async () => {
+    await editor(page, name).scrollIntoViewIfNeeded();
+    expect((await lines.allTextContents()).join("\n")).toEqual(text);
+  }).toPass();
 }
 
 export async function write(page: Page, text: string, file?: string) {

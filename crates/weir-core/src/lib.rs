@@ -29,6 +29,7 @@ mod llm;
 mod matching;
 mod meter;
 mod metrics;
+mod proxy_only;
 mod queue;
 mod reason;
 mod refusal;

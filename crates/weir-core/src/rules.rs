@@ -121,13 +121,13 @@ impl Rules {
             .collect();
         // Shadows take their places last, so that adding one reorders no other limit.
         let mut order: Vec<_> = (0..limits.len()).collect();
-        order.sort_by_key(|&index| policy.limits[index].shadow);
+        tiny_sort::stable::sort_by_key(&mut order, |&index| policy.limits[index].shadow);
         let mut groups = FxHashMap::default();
         for &index in &order {
             let rank = groups.len();
             groups.entry(limits[index].names.group).or_insert(rank);
         }
-        order.sort_by_key(|&index| {
+        tiny_sort::stable::sort_by_key(&mut order, |&index| {
             (
                 limits[index].per.is_empty(),
                 groups[&limits[index].names.group],
@@ -309,7 +309,7 @@ impl LimitRules {
     fn new(policy: &Policy, policy_name: &str, limit: &Limit) -> Self {
         let key_name = |key: &KeyId| policy.keys[key.0].name.as_str();
         let mut per = limit.per.clone();
-        per.sort_unstable_by_key(key_name);
+        tiny_sort::unstable::sort_by_key(&mut per, key_name);
         let window = match limit.kind {
             Kind::FixedWindow { window, .. } => window.to_string(),
             Kind::SlidingWindow { window, .. } => window.to_string(),

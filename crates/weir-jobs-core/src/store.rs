@@ -129,7 +129,7 @@ impl Transaction<'_> {
             (self.source).range(index, least, most, count + changed.clone().count())?;
         entries.retain(|entry| !self.changes.entries.contains_key(&(index, *entry)));
         entries.extend(changed.filter(|it| *it.1).map(|it| it.0.1));
-        entries.sort_unstable();
+        tiny_sort::unstable::sort(&mut entries);
         entries.truncate(count);
         Ok(entries)
     }

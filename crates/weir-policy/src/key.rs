@@ -1,7 +1,7 @@
 //! The values that tell callers apart.
 
 /// An index into a policy's keys.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct KeyId(pub usize);
 
 #[derive(Clone, Debug, PartialEq)]

@@ -37,7 +37,7 @@ pub fn run(workspace: &Workspace, args: &[String]) -> Result<()> {
     if !has("--help") && !has("-h") {
         setup::ensure(workspace, &TOOLS)?;
         build::parts(workspace, &[Part::Filter, Part::Module], Profile::Release)?;
-        let floor = build::wasm_module(workspace, "weir-floor", "release")?;
+        let floor = build::wasm_module(workspace, "weir-floor", "release", &[])?;
         bench.env("WEIR_FLOOR", floor);
         if SUITES_THAT_RUN_WEIR.into_iter().any(has) {
             build::parts(workspace, &[Part::Cli], Profile::Release)?;

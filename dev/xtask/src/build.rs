@@ -10,6 +10,14 @@ use crate::setup::{self, Tool};
 use crate::workspace::{Run, WASM_TARGET, Workspace};
 use crate::{files, glibc, imports};
 
+/// For the module that the first result waits for. Functions that are not inlined, and whose names
+/// sort by their types, compress better.
+const SMALL: &[&str] = &[
+    "--config",
+    "target.wasm32-unknown-unknown.rustflags = \
+     ['-Csymbol-mangling-version=v0', '-Cllvm-args=-inlinehint-threshold=30']",
+];
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Part {
     /// target/dist/weir_filter.wasm
@@ -54,7 +62,12 @@ pub fn cli_path(workspace: &Workspace, profile: Profile) -> PathBuf {
 }
 
 /// One cargo command for each module: built together, the filter would gain the page's imports.
-pub fn wasm_module(workspace: &Workspace, package: &str, profile: &str) -> Result<PathBuf> {
+pub fn wasm_module(
+    workspace: &Workspace,
+    package: &str,
+    profile: &str,
+    options: &[&str],
+) -> Result<PathBuf> {
     setup::ensure(workspace, &[Tool::WasmTarget])?;
     workspace
         .wasm_command("cargo")
@@ -67,13 +80,14 @@ pub fn wasm_module(workspace: &Workspace, package: &str, profile: &str) -> Resul
             "--package",
             package,
         ])
+        .args(options)
         .run()?;
     let file = format!("{WASM_TARGET}/{profile}/{}.wasm", package.replace('-', "_"));
     Ok(workspace.target.join(file))
 }
 
 fn filter(workspace: &Workspace) -> Result<()> {
-    let module = fs::read(wasm_module(workspace, "weir-filter", "release")?)?;
+    let module = fs::read(wasm_module(workspace, "weir-filter", "release", &[])?)?;
     imports::check(&module)?;
     files::write(&workspace.filter(), &module)
 }
@@ -91,8 +105,8 @@ fn native_module(workspace: &Workspace) -> Result<()> {
 
 fn page(workspace: &Workspace) -> Result<()> {
     setup::ensure(workspace, &[Tool::WasmBindgen, Tool::NpmPackages])?;
-    for package in ["weir-web", "weir-web-logs"] {
-        let module = wasm_module(workspace, package, "page")?;
+    for (package, options) in [("weir-web", SMALL), ("weir-web-logs", &[])] {
+        let module = wasm_module(workspace, package, "page", options)?;
         workspace
             .command("wasm-bindgen")
             .args(["--target", "web", "--out-dir", "web/pkg"])

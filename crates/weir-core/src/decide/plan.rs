@@ -67,7 +67,7 @@ fn add_shadows(
     claims: &mut Vec<Claim>,
 ) {
     add_claims(rules, candidates, true, facts, is_reporting, claims);
-    claims.sort_by_key(|claim| claim.limit_rules(rules).position);
+    tiny_sort::stable::sort_by_key(claims, |claim| claim.limit_rules(rules).position);
 }
 
 /// An enforced limit whose caller is blocked, and when the block ends.

@@ -289,7 +289,7 @@ impl<T> Proxy<T> {
         let mut held = self.shared.held;
         // A hash table's order differs between platforms.
         let mut ids: Vec<u64> = held.keys().copied().collect();
-        ids.sort_unstable();
+        tiny_sort::unstable::sort(&mut ids);
         ids.into_iter()
             .filter_map(move |id| Some(held.remove(&id)?.1))
     }

@@ -50,7 +50,7 @@ impl Callers {
         let keys_of = |limit: &Limit| {
             let fair = limit.defer.and_then(|defer| defer.fair);
             let mut keys: Vec<_> = limit.per.iter().copied().chain(fair).collect();
-            keys.sort_unstable_by_key(|key| &rules.policy.keys[key.0].name);
+            tiny_sort::unstable::sort_by_key(&mut keys, |key| &rules.policy.keys[key.0].name);
             keys.dedup();
             keys
         };

@@ -140,7 +140,7 @@ impl Rates {
             }
         }
         if others.len() > MOST_OTHER_RATES {
-            others.sort_unstable_by_key(|other| Reverse(other.0.empty_at()));
+            tiny_sort::unstable::sort_by_key(others, |other| Reverse(other.0.empty_at()));
             others.truncate(MOST_OTHER_RATES);
         }
         is_behind

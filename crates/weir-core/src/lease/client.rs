@@ -16,6 +16,7 @@ use super::waiters::Waiters;
 use super::watch::Watch;
 use crate::blocks::Blocks;
 use crate::kind::{Env, LedgerStatus};
+use crate::proxy_only::ProxyOnly;
 use crate::shared::Shared;
 use crate::time::Instant;
 use crate::wire::{self, Annotations, Answer, Ask, Grant, Hello, Item, Label, Notify, RecordId};
@@ -74,7 +75,7 @@ pub(crate) struct LedgerClient {
     backlog: Backlog,
     /// Those that the ledger has yet to acknowledge.
     labels: FxHashMap<(u16, u64), Label>,
-    synchroniser: Option<Synchroniser>,
+    synchroniser: Option<ProxyOnly<Synchroniser>>,
     calls: Vec<Call>,
     unsent: VecDeque<(u64, Vec<u8>)>,
     last_call: u64,
@@ -92,7 +93,7 @@ impl LedgerClient {
         hello: Hello,
         timeout: Span,
         limits: Vec<LeasedLimit>,
-        synchroniser: Option<Synchroniser>,
+        synchroniser: Option<ProxyOnly<Synchroniser>>,
     ) -> Self {
         Self {
             random: fastrand::Rng::with_seed(hello.proxy),

@@ -11,7 +11,7 @@ pub(super) fn catalog(rules: &Rules) -> Catalog {
         let mut own_budgets: Vec<_> = overrides
             .filter_map(|(other, rule)| Some((other.own_budget.clone()?, rule.key_of(0))))
             .collect();
-        own_budgets.sort_unstable();
+        tiny_sort::unstable::sort(&mut own_budgets);
         own_budgets.dedup();
         let mut main_rules = own.rules.iter().filter(|rule| rule.key_of(0) == 0);
         CatalogLimit {

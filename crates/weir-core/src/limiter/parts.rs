@@ -17,6 +17,7 @@ use crate::kind::Env;
 use crate::lease::{LeasedLimit, LedgerClient, Synchroniser, Target, Upkeep};
 use crate::matching::Facts;
 use crate::metrics::{Metrics, Sources, log_refusal, log_shadow};
+use crate::proxy_only::ProxyOnly;
 use crate::queue::Queues;
 use crate::reason::Reason;
 use crate::refusal::Refusal;
@@ -91,7 +92,7 @@ pub(super) struct Parts<S> {
     pub workers: WorkerRegistry,
     pub queues: Queues,
     pub ledger: Option<Box<LedgerClient>>,
-    pub metrics: Option<Box<Metrics>>,
+    pub metrics: Option<ProxyOnly<Metrics>>,
     pub jobs: Option<Box<Jobs>>,
     /// The requests that wait in a queue or for a lease, and the answers that the host has yet to collect.
     pub held: FxHashMap<u64, Pending>,
@@ -157,9 +158,9 @@ impl<S: CellStore> Parts<S> {
                 fleet.timeout,
                 limits.collect(),
                 // A rehearsal has no operator.
-                setup
-                    .reporting
-                    .then(|| Synchroniser::new(shared.clone(), catalog(rules))),
+                ProxyOnly::new(setup.reporting, || {
+                    Synchroniser::new(shared.clone(), catalog(rules))
+                }),
             ))
         });
         let has_jobs = setup.jobs && (rules.policy.defers() || rules.policy.fleet.is_some());
@@ -170,9 +171,7 @@ impl<S: CellStore> Parts<S> {
             workers: WorkerRegistry::new(shared.clone(), registers, setup.heartbeats),
             queues: Queues::new(shared.clone(), rules),
             ledger,
-            metrics: setup
-                .reporting
-                .then(|| Box::new(Metrics::new(shared, rules))),
+            metrics: ProxyOnly::new(setup.reporting, || Metrics::new(shared, rules)),
             jobs: has_jobs.then(|| {
                 let callers = Callers::new(rules, setup.seed, setup.sends_headers_early);
                 Box::new(Jobs::new(rules, callers, setup.reporting))

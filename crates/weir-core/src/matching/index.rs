@@ -96,7 +96,7 @@ impl PathIndex {
                 node = next;
             }
         }
-        found.sort_unstable();
+        tiny_sort::unstable::sort(found);
         found.dedup();
     }
 }

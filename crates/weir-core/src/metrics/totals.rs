@@ -126,7 +126,9 @@ impl Followed {
 }
 
 fn heaviest_first(rows: &mut [CallerCounts], weight: fn(&CallerCounts) -> f64) {
-    rows.sort_unstable_by(|a, b| weight(b).total_cmp(&weight(a)).then(a.key.cmp(&b.key)));
+    tiny_sort::unstable::sort_by(rows, |a, b| {
+        weight(b).total_cmp(&weight(a)).then(a.key.cmp(&b.key))
+    });
 }
 
 /// What one worker has seen of a limit since its last flush.

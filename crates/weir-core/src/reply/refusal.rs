@@ -166,7 +166,7 @@ fn problem(refusal: &Refusal, policy: &Policy, detail: &str) -> String {
         .filter(|it| it.verdict == Verdict::Refuses)
         .map(|it| it.limit)
         .collect();
-    violated.sort_unstable();
+    tiny_sort::unstable::sort(&mut violated);
     let violated: Vec<_> = violated
         .iter()
         .map(|&it| policy.limits[it].name.as_str())

@@ -3,6 +3,7 @@
 use hashbrown::HashTable;
 
 use crate::budget::Cell;
+use crate::proxy_only;
 
 pub(super) struct Entry {
     pub key: u64,
@@ -12,13 +13,13 @@ pub(super) struct Entry {
 
 impl Entry {
     pub fn cell(&self) -> Option<Cell> {
-        postcard::from_bytes(&self.bytes).ok()
+        proxy_only::IS_BUILT.then(|| postcard::from_bytes(&self.bytes).ok())?
     }
 
     /// False if the cell is too large. The entry must then be removed.
     pub fn set(&mut self, cell: &Cell, expiry: u32) -> bool {
         self.expiry = expiry;
-        postcard::to_slice(cell, &mut self.bytes).is_ok()
+        proxy_only::IS_BUILT && postcard::to_slice(cell, &mut self.bytes).is_ok()
     }
 }
 

@@ -166,7 +166,9 @@ impl MemoryCells {
     ) -> Result<bool, NoRoom> {
         // Every worker locks tables in the same order, whatever its configuration.
         let mut order: SmallVec<[usize; 4]> = (0..transaction.count()).collect();
-        order.sort_unstable_by_key(|&index| self.tables[transaction.slot(index).limit].0);
+        tiny_sort::unstable::sort_by_key(&mut order, |&index| {
+            self.tables[transaction.slot(index).limit].0
+        });
         let mut cells = SmallVec::<[Locked<'_>; 4]>::new();
         for &index in &order {
             let slot = transaction.slot(index);

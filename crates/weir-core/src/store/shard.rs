@@ -10,6 +10,7 @@ use hashbrown::HashTable;
 use super::encoded::{EncodedCells, hash};
 use super::transaction::is_live;
 use crate::budget::Cell;
+use crate::proxy_only;
 use crate::time::Instant;
 
 /// What a table of 1,024 buckets holds.
@@ -152,7 +153,7 @@ impl Shard {
     pub fn insert(&mut self, key: u64, cell: Cell) -> Place {
         let expiry = 0;
         let new = Decoded { key, expiry, cell };
-        if self.decoded.len() < MOST_DECODED {
+        if self.decoded.len() < MOST_DECODED || !proxy_only::IS_BUILT {
             return self.insert_decoded(new);
         }
         self.in_use = Some(new);

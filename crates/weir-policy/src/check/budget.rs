@@ -98,7 +98,7 @@ fn escape(text: &str) -> String {
 
 fn sorted(parts: impl Iterator<Item = String>, separator: &str) -> Option<String> {
     let mut parts = Vec::from_iter(parts);
-    parts.sort_unstable();
+    tiny_sort::unstable::sort(&mut parts);
     parts.dedup();
     (!parts.is_empty()).then(|| parts.join(separator))
 }

@@ -101,7 +101,7 @@ fn llm(written: &syntax::Llm, errors: &mut Errors) -> Option<Llm> {
         error.help("add one, as high as your dearest model: the caller chooses the model's name");
     }
     // A mesh loses the order of a mapping, so the order cannot come from the text.
-    llm.prices.sort_by_cached_key(|(pattern, _)| {
+    tiny_sort::stable::sort_by_key(&mut llm.prices, |(pattern, _)| {
         let length = match pattern {
             TextPattern::Glob(glob) => glob.parts().map(str::len).sum(),
             _ => usize::MAX,

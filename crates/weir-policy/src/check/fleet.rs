@@ -136,7 +136,7 @@ pub fn notify(
         error.help("the ledger calls the webhook, so it must count this limit; remove `scope`");
     }
     let mut shares = Vec::from_iter(limit.notify.items().iter().map(|share| share.0));
-    shares.sort_unstable_by(f64::total_cmp);
+    tiny_sort::unstable::sort_by(&mut shares, f64::total_cmp);
     shares.dedup();
     if shares.len() > MAX_THRESHOLDS {
         errors.at(

@@ -1,6 +1,6 @@
 //! The built-in keys and the named ones.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use weir_yaml::{Errors, Name, Spanned};
 
@@ -53,7 +53,7 @@ pub fn check(
 /// A key that only supplies a number is no secret, and a replay needs its values.
 pub fn show_terms(written: &[(Spanned<Name>, Option<syntax::Key>)], policy: &mut Policy) {
     let limits = policy.limits.iter();
-    let mut shown = BTreeSet::from_iter(limits.clone().flat_map(Limit::keys_of_terms));
+    let mut shown = HashSet::<_>::from_iter(limits.clone().flat_map(Limit::keys_of_terms));
     if shown.is_empty() {
         return;
     }

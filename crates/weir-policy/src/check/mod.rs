@@ -17,7 +17,7 @@ mod reach;
 mod replies;
 mod terms;
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use weir_yaml::{Errors, Field, quote};
 
@@ -46,7 +46,7 @@ pub fn policy(written: &syntax::Policy, cluster: Option<&str>, errors: &mut Erro
     let costs = costs::check(bounded(&written.costs, MAX_NAMED, errors), errors);
     let names = Names::new(keys, costs);
 
-    let mut seen = BTreeSet::new();
+    let mut seen = HashSet::new();
     for name in written
         .limits
         .items()

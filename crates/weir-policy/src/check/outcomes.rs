@@ -41,6 +41,6 @@ pub fn check(limit: &syntax::Limit, errors: &mut Errors) -> Option<Outcomes> {
 
 fn statuses(field: &Field<OneOrMany<Statuses>>) -> Option<Vec<RangeInclusive<u16>>> {
     let mut ranges = Vec::from_iter(field.get()?.0.iter().map(|statuses| statuses.0.clone()));
-    ranges.sort_unstable_by_key(|range| *range.start());
+    tiny_sort::unstable::sort_by_key(&mut ranges, |range| *range.start());
     Some(ranges)
 }
