@@ -122,12 +122,15 @@ test("a key and a model's cost are read from the request's body", async ({ page 
   await tryPolicy(page, `${parts}\nlimits: [${limit}]`);
   await page.getByLabel("Method").selectOption("POST");
   await page.getByLabel("Path").fill("/v1/chat/completions");
+  await page.getByLabel("After (ms)").fill("400");
   await page.getByText("Headers, claims").click();
   await page.getByLabel("Request body").fill('{"model":"small","max_tokens":2000}');
   await page.getByLabel("Reply body").fill('{"usage":{"completion_tokens":2000}}');
   await button(page, "Send 10 at once").click();
   await expect(region(page, "Verdicts")).toContainText("2 admitted, 8 refused");
-  await expect(region(page, "Budgets")).toContainText("small");
+  await expect(region(page, "Budgets")).toContainText("1,000 of 5,000 left");
+  await page.getByLabel("Request body").fill('{"model":"large"}');
+  await expect(region(page, "Budgets")).toContainText("5,000 of 5,000 left");
   await page.getByLabel("Request body").fill('{"model":"small","Model":"large"}');
   await button(page, "Send one").click();
   await expect(region(page, "Verdicts")).toContainText("differs from an expected one");
