@@ -29,66 +29,109 @@ pub(super) fn hash(key: u64) -> u64 {
     key.wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
+/// One list that doubled would leave its earlier copies with the allocator.
+const CHUNK: usize = 256;
+
 /// An entry's position stays the same until any entry is removed.
 #[derive(Default)]
 pub(super) struct EncodedCells {
-    pub entries: Vec<Entry>,
+    /// Each but the last is full.
+    chunks: Vec<Vec<Entry>>,
     positions: HashTable<u32>,
 }
 
+fn at(chunks: &[Vec<Entry>], position: usize) -> &Entry {
+    &chunks[position / CHUNK][position % CHUNK]
+}
+
 impl EncodedCells {
+    pub fn len(&self) -> usize {
+        self.positions.len()
+    }
+
     pub fn size(&self) -> usize {
-        size_of_val(&self.entries[..]) + self.positions.allocation_size()
+        self.chunks.len() * CHUNK * size_of::<Entry>() + self.positions.allocation_size()
+    }
+
+    pub fn get(&self, position: usize) -> &Entry {
+        at(&self.chunks, position)
+    }
+
+    pub fn get_mut(&mut self, position: usize) -> &mut Entry {
+        &mut self.chunks[position / CHUNK][position % CHUNK]
     }
 
     pub fn find(&self, key: u64) -> Option<usize> {
-        let is_own = |position: &u32| self.entries[*position as usize].key == key;
+        let is_own = |position: &u32| self.get(*position as usize).key == key;
         Some(*self.positions.find(hash(key), is_own)? as usize)
     }
 
     /// Adds an entry that has expired, and returns its position.
     pub fn push(&mut self, key: u64) -> usize {
-        let (position, expiry, bytes) = (self.entries.len(), 0, [0; _]);
-        self.entries.push(Entry { key, expiry, bytes });
-        self.index(position);
+        let (position, expiry, bytes) = (self.len(), 0, [0; _]);
+        if position % CHUNK == 0 {
+            self.chunks.push(Vec::with_capacity(CHUNK));
+        }
+        self.chunks[position / CHUNK].push(Entry { key, expiry, bytes });
+        let hash_of = |position: &u32| hash(at(&self.chunks, *position as usize).key);
+        (self.positions).insert_unique(hash(key), position as u32, hash_of);
         position
     }
 
+    /// The last entry takes its position.
     pub fn remove(&mut self, position: usize) {
-        let last = self.entries.len() - 1;
-        for moved in [position, last] {
-            let is_own = |it: &u32| *it as usize == moved;
-            if let Ok(found) = (self.positions).find_entry(hash(self.entries[moved].key), is_own) {
-                found.remove();
+        let (hash_of_removed, last) = (hash(self.get(position).key), self.len() - 1);
+        let is = |wanted: usize| move |it: &u32| *it as usize == wanted;
+        if let Ok(found) = self.positions.find_entry(hash_of_removed, is(position)) {
+            found.remove();
+        }
+        let moved = self.chunks[last / CHUNK].pop();
+        self.chunks.truncate(last.div_ceil(CHUNK));
+        if let Some(moved) = moved
+            && let Some(found) = self.positions.find_mut(hash(moved.key), is(last))
+        {
+            *found = position as u32;
+            *self.get_mut(position) = moved;
+        }
+    }
+
+    pub fn retain(&mut self, mut keeps: impl FnMut(&Entry) -> bool) {
+        for position in (0..self.len()).rev() {
+            if !keeps(self.get(position)) {
+                self.remove(position);
             }
         }
-        self.entries.swap_remove(position);
-        if position < last {
-            self.index(position);
-        }
-    }
-
-    pub fn retain(&mut self, keeps: impl FnMut(&Entry) -> bool) {
-        self.entries.retain(keeps);
-        let count = self.entries.len();
-        if count < self.positions.len() {
-            self.entries.shrink_to(2 * count);
-            self.positions = HashTable::with_capacity(count);
-            (0..count).for_each(|position| self.index(position));
-        }
-    }
-
-    fn index(&mut self, position: usize) {
-        let hash_of = |position: &u32| hash(self.entries[*position as usize].key);
-        let position = position as u32;
-        (self.positions).insert_unique(hash_of(&position), position, hash_of);
+        let hash_of = |position: &u32| hash(at(&self.chunks, *position as usize).key);
+        self.positions.shrink_to(2 * self.positions.len(), hash_of);
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn every_key_that_is_kept_is_found_after_others_are_removed() {
+        let (mut cells, mut random) = (EncodedCells::default(), fastrand::Rng::with_seed(1));
+        let mut kept = Vec::new();
+        for round in 0..20 {
+            for key in (0..random.u64(..900)).map(|number| round * 1000 + number) {
+                cells.push(key);
+                kept.push(key);
+            }
+            let divisor = random.u64(1..6);
+            cells.retain(|entry| entry.key % divisor != 0);
+            let removed = Vec::from_iter(kept.extract_if(.., |key| *key % divisor == 0));
+            assert!(removed.iter().all(|&key| cells.find(key).is_none()));
+            assert_eq!(cells.len(), kept.len());
+            for &key in &kept {
+                assert_eq!(cells.get(cells.find(key).unwrap()).key, key);
+            }
+        }
+    }
+
     #[test]
     fn an_entry_takes_48_bytes() {
-        assert_eq!(size_of::<super::Entry>(), 48);
+        assert_eq!(size_of::<Entry>(), 48);
     }
 }

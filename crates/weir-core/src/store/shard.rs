@@ -42,7 +42,7 @@ pub(super) struct Shard {
 
 impl Shard {
     fn len(&self) -> usize {
-        self.decoded.len() + self.encoded.entries.len()
+        self.decoded.len() + self.encoded.len()
     }
 
     /// Without what cells keep on the heap.
@@ -66,13 +66,13 @@ impl Shard {
     /// Up to about `count` cells with their keys. Neighbours may be of one age, so they are spread out.
     pub fn sample(&self, count: usize, first: usize) -> impl Iterator<Item = (u64, Place)> {
         let buckets = self.decoded.num_buckets();
-        let places = buckets + self.encoded.entries.len();
+        let places = buckets + self.encoded.len();
         let stride = (self.len() / count).max(1);
         (0..places / stride).filter_map(move |step| {
             let place = (first + step * stride) % places;
             Some(match place.checked_sub(buckets) {
                 None => (self.decoded.get_bucket(place)?.key, Place::Decoded(place)),
-                Some(at) => (self.encoded.entries[at].key, Place::Encoded(at)),
+                Some(at) => (self.encoded.get(at).key, Place::Encoded(at)),
             })
         })
     }
@@ -85,7 +85,7 @@ impl Shard {
                 is_live(found.expiry, now).then(|| found.cell.clone())
             }
             Place::Encoded(position) => {
-                let found = &self.encoded.entries[position];
+                let found = self.encoded.get(position);
                 is_live(found.expiry, now).then(|| found.cell())?
             }
         }
@@ -115,7 +115,7 @@ impl Shard {
     #[inline(never)]
     fn decode(&mut self, position: usize) -> Option<&mut Decoded> {
         if self.in_use.is_none() {
-            let entry = &self.encoded.entries[position];
+            let entry = self.encoded.get(position);
             let (key, expiry, cell) = (entry.key, entry.expiry, entry.cell()?);
             self.in_use = Some(Decoded { key, expiry, cell });
         }
@@ -125,7 +125,7 @@ impl Shard {
     #[inline(never)]
     fn encode(&mut self, position: usize) {
         if let Some(open) = self.in_use.take()
-            && !self.encoded.entries[position].set(&open.cell, open.expiry)
+            && !self.encoded.get_mut(position).set(&open.cell, open.expiry)
         {
             self.encoded.remove(position);
             self.insert_decoded(open);
