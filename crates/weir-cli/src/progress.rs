@@ -34,8 +34,8 @@ impl Progress {
 
     pub fn set(&self, done: f64, message: impl FnOnce() -> String) {
         if self.started.elapsed() > QUICK {
-            self.bar.set_position((done * STEPS) as u64);
             self.bar.set_message(message());
+            self.bar.set_position((done * STEPS) as u64);
         }
     }
 }
