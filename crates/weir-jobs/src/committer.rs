@@ -157,11 +157,9 @@ impl Committer {
         let status = &*self.status;
         let mut queues = Queues::new(&mut *self.store, now, self.capacity)?;
         queues.use_keys(&self.key_checks)?;
-        let mut effects = Effects {
-            deliveries: apply_steps(&mut queues, next, steps, true, &mut self.sends)?,
-            ..Effects::default()
-        };
-        // Before the sweep, so that an outage of the store costs no run its lease.
+        let mut effects = Effects::default();
+        // Before the steps, so that no job starts during a stop; and before the sweep, so that an
+        // outage of the store costs no run its lease.
         if must_renew {
             self.renewed = Instant::now();
             let is_stopping = status.is_stopping.load(Ordering::Relaxed);
@@ -170,6 +168,7 @@ impl Committer {
                 effects.standings.push((nonce, standing));
             }
         }
+        effects.deliveries = apply_steps(&mut queues, next, steps, true, &mut self.sends)?;
         queues.sweep()?;
         let (mut open_offers, mut bytes) = (open_offers(&self.sends, status), 0);
         while bytes < LARGEST_BATCH {
@@ -190,7 +189,7 @@ impl Committer {
             if standing == Standing::Void {
                 _ = self.sends.remove(&nonce).map(|send| send.withdraw.send(()));
             } else if let Some(send) = self.sends.get_mut(&nonce) {
-                send.has_started = standing == Standing::Started;
+                send.has_started |= standing == Standing::Started;
             }
         }
         for offer in effects.offers {

@@ -45,7 +45,7 @@ limits: [{ name: user, per: [user], sliding_window: { limit: 3, window: 1h } }]"
 
 #[tokio::test]
 async fn memory_levels_off_under_ever_new_keys() {
-    // Sixteen budgets a request: if none were dropped, the second flood would keep 128,000.
+    // Sixteen budgets a request: if none were dropped, the last flood would keep 128,000.
     let limits = (0..8).flat_map(|n| {
         [
             format!("{{ name: a{n}, per: [user], fixed_window: {{ limit: 9, window: 100ms }} }}"),
@@ -57,9 +57,13 @@ async fn memory_levels_off_under_ever_new_keys() {
         format!("max_keys: 64\nkeys: {{ user: {{ header: x-user }} }}\nlimits: [{limits}]");
     let proxy = answering_directly(&policy).await;
     let workers = proxy.workers().await;
-    flood(&workers, 0..2000).await;
+    // A worker's rows for its report are all there only once it has read the others'.
+    for users in [0..2000, 2000..4000] {
+        flood(&workers, users.clone()).await;
+        settled(&proxy, "a0", users.end).await;
+    }
     let before = proxy.envoy.heap_bytes().await;
-    flood(&workers, 2000..10_000).await;
+    flood(&workers, 4000..12_000).await;
     let grown = proxy.envoy.heap_bytes().await.saturating_sub(before);
     println!("the heap grew by {grown} bytes");
     assert!(grown < 1 << 20);

@@ -19,7 +19,7 @@ fleet: { cluster: ledger }
 costs: { tokens: { response_header: x-tokens } }
 limits:
   - { name: pool, scope: proxy, cost: tokens, concurrency: { limit: 9 }, queue: {} }
-  - { name: rate, per: [ip], token_bucket: { rate: 9/s } }
+  - { name: rate, per: [ip], token_bucket: { rate: 9/s }, defer: {} }
   - { name: fuse, breaker: {} }";
     let (ledgers, upstream) = (
         [Ledger::start("ledger.redb").await],
