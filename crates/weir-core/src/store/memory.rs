@@ -28,9 +28,11 @@ struct Table {
     keys: AtomicU32,
 }
 
+/// The last shard gets twice as many keys as the first, so that their tables do not all double at once.
 #[inline]
 fn shard_of(key: u64) -> usize {
-    (key >> 40) as usize % SHARDS
+    let byte = usize::from((key >> 40) as u8);
+    byte * (1024 - byte) * SHARDS / (256 * 768)
 }
 
 /// A cell, while its shard is locked.
