@@ -207,10 +207,12 @@ impl Callers {
     }
 
     /// Brings these callers into the processor's cache. The reads do not wait for one another.
-    pub fn prefetch(&self, digests: impl Iterator<Item = u64>) {
-        let rows = Vec::from_iter(digests.filter_map(|digest| self.index.get(&digest).copied()));
-        let touch = |row: u32| {
-            let (digest, caller) = &self.rows[row as usize];
+    pub fn prefetch<'a>(wanted: impl Iterator<Item = (&'a Self, u64)>) {
+        let find =
+            |(callers, digest): (&'a Self, u64)| Some((callers, *callers.index.get(&digest)?));
+        let rows = Vec::from_iter(wanted.filter_map(find));
+        let touch = |(callers, row): (&Self, u32)| {
+            let (digest, caller) = &callers.rows[row as usize];
             digest ^ caller.requests ^ caller.squares.to_bits()
         };
         std::hint::black_box(rows.into_iter().map(touch).fold(0, |a, b| a ^ b));

@@ -168,18 +168,10 @@ impl Counters {
 
     /// Must come before a report.
     pub fn flush(&mut self, layout: &Layout) {
-        for (index, limit) in self
-            .limits
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| it.requests > 0)
-        {
-            let own = self
-                .batch
-                .iter()
-                .filter(|it| it.status.limit == index && !it.is_settlement);
-            limit.budgets.prefetch(own.map(|it| it.status.caller));
-        }
+        let verdicts = self.batch.iter().filter(|it| !it.is_settlement);
+        Callers::prefetch(
+            verdicts.map(|it| (&self.limits[it.status.limit].budgets, it.status.caller)),
+        );
         for Update {
             at,
             status,
