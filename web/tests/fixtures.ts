@@ -95,7 +95,7 @@ export async function expectText(page: Page, name: string, text: string) {
   await expect(async () => {
     await editor(page, name).scrollIntoViewIfNeeded();
     expect((await lines.allTextContents()).join("\n")).toEqual(text);
-  }).toPass();
+  }).toPass({ timeout: 30_000 });
 }
 
 export async function write(page: Page, text: string, file?: string) {

@@ -1,4 +1,4 @@
-//! Small cells, encoded in a dense list with an index, so that a key takes under 64 bytes.
+//! Small cells, encoded in a dense list with an index, so that a million keys take little memory.
 
 use hashbrown::HashTable;
 
